@@ -1,0 +1,1 @@
+"""Survival bandits: policies, simulation, design and inference."""

@@ -1,0 +1,40 @@
+"""Progress, notices and tables on the terminal. Results go to standard output, the rest to standard error."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pandas as pd
+from numba.core import event
+from rich.console import Console
+from rich.progress import Progress as ProgressBar
+
+from sojourn.aliases import Progress
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    shown = False
+
+    def on_start(self, _: Any) -> None:
+        if not self.shown:
+            self.shown = True
+            print("Compiling kernels; this happens once per installation.", file=sys.stderr)
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+@contextmanager
+def working(description: str) -> Iterator[Progress]:
+    """Show a progress bar on a terminal, and a notice anywhere if kernels have to compile."""
+    console = Console(stderr=True)
+    bar = ProgressBar(console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal)
+    with bar, event.install_listener("numba:compile", _CompileNotice()):
+        task = bar.add_task(description, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def print_table(frame: pd.DataFrame, *, index: bool = False) -> None:
+    """Print a frame in aligned columns, whole and without markup, so that labels stay as they are."""
+    print(frame.to_string(index=index, float_format="{:.4g}".format, na_rep=""))

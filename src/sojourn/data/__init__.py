@@ -1,0 +1,1 @@
+"""Tables, labels and trajectories: everything between a file and arrays."""

@@ -1,0 +1,83 @@
+"""One decision point of a study: what it offers, and the rows of the patients who entered it."""
+
+from dataclasses import dataclass, fields
+from enum import IntEnum
+
+from sojourn.aliases import Bools, Floats, Ints, Label
+from sojourn.data.features import Covariate
+
+
+class Ending(IntEnum):
+    """How a patient's stage ended."""
+
+    CENSORED = 0
+    EVENT = 1
+    MOVED_ON = 2
+    #: The decision is still to be made.
+    OPEN = 3
+
+
+@dataclass(frozen=True)
+class StageSchema:
+    """The names and labels of a stage, which a regime keeps to read new patients.
+
+    Attributes
+    ----------
+    label : Label
+        The stage as the user calls it.
+    arms : tuple
+        The arms given at this stage, in the order of their codes.
+    covariates : tuple of Covariate
+        Sorted by name, so that the order of the user's columns changes nothing.
+    repeated : tuple of str
+        Covariates that, for every training patient, only repeat their value at the stage before.
+    """
+
+    label: Label
+    arms: tuple[Label, ...]
+    covariates: tuple[Covariate, ...]
+    repeated: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The entrants of one stage, in the order of the patients.
+
+    The rows that moved on are, in the same order, the rows of the next stage.
+
+    Attributes
+    ----------
+    patients : ndarray of shape (n_entrants,)
+        Increasing positions in `Trajectories.ids`.
+    covariates : ndarray of shape (n_entrants, n_covariates)
+        Coded as in `Features`.
+    arm : ndarray of shape (n_entrants,)
+        Codes into `StageSchema.arms`; -1 at an open decision.
+    start, length : ndarray of shape (n_entrants,)
+        Time from study entry to this stage, and time in it (NaN at an open decision).
+    ending : ndarray of shape (n_entrants,)
+        Values of `Ending`.
+    open_arms : ndarray of shape (n_entrants, n_arms)
+        Whether each arm may be given.
+    propensity : ndarray of shape (n_entrants,) or None
+        The known chance of the arm received.
+    reward : ndarray of shape (n_entrants,) or None
+        An uncensored reward. With it, `start` and `length` are 0 and a last stage ends in `EVENT`.
+    """
+
+    patients: Ints
+    covariates: Floats
+    arm: Ints
+    start: Floats
+    length: Floats
+    ending: Ints
+    open_arms: Bools
+    propensity: Floats | None = None
+    reward: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.patients)
+
+    def __getitem__(self, rows: Ints | Bools | slice) -> "Stage":
+        columns = {field.name: getattr(self, field.name) for field in fields(self)}
+        return Stage(**{name: column[rows] for name, column in columns.items() if column is not None})

@@ -1,0 +1,1 @@
+"""Live experiments: the bandits, run against a durable store."""

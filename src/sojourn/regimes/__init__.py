@@ -1,0 +1,1 @@
+"""Learning, evaluating and explaining treatment regimes from recorded data."""

@@ -1,0 +1,151 @@
+"""What every regime offers, however it was learned."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from os import PathLike
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+
+import sojourn
+from sojourn.aliases import Better, Bools, Floats, Ints, Table
+from sojourn.data.stages import Ending
+from sojourn.data.trajectories import Trajectories
+from sojourn.errors import InputError
+from sojourn.regimes.fingerprint import fingerprint
+
+#: Values this close, relative to their size, are tied. Curves are single precision.
+TIE_TOLERANCE = 1e-6
+PATIENTS_PER_CHUNK = 20_000
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A regime's decisions for the entrants of one stage.
+
+    Attributes
+    ----------
+    arm : ndarray of shape (n_entrants,)
+        The code of the chosen arm, which is always open to the patient.
+    values : ndarray of shape (n_entrants, n_arms)
+        NaN for an arm that is not open, or where the method gives no value.
+    tied : ndarray of shape (n_entrants,)
+        Whether the best arms cannot be told apart.
+    """
+
+    arm: Ints
+    values: Floats
+    tied: Bools
+
+
+def best_arms(values: Floats, among: Bools, better: Better) -> Bools:
+    """Mark, in each row, the arms among those allowed that tie for the best value."""
+    gain = np.where(among, values if better == "longer" else -values, -np.inf)
+    best = gain.max(axis=1, keepdims=True)
+    leaders: Bools = among & (gain >= best - TIE_TOLERANCE * np.abs(best))
+    return leaders
+
+
+def choose_best(values: Floats, open_arms: Bools, better: Better) -> Choice:
+    """Choose the open arm with the best value; ties go to the first."""
+    leaders = best_arms(values, open_arms, better)
+    return Choice(leaders.argmax(axis=1), np.where(open_arms, values, np.nan), leaders.sum(axis=1) > 1)
+
+
+class Regime(BaseEstimator, ABC):
+    """A method that learns which arm to give at each stage.
+
+    Attributes
+    ----------
+    schema_ : Schema
+        The columns and labels of the training data.
+    better_ : {"longer", "shorter"}
+    fingerprint_ : ndarray
+        Lets `evaluate` recognise the training data.
+    """
+
+    def fit(self, data: Trajectories) -> Self:
+        """Learn the regime.
+
+        Parameters
+        ----------
+        data : Trajectories
+
+        Returns
+        -------
+        self
+        """
+        if not isinstance(data, Trajectories):
+            raise InputError("fit takes Trajectories: build them with Trajectories.from_long or from_wide.")
+        self._learn(data)
+        self.schema_, self.better_, self.fingerprint_ = data.schema, data.better, fingerprint(data)
+        return self
+
+    @abstractmethod
+    def _learn(self, data: Trajectories) -> None:
+        """Set the fitted attributes."""
+
+    @abstractmethod
+    def choose(self, data: Trajectories, stage: int) -> Choice:
+        """Decide for every entrant of a stage (counted from 0), in data coded with the regime's schema."""
+
+    def recommend(self, table: Table) -> pd.DataFrame:
+        """Recommend an arm for each patient's open decision.
+
+        Parameters
+        ----------
+        table : frame or path
+            In the training layout. Each patient's last row is the open decision: its arm, time and event
+            may be empty or absent.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row per patient in order of first appearance: `id`, `stage`, `arm`, `value_<arm>` for each arm
+            (empty where it is not open) and `tied`. ``attrs["better"]`` repeats the direction.
+        """
+        patients = self._read(table)
+        arms = list(dict.fromkeys(arm for stage in self.schema_.stages for arm in stage.arms))
+        stage_of, arm_of = np.zeros((2, len(patients)), np.int64)
+        values, tied = np.full((len(patients), len(arms)), np.nan), np.zeros(len(patients), bool)
+        for position, (stage, schema) in enumerate(zip(patients.stages, self.schema_.stages, strict=True)):
+            waiting = stage.patients[stage.ending == Ending.OPEN]
+            columns = np.array([arms.index(arm) for arm in schema.arms])
+            for first in range(0, len(waiting), PATIENTS_PER_CHUNK):
+                rows = waiting[first : first + PATIENTS_PER_CHUNK]
+                choice = self.choose(
+                    patients if len(rows) == len(patients) else patients.take(rows), position
+                )
+                stage_of[rows], arm_of[rows], tied[rows] = position, columns[choice.arm], choice.tied
+                values[rows[:, None], columns] = choice.values
+        frame = pd.DataFrame(
+            {
+                "id": patients.ids,
+                "stage": pd.Index([stage.label for stage in self.schema_.stages])[stage_of],
+                "arm": pd.Index(arms)[arm_of],
+                **{f"value_{arm}": column for arm, column in zip(arms, values.T, strict=True)},
+                "tied": tied,
+            }
+        )
+        frame.attrs["better"] = self.better_
+        return frame
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the regime to a data-only file that `sojourn.load` reads.
+
+        Parameters
+        ----------
+        path : str or path
+        """
+        sojourn.save(self, path)
+
+    def require_fitted(self) -> None:
+        """Refuse to go on before `fit`."""
+        if not hasattr(self, "schema_"):
+            raise InputError(f"This {type(self).__name__} has learned nothing yet: call fit first.")
+
+    def _read(self, table: Table) -> Trajectories:
+        self.require_fitted()
+        return Trajectories.awaiting_decision(table, self.schema_, self.better_)

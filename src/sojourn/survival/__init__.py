@@ -1,0 +1,1 @@
+"""The survival core: Kaplan-Meier, log-rank, Cox regression and the forest."""
