@@ -1,0 +1,275 @@
+"""Scenarios: the people of a simulated experiment and what would happen to each on every arm."""
+
+from collections.abc import Mapping, Sequence
+from math import log
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sojourn.aliases import Better, Bools, Floats, Label
+from sojourn.bandits.scenario_conditions import MOST_LOG_HAZARD, Conditions, numbers
+from sojourn.bandits.scenario_laws import Law, PiecewiseWeibull
+from sojourn.errors import InputError, require_between, require_choice, require_count, require_positive, some
+from sojourn.limits import MOST_ARMS
+
+
+class Cohort(NamedTuple):
+    """One draw of everybody. An event is seen if its age is at most the age of dropout."""
+
+    entry: Floats  #: (n,) sorted calendar times
+    times: Floats  #: (n, n_arms) age at the event on each arm, infinite if never
+    dropout: Floats  #: (n, n_arms) age at loss to follow-up, infinite if never
+
+
+class Scenario:
+    """The truth behind a simulated experiment.
+
+    Build one with `weibull`, `piecewise`, `from_data` or `from_curves`, each of which passes the settings
+    from `n` on to this constructor. An age is a time since entry. All times share one unit of your choice.
+
+    Parameters
+    ----------
+    laws : sequence of Law
+        The distribution of the age at the event on each arm.
+    log_hazard_ratios : array, optional
+        Those of the laws against the first, if they are constant.
+    compare_until : float, optional
+        Arms are ranked by their restricted mean up to this age. By default, the horizon.
+    censoring : sequence of Law, optional
+        The distribution of the age at which follow-up ends on each arm.
+    n : int
+        The number of people.
+    better : {"longer", "shorter"}
+        Which times are good. There is no default.
+    horizon : float, default 1
+        The end of enrolment, which starts at 0.
+    arms : sequence of labels, optional
+        By default 0, 1, ... The first is the control.
+    best : label, optional
+        The arm that counts as best, where curves cross and the restricted mean is not the aim.
+    cure_fractions : float or one per arm, default 0
+        The share who never have the event. Hazards and effects act on the others.
+    dropout_rate : float or one per arm, default 0
+        The hazard of being lost to follow-up.
+    enrolment : "even", "random" or sequence of float, default "even"
+        Evenly spaced entry, independent uniform entry, or the relative rates in periods of equal length.
+    batches : int, optional
+        People enter together, at the end of each of this many periods of equal length.
+    drift : float, default 0
+        The last entrant's log hazard minus the first's, on every arm. It is linear in the entry time.
+    shocks : mapping of float to float, optional
+        From each calendar time on, everybody's hazard is this multiple of the original.
+    rounding : float, optional
+        Ages at the event are rounded up to a multiple of this, such as 7 days.
+
+    Attributes
+    ----------
+    best : ndarray of bool
+        True for each arm that no other arm beats.
+    log_hazard_ratios : ndarray or None
+        The true value for each arm against the first, or None where hazards are not proportional.
+    """
+
+    def __init__(
+        self,
+        laws: Sequence[Law],
+        log_hazard_ratios: Floats | None = None,
+        compare_until: float | None = None,
+        censoring: Sequence[Law] | None = None,
+        *,
+        n: int,
+        better: Better | None = None,
+        horizon: float = 1.0,
+        arms: Sequence[Label] | None = None,
+        best: Label | None = None,
+        cure_fractions: ArrayLike = 0.0,
+        dropout_rate: ArrayLike = 0.0,
+        enrolment: Literal["even", "random"] | Sequence[float] = "even",
+        batches: int | None = None,
+        drift: float = 0.0,
+        shocks: Mapping[float, float] | None = None,
+        rounding: float | None = None,
+    ) -> None:
+        require_choice("better", better, ("longer", "shorter"))
+        assert better is not None
+        require_count("The number of arms", len(laws), 2, MOST_ARMS)
+        self._conditions = Conditions(n, horizon, enrolment, batches, drift, shocks, rounding)
+        self.n, self.horizon = int(n), float(horizon)
+        self.better: Better = better
+        self.arms = _arm_labels(arms, len(laws))
+        self._laws, self._censoring = laws, censoring
+        self._cured = _per_arm("cure_fractions", cure_fractions, len(laws), most=1)
+        self._dropout_rates = _per_arm("dropout_rate", dropout_rate, len(laws))
+        if self._cured.any() and (np.ptp(self._cured) or np.any(log_hazard_ratios)):
+            log_hazard_ratios = None
+        self.log_hazard_ratios = log_hazard_ratios
+        self.best = self._best_arms(best, compare_until or self.horizon)
+
+    def __repr__(self) -> str:
+        return (
+            f"Scenario(n={self.n}, arms={list(self.arms)}, better={self.better!r}, horizon={self.horizon:g})"
+        )
+
+    @classmethod
+    def weibull(
+        cls,
+        n: int,
+        *,
+        log_hazard_ratios: ArrayLike,
+        shape: float = 1.0,
+        rate: float | None = None,
+        median: float | None = None,
+        effect_from: float = 0.0,
+        effect_until: float | None = None,
+        **settings: Any,
+    ) -> Self:
+        """Make a scenario whose first arm has the cumulative hazard (rate · age)^shape.
+
+        Parameters
+        ----------
+        n : int
+            The number of people.
+        log_hazard_ratios : sequence of float
+            One for each arm, the first included, as in ``[0, 0.4]``. Only their differences count.
+        shape : float, default 1
+            Below 1 the hazard falls with age, above 1 it rises.
+        rate, median : float
+            Give one: the rate, or the first arm's median time among those who ever have the event.
+        effect_from, effect_until : float, optional
+            The hazard ratios hold between these ages, and are 1 outside them.
+        **settings
+            `better`, which is required, and the other settings of `Scenario`.
+        """
+        require_between("shape", shape, 0.05, 20)
+        if (rate is None) == (median is None):
+            raise InputError("Give either rate or median, to say how soon events come on the first arm.")
+        if median is not None:
+            require_positive("median", median)
+            rate = log(2) ** (1 / shape) / median
+        require_positive("rate", rate)
+        assert rate is not None
+        effects = _effects(log_hazard_ratios)
+        require_between("effect_from", effect_from, 0, np.finfo(float).max)
+        pieces = [(effect_from, np.zeros_like(effects))] if effect_from else []
+        last = effects
+        if effect_until is not None:
+            require_positive("effect_until", effect_until)
+            if effect_until <= effect_from:
+                raise InputError(
+                    f"effect_until ({effect_until:g}) must exceed effect_from ({effect_from:g})."
+                )
+            pieces, last = [*pieces, (effect_until, effects)], np.zeros_like(effects)
+        breaks = np.array([end for end, _ in pieces], dtype=np.float64)
+        slopes = np.exp(np.column_stack([*(values for _, values in pieces), last]))
+        return cls._from_pieces(shape, 1 / rate, breaks, slopes, n=n, **settings)
+
+    @classmethod
+    def piecewise(
+        cls,
+        n: int,
+        *,
+        breaks: ArrayLike,
+        rates: ArrayLike,
+        log_hazard_ratios: ArrayLike | None = None,
+        **settings: Any,
+    ) -> Self:
+        """Make a scenario whose hazards are constant between given ages.
+
+        Parameters
+        ----------
+        n : int
+            The number of people.
+        breaks : sequence of float
+            The rising ages at which hazards change.
+        rates : array
+            The hazard in each of the ``len(breaks) + 1`` pieces: a row for each arm, or the first arm's row
+            alone together with `log_hazard_ratios`.
+        log_hazard_ratios : sequence of float, optional
+            One for each arm, the first included.
+        **settings
+            `better`, which is required, and the other settings of `Scenario`.
+        """
+        ages, slopes = numbers("breaks", breaks), numbers("rates", rates)
+        if ages.ndim != 1 or np.any(np.diff(ages, prepend=0) <= 0):
+            raise InputError(f"breaks must be rising ages above 0, not {breaks!r}.")
+        if slopes.ndim != (2 if log_hazard_ratios is None else 1):
+            raise InputError("Give either a row of rates for each arm, or one row and log_hazard_ratios.")
+        if slopes.shape[-1] != ages.size + 1:
+            raise InputError(f"{ages.size} breaks need {ages.size + 1} rates, not {slopes.shape[-1]}.")
+        if log_hazard_ratios is not None:
+            slopes = np.outer(np.exp(_effects(log_hazard_ratios)), slopes)
+        if not slopes.any():
+            raise InputError("All rates are 0, so nobody would ever have the event.")
+        return cls._from_pieces(1.0, 1.0, ages, slopes, n=n, **settings)
+
+    def draw(self, rng: np.random.Generator) -> Cohort:
+        """Draw everybody's entry and their outcomes on every arm. A person's luck is the same on all arms."""
+        entry = self._conditions.entry(rng)
+        luck = rng.standard_exponential(self.n)
+        times = np.column_stack([self._conditions.event_ages(law, luck, entry) for law in self._laws])
+        if self._cured.any():
+            times[rng.random((self.n, 1)) < self._cured] = np.inf
+        if self._censoring is None:
+            dropout = np.full(times.shape, np.inf)
+        else:
+            luck = rng.standard_exponential(self.n)
+            dropout = np.column_stack([law.age_at(luck) for law in self._censoring])
+        if self._dropout_rates.any():
+            with np.errstate(divide="ignore"):
+                dropout = np.minimum(dropout, rng.standard_exponential((self.n, 1)) / self._dropout_rates)
+        return Cohort(entry, times, dropout)
+
+    def survival(self, ages: ArrayLike) -> Floats:
+        """Return the share still without the event, as (ages, arms), before drift, shocks and rounding."""
+        at = numbers("ages", ages)
+        hazards = np.column_stack([law.cumulative_hazard(at) for law in self._laws])
+        return np.asarray(self._cured + (1 - self._cured) * np.exp(-hazards))
+
+    @property
+    def median_cutpoint(self) -> float:
+        """The age by which the first arm has had half the events that it has by the age `horizon`.
+
+        It is the usual cutpoint for dichotomising, and exists even if the median lies past the horizon.
+        """
+        share = -np.expm1(-self._laws[0].cumulative_hazard(np.array([self.horizon])))
+        if not share.any():
+            raise InputError("The first arm has no events within the horizon, so no cutpoint splits them.")
+        return float(self._laws[0].age_at(-np.log1p(-share / 2))[0])
+
+    @classmethod
+    def _from_pieces(cls, shape: float, unit: float, breaks: Floats, slopes: Floats, **settings: Any) -> Self:
+        totals = slopes.sum(axis=1)
+        constant = totals.all() and np.allclose(slopes / totals[:, None], slopes[0] / totals[0], 1e-12, 0)
+        laws = [PiecewiseWeibull(shape, unit, breaks, row) for row in slopes]
+        return cls(laws, np.log(totals / totals[0]) if constant else None, **settings)
+
+    def _best_arms(self, named: Label | None, until: float) -> Bools:
+        if named is not None:
+            require_choice("best", named, self.arms)
+            return np.array([arm == named for arm in self.arms])
+        # The geometric part follows events that come very early, the linear part steps that come late.
+        ages = np.union1d(until * np.geomspace(1e-12, 1, 1000), np.linspace(0, until, 10_000))
+        means = np.trapezoid(self.survival(ages), ages, axis=0)
+        return np.asarray(means == (means.max() if self.better == "longer" else means.min()))
+
+
+def _effects(log_hazard_ratios: ArrayLike) -> Floats:
+    values = numbers("log_hazard_ratios", log_hazard_ratios, -MOST_LOG_HAZARD, MOST_LOG_HAZARD)
+    if values.ndim != 1 or values.size < 2:
+        raise InputError("log_hazard_ratios needs a value for each arm, the first included, as in [0, 0.4].")
+    return np.asarray(values - values[0])
+
+
+def _per_arm(name: str, values: ArrayLike, n_arms: int, most: float = np.inf) -> Floats:
+    array = numbers(name, values, most=most)
+    if array.shape not in {(1,), (n_arms,)}:
+        raise InputError(f"{name} must be one number, or one for each of the {n_arms} arms, not {values!r}.")
+    return np.broadcast_to(array, n_arms)
+
+
+def _arm_labels(arms: Sequence[Label] | None, n_arms: int) -> tuple[Label, ...]:
+    labels = tuple(range(n_arms) if arms is None else arms)
+    if len(labels) != n_arms or len(set(labels)) != n_arms:
+        raise InputError(f"arms must hold {n_arms} different labels, not {some(labels)}.")
+    return labels
