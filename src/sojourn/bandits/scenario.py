@@ -1,7 +1,6 @@
 """Scenarios: the people of a simulated experiment and what would happen to each on every arm."""
 
 from collections.abc import Mapping, Sequence
-from math import log
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from sojourn.aliases import Better, Bools, Floats, Label
 from sojourn.bandits.scenario_conditions import MOST_LOG_HAZARD, Conditions, numbers
-from sojourn.bandits.scenario_laws import Law, PiecewiseWeibull
+from sojourn.bandits.scenario_laws import Law, PiecewiseWeibull, weibull_rate
 from sojourn.errors import InputError, require_between, require_choice, require_count, require_positive, some
 from sojourn.limits import MOST_ARMS
 
@@ -141,14 +140,7 @@ class Scenario:
         **settings
             `better`, which is required, and the other settings of `Scenario`.
         """
-        require_between("shape", shape, 0.05, 20)
-        if (rate is None) == (median is None):
-            raise InputError("Give either rate or median, to say how soon events come on the first arm.")
-        if median is not None:
-            require_positive("median", median)
-            rate = log(2) ** (1 / shape) / median
-        require_positive("rate", rate)
-        assert rate is not None
+        rate = weibull_rate(shape, rate, median)
         effects = _effects(log_hazard_ratios)
         require_between("effect_from", effect_from, 0, np.finfo(float).max)
         pieces = [(effect_from, np.zeros_like(effects))] if effect_from else []
@@ -242,7 +234,10 @@ class Scenario:
         totals = slopes.sum(axis=1)
         constant = totals.all() and np.allclose(slopes / totals[:, None], slopes[0] / totals[0], 1e-12, 0)
         laws = [PiecewiseWeibull(shape, unit, breaks, row) for row in slopes]
-        return cls(laws, np.log(totals / totals[0]) if constant else None, **settings)
+        # An effect that starts too late to be seen during enrolment still makes one arm better.
+        late = breaks.size and breaks[-1] >= settings.get("horizon", 1.0)
+        until = 2 * breaks[-1] if late else None
+        return cls(laws, np.log(totals / totals[0]) if constant else None, until, **settings)
 
     def _best_arms(self, named: Label | None, until: float) -> Bools:
         if named is not None:

@@ -1,11 +1,25 @@
 """Distributions of the time to an event, each given by its cumulative hazard and the inverse of that."""
 
 from dataclasses import dataclass
+from math import log
 from typing import Protocol
 
 import numpy as np
 
 from sojourn.aliases import Floats
+from sojourn.errors import InputError, require_between, require_positive
+
+
+def weibull_rate(shape: float, rate: float | None, median: float | None) -> float:
+    """Return the rate in (rate · age)^shape, from whichever of the rate and the median is given."""
+    require_between("shape", shape, 0.05, 20)
+    if rate is not None and median is None:
+        require_positive("rate", rate)
+        return rate
+    if median is not None and rate is None:
+        require_positive("median", median)
+        return float(log(2) ** (1 / shape) / median)
+    raise InputError("Give either rate or median, to say how soon events come on the first arm.")
 
 
 class Law(Protocol):
