@@ -1,0 +1,242 @@
+"""Cox regression on arrays. A fit finds only the coefficients; all else is computed when first read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import chdtrc
+
+from sojourn.aliases import Bools, Floats, Ints
+from sojourn.errors import InputError, require_choice, some
+from sojourn.survival.cox_likelihood import PartialLikelihood
+from sojourn.survival.kaplan_meier import normal_quantile
+from sojourn.survival.logrank import label_codes
+from sojourn.survival.newton import maximise
+from sojourn.survival.ties import checked_outcome, read_steps
+
+Ties: TypeAlias = Literal["efron", "breslow"]
+#: A standardised coefficient that still moves this far when the likelihood has levelled off is infinite.
+RUNAWAY_STEP = 0.01
+
+
+@dataclass(frozen=True)
+class CoxFit:
+    """A fitted proportional hazards model.
+
+    Attributes
+    ----------
+    names : tuple of str
+    coefficients : ndarray of shape (n_terms,)
+        Log hazard ratios.
+    infinite : ndarray of shape (n_terms,)
+        Marks coefficients whose likelihood rises without end. Only their sign means anything.
+    ties : {"efron", "breslow"}
+    robust : bool
+        Whether `standard_errors` and `summary` use the sandwich estimate.
+    centre, scale : ndarray of shape (n_terms,)
+        The fit works on ``(x - centre) / scale``, and the baseline hazard is that at `centre`.
+    strata : ndarray of shape (n_strata,)
+    """
+
+    names: tuple[str, ...]
+    coefficients: Floats
+    infinite: Bools
+    ties: Ties
+    robust: bool
+    centre: Floats
+    scale: Floats
+    strata: NDArray[Any]
+    _ridge: Floats = field(repr=False)
+    _cluster: Ints | None = field(repr=False)
+    _likelihood: PartialLikelihood = field(repr=False)
+
+    @cached_property
+    def _at_estimate(self) -> tuple[float, Floats, Floats]:
+        return self._likelihood(self.coefficients * self.scale)
+
+    @cached_property
+    def _at_zero(self) -> tuple[float, Floats, Floats]:
+        return self._likelihood(np.zeros(len(self.names)))
+
+    @property
+    def log_likelihood(self) -> float:
+        """The log partial likelihood at the estimate, without the ridge."""
+        return self._at_estimate[0]
+
+    @property
+    def null_log_likelihood(self) -> float:
+        """The log partial likelihood with every coefficient 0."""
+        return self._at_zero[0]
+
+    @property
+    def score_test(self) -> tuple[float, float]:
+        """The chi-squared statistic and p-value for all coefficients being 0, taking rows as independent."""
+        _, gradient, information = self._at_zero
+        step, _, rank, _ = np.linalg.lstsq(information, gradient, rcond=1e-12)
+        return float(gradient @ step), float(chdtrc(rank, gradient @ step))
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """The inverse of the information, to which the ridge adds."""
+        inverse = np.linalg.pinv(self._at_estimate[2] + np.diag(self._ridge), hermitian=True)
+        return np.asarray(inverse / np.outer(self.scale, self.scale))
+
+    @cached_property
+    def robust_covariance(self) -> Floats:
+        """The sandwich estimate, over clusters if there are any, with no small-sample factor."""
+        scores = self._likelihood.score_residuals(self.coefficients * self.scale) * self.scale
+        if self._cluster is not None:
+            cluster = self._cluster[self._likelihood.rows]
+            scores = np.column_stack([np.bincount(cluster, column) for column in scores.T])
+        influence = scores @ self.covariance
+        return influence.T @ influence
+
+    @property
+    def standard_errors(self) -> Floats:
+        """Of the coefficients; infinite where the coefficient is."""
+        variances = np.diag(self.robust_covariance if self.robust else self.covariance)
+        return np.sqrt(np.where(self.infinite, np.inf, variances))
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """The result of `table` with 95% intervals."""
+        return self.table()
+
+    def table(self, level: float = 0.95) -> pd.DataFrame:
+        """Return a row per term: `coefficient`, `se`, `hazard_ratio`, its `lower` and `upper`, and `p`."""
+        errors = self.standard_errors
+        margin = normal_quantile(level) * errors
+        estimate = np.where(self.infinite, np.copysign(np.inf, self.coefficients), self.coefficients)
+        with np.errstate(over="ignore"):
+            columns = {
+                "coefficient": estimate,
+                "se": errors,
+                "hazard_ratio": np.exp(estimate),
+                "lower": np.exp(self.coefficients - margin),
+                "upper": np.exp(self.coefficients + margin),
+                "p": np.where(self.infinite, np.nan, chdtrc(1, (self.coefficients / errors) ** 2)),
+            }
+        frame = pd.DataFrame(columns, pd.Index(self.names, name="term"))
+        frame.attrs.update(ties=self.ties, errors="robust" if self.robust else "model")
+        return frame
+
+    def baseline_hazard(self, stratum: object = None) -> tuple[Floats, Floats]:
+        """Return the event times and the cumulative hazard at `centre`, with ties treated as in the fit."""
+        labels = self.strata.tolist()
+        require_choice("stratum", stratum, labels)
+        rows, steps = self._likelihood.hazard_steps(self.coefficients * self.scale)
+        inside = self._likelihood.stratum[rows] == labels.index(stratum)
+        return self._likelihood.time[rows[inside]], np.cumsum(steps[inside])
+
+    def survival(self, x: ArrayLike, times: ArrayLike, stratum: object = None) -> Floats:
+        """Return the curves of rows of terms, of shape (n_rows, n_times)."""
+        risk = np.exp((np.asarray(x, np.float64) - self.centre) @ self.coefficients)
+        return np.exp(-np.outer(risk, read_steps(*self.baseline_hazard(stratum), times, 0)))
+
+
+def fit_cox(
+    x: ArrayLike,
+    time: ArrayLike,
+    event: ArrayLike,
+    *,
+    weights: ArrayLike | None = None,
+    strata: ArrayLike | None = None,
+    cluster: ArrayLike | None = None,
+    ties: Ties = "efron",
+    ridge: ArrayLike = 0.0,
+    robust: bool | None = None,
+    names: Sequence[str] | None = None,
+    tolerance: float = 1e-11,
+) -> CoxFit:
+    """Fit a proportional hazards model to right-censored times.
+
+    Parameters
+    ----------
+    x : array-like of shape (n_rows, n_terms)
+    time, event : array-like of shape (n_rows,)
+    weights, strata, cluster : array-like of shape (n_rows,), optional
+        Each stratum has its own baseline hazard. Rows of one cluster may depend on each other.
+    ties : {"efron", "breslow"}
+    ridge : float or array-like of shape (n_terms,)
+        Subtracts ``sum(ridge * coefficients**2) / 2`` from the log likelihood.
+    robust : bool, optional
+        Report sandwich errors. By default, whenever there are weights or clusters.
+    names : sequence of str, optional
+    tolerance : float
+        See `newton.maximise`.
+
+    Returns
+    -------
+    CoxFit
+    """
+    require_choice("ties", ties, ("efron", "breslow"))
+    robust = (weights is not None or cluster is not None) if robust is None else robust
+    time, event, weights = checked_outcome(time, event, weights)
+    x, names = _checked_terms(x, names, len(time))
+    penalty = np.asarray(ridge, np.float64)
+    if penalty.shape not in ((), (len(names),)) or not np.all((penalty >= 0) & (penalty < np.inf)):
+        raise InputError(f"ridge must be a finite number of at least 0, or one for each term, not {ridge!r}.")
+    if not penalty.all() and not weights[event].any():
+        raise InputError("No row has the event, so there is nothing to fit. Check how events are coded.")
+    stratum, labels = np.zeros(len(time), np.int64), np.array([None])
+    if strata is not None:
+        stratum, labels = label_codes("strata", strata, len(time))
+    clusters = None if cluster is None else label_codes("cluster", cluster, len(time))[0]
+
+    centre = x.mean(axis=0)
+    x = x - centre
+    scale = np.sqrt(np.einsum("ij,ij->j", x, x) / len(x))
+    scale[scale <= 1e-12 * np.abs(centre)] = 1  # constant up to rounding
+    penalty = penalty / scale**2
+    likelihood = PartialLikelihood.of(x / scale, time, event, weights, stratum, ties == "efron")
+    start, unit = np.zeros(len(names)), float(likelihood.weights.mean())
+    at_start = likelihood(start)
+    if not penalty.all():
+        free = np.flatnonzero(penalty == 0)
+        _require_identified(at_start[2][np.ix_(free, free)] / weights[event].sum(), [names[i] for i in free])
+
+    def per_unit_weight(point: Floats) -> tuple[float, Floats, Floats]:
+        value, gradient, information = likelihood(point) if point.any() else at_start
+        return value / unit, gradient / unit, information / unit
+
+    best = maximise(per_unit_weight, start, penalty / unit, tolerance)
+    infinite = (np.abs(best.last_step) > RUNAWAY_STEP) & (penalty == 0)
+    coefficients = best.point / scale
+    return CoxFit(
+        names, coefficients, infinite, ties, robust, centre, scale, labels, penalty, clusters, likelihood
+    )
+
+
+def _checked_terms(x: ArrayLike, names: Sequence[str] | None, n_rows: int) -> tuple[Floats, tuple[str, ...]]:
+    terms = np.asarray(x, np.float64)
+    terms = terms[:, None] if terms.ndim == 1 else terms
+    if terms.ndim != 2 or len(terms) != n_rows or (names is not None and len(names) != terms.shape[1]):
+        raise InputError(f"x needs a row for each of the {n_rows} times, and a column for each name.")
+    names = tuple(f"x{column}" for column in range(terms.shape[1])) if names is None else tuple(names)
+    if not (finite := np.isfinite(terms)).all():
+        column = int(finite.all(axis=0).argmin())
+        rows = some(np.flatnonzero(~finite[:, column]))
+        raise InputError(f"{names[column]} is missing or infinite at positions {rows}; fill it in.")
+    return terms, names
+
+
+def _require_identified(information: Floats, names: Sequence[str]) -> None:
+    """Name the terms that the data cannot tell apart, given the standardised information per event."""
+    flat = np.diag(information) < 1e-12
+    if flat.any():
+        raise InputError(
+            f"These terms never vary among the rows at risk of an event (within a stratum): "
+            f"{some(names[i] for i in np.flatnonzero(flat))}. Leave them out."
+        )
+    spread = np.sqrt(np.diag(information))
+    sizes, directions = np.linalg.eigh(information / np.outer(spread, spread))
+    tangled = (np.abs(directions[:, sizes < 1e-11]) > 1e-4).any(axis=1)
+    if tangled.any():
+        raise InputError(
+            f"These terms are collinear: {some((names[i] for i in np.flatnonzero(tangled)), 10)}. "
+            "Leave one out, or set a ridge."
+        )

@@ -1,0 +1,110 @@
+"""The per-stage models of censoring and of treatment."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.special import expit, softmax
+
+from sojourn.data.features import Covariate, Features
+from sojourn.data.stages import Ending, Stage
+from sojourn.regimes.censoring import CENSORING_KINDS, fit_censoring
+from sojourn.regimes.propensity import fit_propensity
+
+
+def numbers(x):
+    return Features(x, tuple(Covariate(f"x{i}") for i in range(x.shape[1])))
+
+
+def stage_of(length, ending, arm=None, start=0.0, n_arms=2):
+    n = len(length)
+    arm = np.zeros(n, int) if arm is None else arm
+    length, ending, is_open = np.array(length, float), np.array(ending, int), np.ones((n, n_arms), bool)
+    return Stage(np.arange(n), np.empty((n, 0)), arm, np.full(n, start), length, ending, is_open)
+
+
+def dependent_censoring(n, n_columns=1, seed=0):
+    rng = np.random.default_rng(seed)
+    x, arm = rng.uniform(-1, 1, (n, n_columns)), rng.integers(2, size=n)
+    rate = np.exp(-1 + x[:, 0] + 0.5 * arm)
+    event, lost = rng.exponential(size=n), rng.exponential(1 / rate)
+    return numbers(x), stage_of(np.minimum(event, lost), event < lost, arm), rate
+
+
+def test_events_and_stage_changes_precede_censoring_at_a_tie():
+    stage = stage_of([1, 2, 2, 3, 4, 4, 5, 6], [1, 2, 0, 1, 0, 1, 1, 0])
+    nothing = numbers(np.empty((8, 0)))
+    model = fit_censoring(nothing, stage, 5.5, "kaplan-meier")
+    weights = 1 / model.survival(nothing, stage.arm, stage.length)
+    np.testing.assert_allclose(weights, [1, 1, 1, 1.2, 1.2, 1.2, 1.8, 1.8])
+    np.testing.assert_allclose(model.survival(nothing, stage.arm, np.array([[2.0]]), left=False), 5 / 6)
+
+
+@pytest.mark.parametrize("kind", CENSORING_KINDS)
+def test_reaching_the_horizon_up_to_rounding_is_not_censoring(kind):
+    stage = stage_of([0.1, 0.05, 0.4], [Ending.CENSORED, Ending.EVENT, Ending.CENSORED], start=0.7)
+    assert stage.start[0] + stage.length[0] < 0.8
+    features = numbers(np.arange(3.0)[:, None])
+    assert (
+        fit_censoring(features, stage, 0.8, kind).survival(features, stage.arm, np.ones((1, 2))) == 1
+    ).all()
+
+
+@pytest.mark.parametrize("whole_numbers", [False, True])
+def test_the_cox_model_recovers_censoring_that_depends_on_history_and_arm(whole_numbers):
+    features, stage, rate = dependent_censoring(20_000)
+    if whole_numbers:
+        rng = np.random.default_rng(1)
+        event, lost = np.ceil(rng.exponential(3, len(rate))), np.ceil(rng.exponential(1 / rate))
+        stage = stage_of(np.minimum(event, lost), event <= lost, stage.arm)
+    found = fit_censoring(features, stage, 5).survival(features, stage.arm, np.array([[1.0, 2]]), left=False)
+    assert np.abs(found - np.exp(-np.outer(rate, [1, 2]))).mean() < 0.012
+
+
+@pytest.mark.parametrize("kind", CENSORING_KINDS)
+def test_the_unit_of_time_does_not_matter(kind):
+    features, stage, _ = dependent_censoring(200)
+    in_days = replace(stage, length=stage.length * 365.25)
+    np.testing.assert_allclose(
+        fit_censoring(features, stage, 2, kind).survival(features, stage.arm, stage.length),
+        fit_censoring(features, in_days, 730.5, kind).survival(features, stage.arm, in_days.length),
+    )
+
+
+def test_two_censorings_that_a_covariate_separates_give_mild_weights():
+    features, stage, _ = dependent_censoring(60, n_columns=15)
+    stage = replace(stage, ending=(np.argsort(np.argsort(features.values[:, 0])) >= 2).astype(int))
+    outliers = numbers(features.values * 100)
+    model = fit_censoring(features, stage, 10)
+    assert model.survival(outliers, stage.arm, np.full(60, np.median(stage.length))).min() > 0.8
+
+
+def test_propensities_recover_a_multinomial_model_over_the_open_arms():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(20_000, 2))
+    is_open = rng.random((len(x), 3)) < [1, 0.7, 0.7]
+    truth = softmax(np.where(is_open, x @ [[0, 1, -0.5], [0, 0, 1]] + [0, 0.3, -0.3], -np.inf), axis=1)
+    arm = (rng.random((len(x), 1)) > truth.cumsum(axis=1)).sum(axis=1)
+    stage = replace(stage_of(np.ones(len(x)), np.ones(len(x)), arm), open_arms=is_open)
+    found = fit_propensity(numbers(x), stage).probabilities(numbers(x), is_open)
+    assert np.abs(found - truth).max() < 0.03
+    assert (found[~is_open] == 0).all()
+    assert (found[is_open.sum(axis=1) == 1, 0] == 1).all()
+
+
+def test_separated_arms_and_an_arm_nobody_got_keep_finite_odds():
+    x = np.linspace(-1, 1, 60)[:, None]
+    stage = stage_of(np.ones(60), np.ones(60), (x[:, 0] > 0).astype(int), n_arms=3)
+    found = fit_propensity(numbers(x), stage).probabilities(numbers(x), stage.open_arms)
+    assert found.min() > 0
+    assert found[:, 2].max() < 0.01
+    assert found[0, 0] > 0.95
+
+
+def test_known_propensities_replace_the_model():
+    features, stage, _ = dependent_censoring(50)
+    constant = replace(stage, propensity=np.array([0.2, 0.8])[stage.arm])
+    found = fit_propensity(features, constant).probabilities(features, stage.open_arms)
+    np.testing.assert_allclose(found, np.tile([0.2, 0.8], (50, 1)))
+    varying = replace(stage, propensity=expit(features.values[:, 0]))
+    assert (fit_propensity(features, varying).received(features, varying) == varying.propensity).all()
