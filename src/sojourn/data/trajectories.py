@@ -1,26 +1,31 @@
 """Patients' paths through one or more treatment decisions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from sojourn.aliases import Better, Bools, Floats, Ints, Table
+from sojourn import limits
+from sojourn.aliases import Better, Bools, Floats, Ints, Label, Table
+from sojourn.data.awaiting import read_awaiting
 from sojourn.data.features import Covariate, Features
-from sojourn.data.stages import Stage, StageSchema
+from sojourn.data.labels import label_key, several
+from sojourn.data.recoding import recode_stage
+from sojourn.data.recorded import Request, read_recorded
+from sojourn.data.schema import Layout, Names
+from sojourn.data.schema import Schema as Schema
+from sojourn.data.stages import Ending, Stage
+from sojourn.errors import InputError, require_choice, require_count
 
 History: TypeAlias = Literal["full", "current"]
+Covariates: TypeAlias = Sequence[str] | Sequence[Sequence[str]]
+Codes: TypeAlias = Label | Sequence[Label] | None
 
 
-@dataclass(frozen=True)
-class Schema:
-    """All that is needed to read new patients as the training data were read. It holds no patient's data."""
-
-    stages: tuple[StageSchema, ...]
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Trajectories:
     """Patients' paths through one or more treatment decisions.
 
@@ -32,24 +37,202 @@ class Trajectories:
         One for each stage of the schema, even if nobody entered it.
     schema : Schema
     better : {"longer", "shorter"}
+    entry : ndarray of shape (n_patients,) or None
+        When each patient entered, on the calendar. Dates are days since 1970-01-01.
+    follow_up : ndarray of shape (n_patients,) or None
+        The time from entry to the close of the data, known whether or not the event came first.
+    notes : tuple of str
+        What was skipped, dropped or reinterpreted on reading.
     """
 
     ids: NDArray[Any]
     stages: tuple[Stage, ...]
     schema: Schema
     better: Better
+    entry: Floats | None = None
+    follow_up: Floats | None = None
+    notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.ids)
 
+    def __repr__(self) -> str:
+        events = sum(np.count_nonzero(stage.ending == Ending.EVENT) for stage in self.stages)
+        censored = sum(np.count_nonzero(stage.ending == Ending.CENSORED) for stage in self.stages)
+        stages = f"{len(self.stages)} stage" + "s" * (len(self.stages) > 1)
+        counts = f"{len(self):,} patients, {stages}, {events:,} events, {censored:,} censored"
+        return "\n".join([f"<Trajectories: {counts}; {self.better} is better>", *self.notes])
+
+    @classmethod
+    def from_long(
+        cls,
+        table: Table,
+        *,
+        arm: str,
+        covariates: Covariates,
+        time: str | None = None,
+        event: str | None = None,
+        id: str | None = None,
+        stage: str | None = None,
+        event_value: Codes = None,
+        no_event_values: Codes = None,
+        categorical: Sequence[str] | None = None,
+        propensity: str | None = None,
+        open_arms: str | None = None,
+        reward: str | None = None,
+        better: Better = "longer",
+        drop_unassigned: bool = False,
+        stage_order: Sequence[Label] | None = None,
+        entry: str | None = None,
+        follow_up: str | None = None,
+        date_order: str | None = None,
+    ) -> "Trajectories":
+        """Read a table with a row for each patient and stage entered, in any order.
+
+        A row followed by another moved on; a last row without the event was censored.
+
+        Parameters
+        ----------
+        table : frame or path
+            A pandas or polars frame, or a CSV, TSV, Excel, Parquet, SAS, Stata or SPSS file.
+        arm : str
+            The column of the treatment given.
+        covariates : list of str, or one such list for each stage
+            Columns known at the decision. One that is always empty at a stage is left out of it.
+        time, event : str
+            The columns of the length of the stage, and of whether it ended in the final event.
+        id, stage : str, optional
+            By default there is one stage, and patients are numbered from 1.
+        event_value, no_event_values : label or list of labels, optional
+            The codes of the event, unless they are 0/1, true/false or yes/no; and those that mean no event,
+            if more than one other code occurs.
+        categorical : list of str, optional
+            Covariates whose numbers are codes.
+        propensity : str, optional
+            The column of the known chance of the arm received.
+        open_arms : str, optional
+            The column of the arms that the patient may get, such as "A|B". An empty cell opens all.
+        reward : str, optional
+            The column of an uncensored reward of any sign, in place of `time` and `event`.
+        better : {"longer", "shorter"}
+        drop_unassigned : bool
+            Leave out patients who have no first arm, and censor others at a stage where they have none.
+        stage_order : list, optional
+            The stages from first to last, where neither their names nor their sizes tell.
+        entry, follow_up : str, optional
+            The columns of the moment of entry, and of the time from then to the close of the data.
+        date_order : {"dmy", "mdy", "ymd"}, optional
+            How to read entry dates such as 01/02/2024.
+
+        Returns
+        -------
+        Trajectories
+        """
+        require_choice("better", better, ("longer", "shorter"))
+        roles = {
+            "arm": arm,
+            "time": time,
+            "event": event,
+            "propensity": propensity,
+            "open_arms": open_arms,
+            "reward": reward,
+        }
+        layout = _layout(False, id, stage, roles, event_value, no_event_values)
+        request = Request(covariates, categorical, drop_unassigned, stage_order, entry, follow_up, date_order)
+        return cls(better=better, **read_recorded(table, layout, request))
+
+    @classmethod
+    def from_wide(
+        cls,
+        table: Table,
+        *,
+        arms: Sequence[str],
+        covariates: Covariates,
+        times: Sequence[str] | None = None,
+        events: str | Sequence[str] | None = None,
+        id: str | None = None,
+        event_value: Codes = None,
+        no_event_values: Codes = None,
+        categorical: Sequence[str] | None = None,
+        propensity: Sequence[str | None] | None = None,
+        open_arms: Sequence[str | None] | None = None,
+        reward: str | Sequence[str] | None = None,
+        better: Better = "longer",
+        drop_unassigned: bool = False,
+        entry: str | None = None,
+        follow_up: str | None = None,
+        date_order: str | None = None,
+    ) -> "Trajectories":
+        """Read a table with a row for each patient. A stage was entered if its time is filled in.
+
+        Arguments not described here are those of `from_long`.
+
+        Parameters
+        ----------
+        table : frame or path
+        arms, times : list of str
+            A column for each stage. A time is the length of that stage.
+        covariates : list of str, or one such list for each stage
+            A single list is read at every stage, so it must be known from the start.
+        events : str or list of str
+            A column for each stage, or one for all. Its value at the last stage entered counts.
+        propensity, open_arms : list, optional
+            A column, or None, for each stage.
+        reward : str or list of str, optional
+            A column for each stage, or one for the total. A stage was then entered if it has an arm.
+
+        Returns
+        -------
+        Trajectories
+        """
+        require_choice("better", better, ("longer", "shorter"))
+        roles = {
+            "arm": arms,
+            "time": times,
+            "event": events,
+            "propensity": propensity,
+            "open_arms": open_arms,
+            "reward": reward,
+        }
+        layout = _layout(True, id, None, roles, event_value, no_event_values)
+        request = Request(covariates, categorical, drop_unassigned, None, entry, follow_up, date_order)
+        return cls(better=better, **read_recorded(table, layout, request))
+
     @classmethod
     def awaiting_decision(cls, table: Table, schema: Schema, better: Better) -> "Trajectories":
-        """Read new patients in the training layout; each one's last stage is an open decision."""
-        raise NotImplementedError
+        """Read new patients in the training layout; each one's last stage is an open decision.
+
+        In the long layout that is the last row, whose arm, time and event are not read. In the wide layout
+        it is the first stage without a time, or the last one with a time if the event ended it or no stage
+        follows.
+        """
+        ids, stages, notes = read_awaiting(table, schema)
+        return cls(ids, stages, schema, better, notes=notes)
 
     def recoded(self, schema: Schema) -> "Trajectories":
         """Return these patients with the codes of another study's schema, as a regime fitted there needs."""
-        raise NotImplementedError
+        if schema.stages == self.schema.stages:
+            return replace(self, schema=schema)
+        if len(schema.stages) != len(self.stages):
+            raise InputError(
+                f"The regime has {len(schema.stages)} stages and these data have {len(self.stages)}. "
+                "Use data with the same decisions."
+            )
+        stages = map(recode_stage, self.stages, self.schema.stages, schema.stages)
+        return replace(self, stages=tuple(stages), schema=schema)
+
+    def summary(self) -> pd.DataFrame:
+        """Count, for each stage and arm, the patients who entered, moved on, had the event or were censored."""
+        rows = []
+        for stage, schema in zip(self.stages, self.schema.stages, strict=True):
+            for code, arm in enumerate(schema.arms):
+                count = np.bincount(stage.ending[stage.arm == code], minlength=len(Ending))
+                rows.append(
+                    (schema.label, arm, count.sum(), *count[[Ending.MOVED_ON, Ending.EVENT, Ending.CENSORED]])
+                )
+        frame = pd.DataFrame(rows, columns=["stage", "arm", "entered", "moved_on", "events", "censored"])
+        frame.attrs["better"] = self.better
+        return frame
 
     def take(self, patients: Ints | Bools | slice) -> "Trajectories":
         """Return the patients at the given positions, in that order; a position may repeat."""
@@ -60,7 +243,8 @@ class Trajectories:
             row_of[stage.patients] = np.arange(len(stage))
             entered = np.flatnonzero(row_of[chosen] >= 0)
             stages.append(replace(stage[row_of[chosen[entered]]], patients=entered))
-        return replace(self, ids=self.ids[chosen], stages=tuple(stages))
+        entry, follow_up = (None if each is None else each[chosen] for each in (self.entry, self.follow_up))
+        return replace(self, ids=self.ids[chosen], stages=tuple(stages), entry=entry, follow_up=follow_up)
 
     def features(self, stage: int, history: History = "full") -> Features:
         """Return what was known at a stage's decision, with a row for each entrant.
@@ -96,3 +280,31 @@ class Trajectories:
             if stage > 1 and timed:  # with one earlier stage, its length is the time elapsed
                 add(f"length of stage {schema.label}", then.length[rows])
         return Features(np.column_stack(blocks).astype(np.float64, copy=False), tuple(columns))
+
+
+def _layout(
+    wide: bool,
+    id: str | None,
+    stage: str | None,
+    roles: dict[str, Any],
+    event_value: Codes,
+    no_event_values: Codes,
+) -> Layout:
+    """Check that each role has as many columns as the layout needs."""
+    n_stages = len(several(roles["arm"])) if wide else 1
+    require_count("The number of arm columns", len(several(roles["arm"])), 1, limits.MOST_STAGES)
+    columns: dict[str, Any] = {}
+    for role, given in roles.items():
+        names: Names = tuple(None if name is None else str(name) for name in several(given)) or (None,)
+        shared = names == (None,) or (len(names) == 1 and role in ("event", "reward", "open_arms"))
+        optional = role in ("propensity", "open_arms") or given is None
+        if (len(names) != n_stages and not shared) or (None in names and not optional):
+            raise InputError(
+                f"Name one {role} column{f' for each of the {n_stages} stages' * wide}, not {given!r}."
+            )
+        if role in ("arm", "time", "reward") and len(set(names)) < len(names):
+            raise InputError(f"Each stage needs its own {role} column, not {given!r}.")
+        columns[role] = names
+    yes, no = (tuple(map(label_key, several(codes))) for codes in (event_value, no_event_values))
+    id, stage = (None if name is None else str(name) for name in (id, stage))
+    return Layout(wide, id, stage, **columns, event_value=yes, no_event_values=no)

@@ -1,0 +1,135 @@
+"""Opening a file of any supported format with the library made for it."""
+
+import csv
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from sojourn import limits
+from sojourn.data.grid import MARGIN, Grid, find_header, header_fit, trim
+from sojourn.errors import InputError, some
+
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_STATISTICAL = {
+    ".sas7bdat": "sas7bdat",
+    ".xpt": "xport",
+    ".dta": "dta",
+    ".sav": "sav",
+    ".zsav": "sav",
+    ".por": "por",
+}
+
+
+def read_file(path: Path, expect: set[str]) -> Grid | pd.DataFrame:
+    """Return a typed file as a frame, and a text file or a worksheet as a grid."""
+    path = path.expanduser()
+    try:
+        if not path.exists() or path.is_dir():
+            raise InputError("there is no such file.")
+        _check_size(path.stat().st_size)
+        suffix = path.suffix.lower()
+        if suffix in (".parquet", ".pq"):
+            return _read_parquet(path)
+        if suffix in _STATISTICAL:
+            return _read_statistical(path, _STATISTICAL[suffix])
+        if suffix in _WORKBOOKS:
+            return _read_workbook(path, expect)
+        from sojourn.data.delimited import read_delimited
+
+        with path.open("rb") as file:  # a pipe has no size to check beforehand
+            content = file.read() if path.is_file() else b"".join(_pieces(file))
+        return read_delimited(content, expect)
+    except InputError as error:
+        raise InputError(f"Cannot read {path}: {error}") from None
+    except (csv.Error, pd.errors.ParserError) as error:
+        raise InputError(
+            f"Cannot read {path}: look for a quotation mark that is never closed ({error})."
+        ) from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
+
+
+def _pieces(file):
+    size = 0
+    while piece := file.read(2**20):
+        size += len(piece)
+        _check_size(size)
+        yield piece
+
+
+def _check_size(size: int) -> None:
+    if size > limits.MOST_FILE_BYTES:
+        raise InputError(
+            f"it holds more than {limits.MOST_FILE_BYTES / 2**30:g} GB, which is the limit. "
+            "Keep only the columns that are needed, or pass a frame."
+        )
+
+
+def _damaged(kind: str, error: Exception) -> InputError:
+    return InputError(f"it is damaged or is not {kind} ({error}). Save it again, or correct its extension.")
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    try:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+    except ImportError:
+        raise InputError("Parquet needs pyarrow. Install sojourn[parquet].") from None
+    try:
+        with pq.ParquetFile(path) as file:
+            _check_size(file.metadata.num_rows * file.metadata.num_columns)
+            frame: pd.DataFrame = file.read().to_pandas()
+    except pa.ArrowException as error:
+        raise _damaged("a Parquet file", error) from None
+    return frame
+
+
+def _read_statistical(path: Path, kind: str) -> pd.DataFrame:
+    import pyreadstat
+
+    try:
+        frame: pd.DataFrame = getattr(pyreadstat, f"read_{kind}")(str(path))[0]
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
+        raise _damaged(f"a {path.suffix} file", error) from None
+    return frame
+
+
+def _read_workbook(path: Path, expect: set[str]) -> Grid:
+    import python_calamine as calamine
+
+    try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                _check_size(sum(member.file_size for member in archive.infolist()))
+        with calamine.CalamineWorkbook.from_path(path) as book:
+            visible = [
+                sheet.name
+                for sheet in book.sheets_metadata
+                if sheet.visible == calamine.SheetVisibleEnum.Visible
+            ]
+            sheets = {name: sheet for name in visible if (sheet := book.get_sheet_by_name(name)).height}
+    except (calamine.CalamineError, zipfile.BadZipFile) as error:
+        raise _damaged("a workbook", error) from None
+    if not sheets:
+        raise InputError("the workbook is empty.")
+    hits = {
+        name: (
+            max(header_fit(row, expect)[0] for row in sheet.to_python(nrows=MARGIN)),
+            min(sheet.width, sheet.height, 2),
+        )
+        for name, sheet in sheets.items()
+    }
+    best = [name for name in sheets if hits[name] == max(hits.values())]
+    if len(best) > 1:
+        raise InputError(
+            f"the table could be on any of the sheets {some(map(repr, best))}. Save the right one by itself."
+        )
+    rows = sheets[best[0]].to_python(skip_empty_area=False)
+    header = find_header(rows, expect)
+    cells = np.array(rows, object)[header + 1 :]
+    grid = trim(rows[header], list(cells.T), header + 1, None)
+    if len(sheets) > 1:
+        grid.source.note(f"Read the sheet {best[0]!r} and no other.")
+    return grid

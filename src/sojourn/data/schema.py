@@ -1,0 +1,59 @@
+"""How a study's table is laid out and coded: what a regime keeps in order to read new patients."""
+
+from dataclasses import dataclass
+
+from sojourn.data.stages import StageSchema
+
+Names = tuple[str | None, ...]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The role of each column.
+
+    Attributes
+    ----------
+    wide : bool
+        A row per patient, rather than a row per patient and stage.
+    id, stage : str or None
+    arm, time, event, propensity, open_arms, reward : tuple
+        A column's name for each stage, or a single one for all stages; None where there is no such column.
+    event_value, no_event_values : tuple of str
+        Event codes, where the user named them.
+    event_marks_moving_on : bool
+        Whether the event columns also mark stages that ended by moving on, so that they only say "not
+        censored" (the convention of dtrSurv).
+    """
+
+    wide: bool = False
+    id: str | None = "id"
+    stage: str | None = "stage"
+    arm: Names = ("arm",)
+    time: Names = ("time",)
+    event: Names = ("event",)
+    propensity: Names = (None,)
+    open_arms: Names = (None,)
+    reward: Names = (None,)
+    event_value: tuple[str, ...] = ()
+    no_event_values: tuple[str, ...] = ()
+    event_marks_moving_on: bool = False
+
+    def roles(self) -> list[tuple[str, str]]:
+        """Return each role with the name of each column that has it."""
+        named = [("id", self.id), ("stage", self.stage)]
+        for role in ("arm", "time", "event", "propensity", "open_arms", "reward"):
+            named += [(role, name) for name in getattr(self, role)]
+        return [(role, name) for role, name in named if name is not None]
+
+
+@dataclass(frozen=True)
+class Schema:
+    """All that is needed to read new patients as the training data were read. It holds no patient's data."""
+
+    stages: tuple[StageSchema, ...]
+    layout: Layout = Layout()
+
+
+def at_stage(names: Names, stage: int) -> str | None:
+    """Return the column that has a role at a stage, counted from 0."""
+    return names[stage if len(names) > 1 else 0]
