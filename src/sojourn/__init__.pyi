@@ -1,5 +1,15 @@
+from .bandits.design.calculator import Design as Design
+from .bandits.scenario import Scenario as Scenario
 from .data.trajectories import Trajectories as Trajectories
 from .errors import InputError as InputError
 from .errors import SojournWarning as SojournWarning
 from .regimes.criteria import RestrictedMean as RestrictedMean
 from .regimes.criteria import SurvivalAt as SurvivalAt
+from .regimes.learner import RegimeLearner as RegimeLearner
+from .regimes.regime import Regime as Regime
+from .regimes.stage_models.cox import CoxModel as CoxModel
+from .regimes.worlds.hazards import HazardWorld as HazardWorld
+from .regimes.worlds.tumour import TumourWorld as TumourWorld
+from .storage.regime_file import load as load
+from .storage.regime_file import save as save
+from .survival.forest.estimator import SurvivalForest as SurvivalForest

@@ -9,6 +9,9 @@ from cyclopts import App
 from sojourn.errors import InputError
 
 app = App(name="sojourn", help="Treatment regimes and adaptive experiments for censored times to an event.")
+app.command("sojourn.cli.demo:demo", name="demo")
+app.command("sojourn.cli.learn:learn", name="learn")
+app.command("sojourn.cli.recommend:recommend", name="recommend")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,12 +1,27 @@
 """The backward recursion that every method of learning a regime shares."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
+from sojourn.aliases import Progress
 from sojourn.data.trajectories import Trajectories
 
 Fitted = TypeVar("Fitted")
 Carried = TypeVar("Carried")
+
+_progress: ContextVar[Progress | None] = ContextVar("progress", default=None)
+
+
+@contextmanager
+def reporting_to(progress: Progress | None) -> Iterator[None]:
+    """Have recursions in this block report their progress, whichever method runs them."""
+    token = _progress.set(progress)
+    try:
+        yield
+    finally:
+        _progress.reset(token)
 
 
 def backward(
@@ -22,4 +37,6 @@ def backward(
     for stage in reversed(range(len(data.stages))):
         fitted, later = fit_stage(stage, later)
         fits.append(fitted)
+        if progress := _progress.get():
+            progress(sum(map(len, data.stages[stage:])), sum(map(len, data.stages)))
     return tuple(reversed(fits))

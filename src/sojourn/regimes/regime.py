@@ -1,6 +1,7 @@
 """What every regime offers, however it was learned."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from os import PathLike
 from typing import Self
@@ -10,11 +11,12 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 import sojourn
-from sojourn.aliases import Better, Bools, Floats, Ints, Table
+from sojourn.aliases import Better, Bools, Floats, Ints, Progress, Table
 from sojourn.data.stages import Ending
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError
 from sojourn.regimes.fingerprint import fingerprint
+from sojourn.regimes.recursion import reporting_to
 
 #: Values this close, relative to their size, are tied. Curves are single precision.
 TIE_TOLERANCE = 1e-6
@@ -54,6 +56,15 @@ def choose_best(values: Floats, open_arms: Bools, better: Better) -> Choice:
     return Choice(leaders.argmax(axis=1), np.where(open_arms, values, np.nan), leaders.sum(axis=1) > 1)
 
 
+def open_decisions(patients: Trajectories) -> Iterator[tuple[int, Ints, Trajectories]]:
+    """Yield chunks of patients who wait at the same stage: that stage, their positions, and their paths."""
+    for position, stage in enumerate(patients.stages):
+        waiting = stage.patients[stage.ending == Ending.OPEN]
+        for first in range(0, len(waiting), PATIENTS_PER_CHUNK):
+            rows = waiting[first : first + PATIENTS_PER_CHUNK]
+            yield position, rows, patients if len(rows) == len(patients) else patients.take(rows)
+
+
 class Regime(BaseEstimator, ABC):
     """A method that learns which arm to give at each stage.
 
@@ -66,12 +77,14 @@ class Regime(BaseEstimator, ABC):
         Lets `evaluate` recognise the training data.
     """
 
-    def fit(self, data: Trajectories) -> Self:
+    def fit(self, data: Trajectories, progress: Progress | None = None) -> Self:
         """Learn the regime.
 
         Parameters
         ----------
         data : Trajectories
+        progress : callable, optional
+            Called after each stage with the rows fitted so far and their total.
 
         Returns
         -------
@@ -79,7 +92,8 @@ class Regime(BaseEstimator, ABC):
         """
         if not isinstance(data, Trajectories):
             raise InputError("fit takes Trajectories: build them with Trajectories.from_long or from_wide.")
-        self._learn(data)
+        with reporting_to(progress):
+            self._learn(data)
         self.schema_, self.better_, self.fingerprint_ = data.schema, data.better, fingerprint(data)
         return self
 
@@ -104,22 +118,18 @@ class Regime(BaseEstimator, ABC):
         -------
         pandas.DataFrame
             A row per patient in order of first appearance: `id`, `stage`, `arm`, `value_<arm>` for each arm
-            (empty where it is not open) and `tied`. ``attrs["better"]`` repeats the direction.
+            (empty where it is not open) and `tied`. Its `attrs` repeat `better`, and hold `notes` on what
+            was skipped in reading.
         """
         patients = self._read(table)
         arms = list(dict.fromkeys(arm for stage in self.schema_.stages for arm in stage.arms))
         stage_of, arm_of = np.zeros((2, len(patients)), np.int64)
         values, tied = np.full((len(patients), len(arms)), np.nan), np.zeros(len(patients), bool)
-        for position, (stage, schema) in enumerate(zip(patients.stages, self.schema_.stages, strict=True)):
-            waiting = stage.patients[stage.ending == Ending.OPEN]
-            columns = np.array([arms.index(arm) for arm in schema.arms])
-            for first in range(0, len(waiting), PATIENTS_PER_CHUNK):
-                rows = waiting[first : first + PATIENTS_PER_CHUNK]
-                choice = self.choose(
-                    patients if len(rows) == len(patients) else patients.take(rows), position
-                )
-                stage_of[rows], arm_of[rows], tied[rows] = position, columns[choice.arm], choice.tied
-                values[rows[:, None], columns] = choice.values
+        for position, rows, waiting in open_decisions(patients):
+            columns = np.array([arms.index(arm) for arm in self.schema_.stages[position].arms])
+            choice = self.choose(waiting, position)
+            stage_of[rows], arm_of[rows], tied[rows] = position, columns[choice.arm], choice.tied
+            values[rows[:, None], columns] = choice.values
         frame = pd.DataFrame(
             {
                 "id": patients.ids,
@@ -129,7 +139,7 @@ class Regime(BaseEstimator, ABC):
                 "tied": tied,
             }
         )
-        frame.attrs["better"] = self.better_
+        frame.attrs.update(better=self.better_, notes=patients.notes)
         return frame
 
     def save(self, path: str | PathLike[str]) -> None:

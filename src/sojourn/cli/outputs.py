@@ -1,0 +1,36 @@
+"""Where commands put their results."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sojourn.errors import InputError
+from sojourn.storage.atomic import replacing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def check_outputs(*outputs: Path | None, inputs: tuple[Path, ...] = ()) -> None:
+    """Refuse, before any work, an output that cannot be written or would overwrite another of the files."""
+    taken = [path.resolve() for path in inputs]
+    for path in filter(None, outputs):
+        if path.resolve() in taken:
+            raise InputError(
+                f"{path} is named twice, so writing it would lose its contents; choose another name."
+            )
+        if not path.resolve().parent.is_dir() or path.is_dir():
+            raise InputError(f"Cannot write {path}: name a file in a folder that exists.")
+        taken.append(path.resolve())
+
+
+def write_table(frame: "pd.DataFrame", out: Path | None) -> None:
+    """Write a frame as CSV, to standard output by default."""
+    from sojourn.data.export import csv_bytes
+
+    if out is None:
+        sys.stdout.flush()
+        sys.stdout.buffer.write(csv_bytes(frame))
+        return
+    with replacing(out) as file:
+        file.write(csv_bytes(frame))

@@ -1,0 +1,30 @@
+"""`sojourn recommend`."""
+
+import sys
+from pathlib import Path
+
+from sojourn.cli.outputs import check_outputs, write_table
+
+
+def recommend(regime: Path, file: Path, /, *, out: Path | None = None) -> None:
+    """Recommend an arm for each patient's open decision.
+
+    Parameters
+    ----------
+    regime
+        A file that `sojourn learn` saved.
+    file
+        Patients in the layout of the training data. Each one's last row is the open decision.
+    out
+        Where to write the CSV; by default to standard output.
+    """
+    from sojourn import load
+    from sojourn.cli.terminal import working
+
+    check_outputs(out, inputs=(regime, file))
+    with working("Recommending"):
+        advice = load(regime).recommend(file)
+    write_table(advice, out)
+    for note in advice.attrs["notes"]:
+        print(note, file=sys.stderr)
+    print(f"Recommended for {len(advice):,} patients; {advice.attrs['better']} is better.", file=sys.stderr)

@@ -1,0 +1,205 @@
+"""Learning a regime by backward recursion on survival curves."""
+
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from sojourn.aliases import Better, Floats, Table
+from sojourn.data.stages import Stage
+from sojourn.data.trajectories import History, Trajectories
+from sojourn.errors import InputError, require_choice
+from sojourn.parallel import require_jobs, seed_sequence
+from sojourn.regimes.censoring import CENSORING_KINDS, CensoringKind, fit_censoring
+from sojourn.regimes.criteria import Criterion, RestrictedMean, SurvivalAt
+from sojourn.regimes.recursion import backward
+from sojourn.regimes.regime import Choice, Regime, best_arms, open_decisions
+from sojourn.regimes.stage_curves import CurveFitter, StageCurves
+from sojourn.regimes.stage_models.cox import CoxModel
+from sojourn.regimes.stage_models.forest import ForestModel
+from sojourn.regimes.stage_models.problem import ROWS_PER_CHUNK, Curves, StageModel
+from sojourn.regimes.support import check_support
+from sojourn.regimes.values import criterion_values
+from sojourn.survival.forest.estimator import SurvivalForest
+from sojourn.survival.grid import interpolate
+from sojourn.survival.ties import TIME_TOLERANCE, reaches
+
+Model: TypeAlias = SurvivalForest | StageModel | None
+
+
+class RegimeLearner(Regime):
+    """Learn which arm to give each patient at each stage, from censored times.
+
+    From the last stage back, it estimates each arm's survival curve given the patient's history and the best
+    arms afterwards. It assumes that the history holds everything that drove both the choice of arm and the
+    outcome, and that censoring within a stage depends only on the history and the arm. Its own values are
+    optimistic: use `evaluate` to learn what the regime is worth.
+
+    Parameters
+    ----------
+    criterion : RestrictedMean or SurvivalAt
+    model : SurvivalForest, CoxModel or a list with one for each stage, optional
+        By default our best stage model, which needs no tuning. `SurvivalForest` is the paper's method.
+    history : {"full", "current"}, default "full"
+        Whether a stage sees all earlier covariates, arms and stage lengths, or only its own covariates and the
+        time elapsed.
+    random_state : int, optional
+        Governs the model too.
+    n_jobs : int, optional
+        Threads; -1 for all cores. The result does not depend on it.
+    ties : {"first", "last", "random"}, default "first"
+        Which of several equally good arms is recommended. "random" draws from the seed and the stage's
+        covariates, so that a patient always gets the same answer.
+    censoring : {"cox", "kaplan-meier", "forest"}, default "cox"
+        The model of censoring before the last stage.
+
+    Attributes
+    ----------
+    seed_ : int
+        The seed used, which repeats the fit as `random_state`.
+    """
+
+    def __init__(
+        self,
+        criterion: Criterion,
+        model: Model | Sequence[Model] = None,
+        history: History = "full",
+        random_state: int | None = None,
+        n_jobs: int | None = None,
+        *,
+        ties: Literal["first", "last", "random"] = "first",
+        censoring: CensoringKind = "cox",
+    ) -> None:
+        self.criterion = criterion
+        self.model = model
+        self.history = history
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.ties = ties
+        self.censoring = censoring
+
+    def _learn(self, data: Trajectories) -> None:
+        require_choice("history", self.history, ("full", "current"))
+        require_choice("ties", self.ties, ("first", "last", "random"))
+        require_choice("censoring", self.censoring, CENSORING_KINDS)
+        require_jobs(self.n_jobs)
+        check_support(data, self.criterion)
+        models, root = self._stage_models(len(data.stages)), seed_sequence(self.random_state)
+        seeds, fitter = root.spawn(len(models)), CurveFitter(data, self.criterion, self.n_jobs)
+        self.seed_ = root.entropy
+
+        def fit_stage(position: int, later: Curves | None) -> tuple[StageCurves, Curves | None]:
+            stage, features = data.stages[position], data.features(position, self.history)
+            fitted, held_out = fitter.fit(
+                position,
+                features,
+                models[position],
+                later,
+                lambda: fit_censoring(features, stage, self.criterion.end, self.censoring),
+                seeds[position],
+            )
+            if not position:
+                return fitted, None
+            best = np.ones((len(stage), len(fitted.grid)), np.float32)
+            for rows, curves in held_out:
+                arm = self._decide(fitted, curves, stage[rows], data.better).arm
+                best[rows] = curves[np.arange(len(rows)), arm]
+            return fitted, Curves(fitted.grid, best)
+
+        self.stages_ = backward(data, fit_stage)
+
+    def _stage_models(self, n_stages: int) -> list[StageModel]:
+        given = self.model if isinstance(self.model, Sequence) else [self.model] * n_stages
+        models = [stage_model(model) for model in given]
+        if len(models) != n_stages:
+            raise InputError(f"model lists {len(models)} models, but the data have {n_stages} stages.")
+        return models
+
+    def choose(self, data: Trajectories, stage: int) -> Choice:
+        """Decide for every entrant of a stage (counted from 0), in data coded with the regime's schema."""
+        entrants, features, fitted = (
+            data.stages[stage],
+            data.features(stage, self.history),
+            self.stages_[stage],
+        )
+        parts = []
+        for first in range(0, max(len(entrants), 1), ROWS_PER_CHUNK):
+            rows = slice(first, first + ROWS_PER_CHUNK)
+            curves = fitted.predict(features[rows], entrants.start[rows], self.n_jobs)
+            parts.append(self._decide(fitted, curves, entrants[rows], self.better_))
+        return Choice(
+            *(np.concatenate([getattr(part, name) for part in parts]) for name in ("arm", "values", "tied"))
+        )
+
+    def _decide(self, fitted: StageCurves, curves: Floats, entrants: Stage, better: Better) -> Choice:
+        tried = np.zeros(fitted.n_arms, bool)
+        tried[fitted.tried] = True
+        known = entrants.open_arms & tried
+        values = criterion_values(self.criterion, fitted.grid, curves, entrants.start)
+        # An arm that nobody tried is given only to a patient who can have no other.
+        leaders = best_arms(values, np.where(known.any(axis=1)[:, None], known, entrants.open_arms), better)
+        if isinstance(self.criterion, SurvivalAt) and self.criterion.horizon is not None:
+            means = criterion_values(
+                RestrictedMean(self.criterion.horizon), fitted.grid, curves, entrants.start
+            )
+            leaders = best_arms(means, leaders, better)
+        n_leaders = leaders.sum(axis=1)
+        place = n_leaders - 1 if self.ties == "last" else 0 * n_leaders
+        if self.ties == "random":
+            draws = pd.util.hash_pandas_object(
+                pd.DataFrame(entrants.covariates).assign(seed=self.seed_), index=False
+            )
+            place = (draws.to_numpy() >> 8).astype(np.int64) % n_leaders
+        arm = (np.cumsum(leaders, axis=1) > place[:, None]).argmax(axis=1)
+        past = reaches(entrants.start, self.criterion.end)[:, None]
+        return Choice(arm, np.where(known | (past & entrants.open_arms), values, np.nan), n_leaders > 1)
+
+    def predict_curves(self, table: Table, times: ArrayLike | None = None) -> pd.DataFrame:
+        """Return each open arm's survival curve for new patients, if the regime is followed afterwards.
+
+        Parameters
+        ----------
+        table : frame or path
+            As for `recommend`.
+        times : array-like, optional
+            On the study's clock, up to the criterion's end; by default 101 evenly spaced times. A curve is 1
+            until the patient's open decision.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each patient and open arm, indexed by `id` and `arm`, and a column for each time.
+        """
+        patients, end = self._read(table), self.criterion.end
+        at = np.linspace(0, end, 101) if times is None else np.asarray(times, float).reshape(-1)
+        if not ((at >= 0) & (at <= end * (1 + TIME_TOLERANCE))).all():
+            raise InputError(
+                f"times must lie between 0 and {end:g}, the last time that the regime was learned for."
+            )
+        places, arms, blocks = [], [], []
+        for position, rows, waiting in open_decisions(patients):
+            entrants, fitted = waiting.stages[position], self.stages_[position]
+            curves = fitted.predict(waiting.features(position, self.history), entrants.start, self.n_jobs)
+            row, arm = np.nonzero(~np.isnan(self._decide(fitted, curves, entrants, self.better_).values))
+            blocks.append(interpolate(fitted.grid, curves[row, arm], at - entrants.start[row, None]))
+            places.append(rows[row])
+            arms += [self.schema_.stages[position].arms[code] for code in arm]
+        place = np.concatenate(places)
+        index = pd.MultiIndex.from_arrays([patients.ids[place], arms], names=["id", "arm"])
+        frame = pd.DataFrame(np.concatenate(blocks), index, pd.Index(at, name="time"))
+        frame = frame.iloc[np.argsort(place, kind="stable")]
+        frame.attrs["better"] = self.better_
+        return frame
+
+
+def stage_model(model: Model) -> StageModel:
+    """Return the stage model that a `model` setting stands for."""
+    if model is None:
+        return CoxModel()
+    if isinstance(model, SurvivalForest):
+        return ForestModel(model)
+    if not isinstance(model, StageModel):
+        raise InputError(f"model must be None, a SurvivalForest or a CoxModel, not {model!r}.")
+    return model

@@ -1,0 +1,1 @@
+"""Models of each arm's survival curve at one stage, which the learner can use in its recursion."""

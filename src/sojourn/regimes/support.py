@@ -1,0 +1,50 @@
+"""Whether censored data can teach a regime under a criterion, and warnings where they barely can."""
+
+import warnings
+
+import numpy as np
+
+from sojourn.data.stages import Ending
+from sojourn.data.trajectories import Trajectories
+from sojourn.errors import InputError, SojournWarning, some
+from sojourn.regimes.criteria import Criterion, RestrictedMean, SurvivalAt
+from sojourn.survival.ties import reaches
+
+#: Fewer patients than this, on an arm or at the horizon, earn a warning.
+FEW = 10
+
+
+def check_support(data: Trajectories, criterion: Criterion) -> None:
+    """Refuse data that say nothing about the criterion, and warn of thin support."""
+    if not isinstance(criterion, RestrictedMean | SurvivalAt):
+        raise InputError(f"criterion must be RestrictedMean(horizon) or SurvivalAt(time), not {criterion!r}.")
+    if data.stages[0].reward is not None:
+        raise InputError("These data hold rewards, not times to an event: learn from them with QLearning.")
+    total, event = np.zeros(len(data)), np.zeros(len(data), bool)
+    for stage in data.stages:
+        total[stage.patients], event[stage.patients] = (
+            stage.start + stage.length,
+            stage.ending == Ending.EVENT,
+        )
+    if not (event & reaches(criterion.end, total)).any():
+        first = f"the first is at {total[event].min():g}" if event.any() else "check the event column's codes"
+        raise InputError(f"No event falls by {criterion.end:g}, so the data cannot teach a regime; {first}.")
+    n_followed = int(reaches(total, criterion.end).sum())
+    # Where every curve has reached 0, a later horizon asks nothing of the data.
+    if n_followed < FEW and not event.all():
+        supported = np.sort(total)[max(len(total) - FEW, len(total) // 2)]
+        _warn(
+            f"Only {n_followed} patients are followed to {criterion.end:g} (the longest follow-up is "
+            f"{total.max():g}), so values near it are guesses. The data support a horizon of about {supported:.4g}."
+        )
+    for stage, schema in zip(data.stages, data.schema.stages, strict=True):
+        counts = np.bincount(stage.arm[~reaches(stage.start, criterion.end)], minlength=len(schema.arms))
+        rare = [f"{arm} ({count})" for arm, count in zip(schema.arms, counts, strict=True) if count < FEW]
+        if rare:
+            _warn(
+                f"At stage {schema.label}, few patients received these arms before the horizon: {some(rare)}."
+            )
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, SojournWarning, stacklevel=5)

@@ -1,0 +1,21 @@
+"""The classes that a saved regime may hold, and the modules that define them.
+
+A file names a class and its fields, not its module. So a class may move freely, but renaming it or changing
+its fields needs a new format version and a migration.
+"""
+
+_BY_MODULE = {
+    "data.features": "Covariate LinearTerms",
+    "data.schema": "Layout Schema",
+    "data.stages": "StageSchema",
+    "regimes.criteria": "RestrictedMean SurvivalAt",
+    "regimes.learner": "RegimeLearner",
+    "regimes.stage_curves": "StageCurves",
+    "regimes.stage_models.cox": "CoxFit CoxModel",
+    "regimes.stage_models.forest": "ForestFit",
+    "survival.forest.bins": "Bins",
+    "survival.forest.estimator": "SurvivalForest",
+    "survival.forest.trees": "CurveForest Trees",
+    "survival.outcomes": "Masses OutcomeCurves",
+}
+SAVED_CLASSES = {name: module for module, names in _BY_MODULE.items() for name in names.split()}

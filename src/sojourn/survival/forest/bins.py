@@ -1,0 +1,92 @@
+"""Covariates as small whole numbers, which is all that a tree compares."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from sojourn.aliases import Floats, Ints
+from sojourn.data.features import Features
+from sojourn.kernels import kernel, kernel_array
+
+#: A power of two, for the search.
+MOST_BINS = 512
+MOST_ROWS_SORTED = 100_000
+
+
+@dataclass(frozen=True)
+class Bins:
+    """How each column becomes codes: 0 for missing, and from 1 for a level or a range of numbers.
+
+    Attributes
+    ----------
+    edges : ndarray of shape (n_columns, width)
+        The upper edges of each column's bins, padded with infinity to a power of two.
+    n_levels : ndarray of shape (n_columns,)
+        0 for a number.
+    """
+
+    edges: Floats
+    n_levels: Ints
+
+    def __post_init__(self) -> None:
+        if self.edges.ndim != 2 or self.n_levels.shape != self.edges.shape[:1] or not self.edges.shape[1]:
+            raise ValueError("the bins do not fit their columns")
+
+    @classmethod
+    def fit(cls, features: Features) -> Self:
+        """Put edges between distinct values, at quantiles if there are too many."""
+        sample = features.values[:: len(features) // MOST_ROWS_SORTED + 1]
+        columns = [
+            np.empty(0) if n_levels else _edges(values)
+            for values, n_levels in zip(sample.T, features.n_levels, strict=True)
+        ]
+        edges = np.full((len(columns), 1 << max(map(len, columns), default=0).bit_length()), np.inf)
+        for padded, column in zip(edges, columns, strict=True):
+            padded[: len(column)] = column
+        return cls(edges, features.n_levels)
+
+    def codes(self, values: Floats) -> Ints:
+        """Return codes of shape (n_columns, n_rows): stored by column, as splitting reads them."""
+        if values.shape[1] != len(self.edges):
+            raise ValueError(f"expected {len(self.edges)} columns, not {values.shape[1]}")
+        codes = np.empty(values.shape[::-1], np.uint16)
+        _encode(kernel_array(values), self.edges, self.n_levels, codes)
+        return codes
+
+
+def _edges(values: Floats) -> Floats:
+    ordered = np.sort(values)
+    ordered = ordered[: np.searchsorted(ordered, np.nan)]
+    gaps = np.diff(ordered)
+    # Values that differ only by rounding, such as sums of stage lengths, share a bin.
+    after = np.flatnonzero(gaps > 1e-12 * np.abs(ordered[1:]))
+    if len(after) >= MOST_BINS:
+        quantiles = np.arange(1, MOST_BINS) * len(ordered) // MOST_BINS
+        after = after[np.unique(np.minimum(np.searchsorted(after, quantiles), len(after) - 1))]
+    # Just off the middle, where a new value on the same lattice would lie and rounding would pick its side.
+    edges: Floats = ordered[after] + 0.500123 * gaps[after]
+    return edges
+
+
+@kernel(allocates=False)
+def _encode(values: Floats, edges: Floats, n_levels: Ints, codes: Ints) -> None:
+    for first in range(0, len(values), 64):
+        block = values[first : first + 64]
+        for column in range(len(edges)):
+            found, upper = codes[column, first : first + 64], edges[column]
+            found[:] = 0
+            # A block's binary searches advance together, so that none waits for its own last comparison.
+            step = np.uint16(len(upper) // 2)
+            while step:
+                for row in range(len(found)):
+                    found[row] += step * (upper[np.uint16(found[row] + step - 1)] < block[row, column])
+                step = np.uint16(step // 2)
+            for row in range(len(found)):
+                value = block[row, column]
+                if np.isnan(value):
+                    found[row] = 0
+                elif n_levels[column]:
+                    found[row] = min(int(value) + 1, n_levels[column])
+                else:
+                    found[row] += 1

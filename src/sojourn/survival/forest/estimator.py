@@ -1,0 +1,253 @@
+"""The forest as a scikit-learn estimator: its settings, and their checks."""
+
+from math import ceil, sqrt
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+
+from sojourn.aliases import Floats
+from sojourn.data.features import Features
+from sojourn.errors import InputError, require_between, require_choice, require_count, require_positive
+from sojourn.limits import MOST_TREES
+from sojourn.parallel import require_jobs, seed_sequence
+from sojourn.survival.brier import mean_brier_score
+from sojourn.survival.forest.cuts import BEST, RANDOM_ROW, UNIFORM
+from sojourn.survival.forest.growing import Growth
+from sojourn.survival.forest.inputs import read_outcome, read_rows
+from sojourn.survival.forest.scores import LOG_RANK, MEAN, Target, survival_target
+from sojourn.survival.forest.trees import CurveForest, Trees
+from sojourn.survival.grid import Spacing, integrate, interpolate, make_grid, midpoints
+from sojourn.survival.outcomes import OutcomeCurves
+from sojourn.survival.ties import TIME_TOLERANCE
+
+SPLIT_RULES = {"logrank": LOG_RANK, "mean": MEAN}
+SPLITTERS = {"best": BEST, "random": RANDOM_ROW, "uniform": UNIFORM}
+
+
+class SurvivalForest(BaseEstimator):
+    """The generalised random survival forest of Cho, Holloway, Couper and Kosorok.
+
+    It estimates a survival curve for each row, assuming that censoring is independent of the event given the
+    covariates. A curve is the Kaplan-Meier curve of the training rows, weighted by how often they share the
+    row's leaf. Categories split on subsets of levels, and missing values are routed inside the trees.
+
+    Parameters
+    ----------
+    n_estimators : int, default 300
+    min_samples_leaf : int, optional
+        The least rows in a leaf. By default it grows with the cube root of the number of rows, from 5.
+    max_features : int, float, "sqrt" or None, default "sqrt"
+        Candidate covariates at a node: a number, a share, the square root of their number, or all.
+    max_samples : int or float, default 0.632
+        Rows drawn for each tree: a number or a share.
+    n_times : int, default 100
+        Cells of the time grid. Times that many events share get a step of their own besides.
+    random_state : int, optional
+    n_jobs : int, optional
+        Threads; -1 for all cores. The result does not depend on it.
+    bootstrap : bool, default False
+        Draw rows with replacement.
+    min_events_leaf : float, default 1
+        The least event mass in a leaf.
+    min_child_share : float, default 0
+        The least share of a node's rows that each child keeps, up to 0.5.
+    split_rule : {"logrank", "mean"}, default "logrank"
+        Separate the children's hazards, or their restricted means.
+    splitter : {"best", "random", "uniform"}, default "best"
+        For each candidate take the best cut, a cut at a random row, or one uniform over its range in the node.
+    n_cuts : int, default 16
+        The cuts open to a numeric candidate, spread over its quantiles in the node with a random offset.
+        From 512 up, every cut between its bins is open.
+    random_split : float, default 0.2
+        The chance that a node takes a single candidate at random, which the proof of consistency needs.
+    stratified_split : float, default 0
+        The chance that a node draws its candidates first from those used least on the path to it.
+    time_grid : {"uniform", "quadratic", "exponential", "quantile"} or array-like, default "uniform"
+    horizon : float, optional
+        The end of the grid; by default the longest time. In a regime the criterion sets it.
+    pooled : bool, default False
+        In a regime: one forest with the arm as a covariate, not one for each arm.
+
+    Attributes
+    ----------
+    times_ : ndarray of shape (n_knots,)
+        The grid.
+    seed_ : int
+        The seed used, which repeats the fit as `random_state`.
+    n_features_in_ : int
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 300,
+        min_samples_leaf: int | None = None,
+        max_features: int | float | Literal["sqrt"] | None = "sqrt",
+        max_samples: int | float = 0.632,
+        n_times: int = 100,
+        random_state: int | None = None,
+        n_jobs: int | None = None,
+        *,
+        bootstrap: bool = False,
+        min_events_leaf: float = 1,
+        min_child_share: float = 0,
+        split_rule: Literal["logrank", "mean"] = "logrank",
+        splitter: Literal["best", "random", "uniform"] = "best",
+        n_cuts: int = 16,
+        random_split: float = 0.2,
+        stratified_split: float = 0,
+        time_grid: Spacing | ArrayLike = "uniform",
+        horizon: float | None = None,
+        pooled: bool = False,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.min_samples_leaf = min_samples_leaf
+        self.max_features = max_features
+        self.max_samples = max_samples
+        self.n_times = n_times
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.bootstrap = bootstrap
+        self.min_events_leaf = min_events_leaf
+        self.min_child_share = min_child_share
+        self.split_rule = split_rule
+        self.splitter = splitter
+        self.n_cuts = n_cuts
+        self.random_split = random_split
+        self.stratified_split = stratified_split
+        self.time_grid = time_grid
+        self.horizon = horizon
+        self.pooled = pooled
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Grow the forest.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_rows, n_columns)
+            In a frame, text and categorical columns are categories, and columns are matched by name.
+        y : structured array or frame
+            scikit-survival's array of (event, time), or a frame with the columns `time` and `event`.
+
+        Returns
+        -------
+        self
+        """
+        require_jobs(self.n_jobs)
+        features, self.named_ = read_rows(X)
+        time, event = read_outcome(y, len(features))
+        horizon = (time.max() or 1.0) if self.horizon is None else self.horizon
+        require_positive("horizon", horizon)
+        seed = seed_sequence(self.random_state)
+        self.times_ = make_grid(horizon, self.n_times, self.time_grid, time[event])
+        self.forest_ = self.grow(
+            features, OutcomeCurves.from_times(self.times_, time, event), seed, self.n_jobs
+        )
+        self.columns_, self.n_features_in_, self.seed_ = features.columns, len(features.columns), seed.entropy
+        return self
+
+    def predict_survival_function(self, X: Any, times: ArrayLike | None = None) -> Floats:
+        """Return each row's chance of being free of the event at each time.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_rows, n_columns)
+        times : array-like of shape (n_times,), optional
+            By default `times_`. Past the longest training time, curves stay flat.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_times)
+        """
+        features = self._read(X)
+        at = self.times_ if times is None else np.asarray(times, float).reshape(-1)
+        last = np.inf if self.horizon is None else self.horizon * (1 + TIME_TOLERANCE)
+        if not ((at >= 0) & (at <= last)).all():
+            raise InputError(f"times must lie between 0 and the horizon ({last:g}).")
+        return self.forest_.summarise(
+            lambda curves: interpolate(self.times_, curves, at[None]), features, self.n_jobs
+        )
+
+    def predict(self, X: Any) -> Floats:
+        """Return a risk score: the mean time lost to the event before the horizon. Higher is earlier."""
+        features, end = self._read(X), self.times_[-1:]
+        return self.forest_.summarise(
+            lambda curves: end - integrate(self.times_, curves, end.repeat(len(curves))),
+            features,
+            self.n_jobs,
+        )
+
+    def score(self, X: Any, y: Any) -> float:
+        """Return minus the Brier score, averaged to the horizon and weighted for censoring. Higher is better."""
+        self._read(X)
+        times = midpoints(np.linspace(0, self.times_[-1], 51))[1:]
+        survival = self.predict_survival_function(X, times)
+        return -mean_brier_score(survival, times, *read_outcome(y, len(survival)))
+
+    def grow(
+        self,
+        features: Features,
+        outcomes: OutcomeCurves,
+        seed: np.random.SeedSequence,
+        n_jobs: int | None = None,
+    ) -> CurveForest:
+        """Grow a forest with these settings on outcome curves, leaving the estimator as it is."""
+        require_choice("split_rule", self.split_rule, SPLIT_RULES)
+        target = survival_target(outcomes, SPLIT_RULES[self.split_rule])
+        return CurveForest(self.grow_trees(features, target, seed, n_jobs), outcomes)
+
+    def grow_trees(
+        self, features: Features, target: Target, seed: np.random.SeedSequence, n_jobs: int | None = None
+    ) -> Trees:
+        """Grow trees with these settings on any target."""
+        require_count("n_estimators", self.n_estimators, 1, MOST_TREES)
+        growth = self._growth(*features.values.shape)
+        return Trees.grow(features, target, growth, seed.generate_state(self.n_estimators, np.uint64), n_jobs)
+
+    def _growth(self, n_rows: int, n_columns: int) -> Growth:
+        least_rows = (
+            max(5, round(0.7 * n_rows ** (1 / 3))) if self.min_samples_leaf is None else self.min_samples_leaf
+        )
+        require_count("min_samples_leaf", least_rows)
+        require_count("n_cuts", self.n_cuts)
+        require_choice("splitter", self.splitter, SPLITTERS)
+        require_between("min_events_leaf", self.min_events_leaf, 0, 1e6)
+        require_between("min_child_share", self.min_child_share, 0, 0.5)
+        require_between("random_split", self.random_split, 0, 1)
+        require_between("stratified_split", self.stratified_split, 0, 1)
+        candidates = ceil(sqrt(n_columns)) or 1 if self.max_features == "sqrt" else self.max_features
+        return Growth(
+            sample_size=_part("max_samples", self.max_samples, n_rows),
+            replace=bool(self.bootstrap),
+            least_rows=int(least_rows),
+            least_events=float(self.min_events_leaf),
+            least_share=float(self.min_child_share),
+            n_candidates=_part("max_features", candidates, n_columns),
+            splitter=SPLITTERS[self.splitter],
+            n_cuts=int(self.n_cuts),
+            random_split=float(self.random_split),
+            stratified_split=float(self.stratified_split),
+        )
+
+    def _read(self, X: Any) -> Features:
+        if not hasattr(self, "forest_"):
+            raise InputError("This SurvivalForest has learned nothing yet: call fit first.")
+        return read_rows(X, self.columns_, self.named_)[0]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.target_tags.required = True
+        return tags
+
+
+def _part(name: str, setting: Any, whole: int) -> int:
+    """Read a setting that is a count, a share, or None for all."""
+    if setting is None:
+        return whole
+    if isinstance(setting, float):
+        require_positive(name, setting)
+        require_between(name, setting, 0, 1)
+        return ceil(setting * whole)
+    require_count(name, setting)
+    return min(int(setting), whole)
