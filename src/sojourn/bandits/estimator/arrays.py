@@ -1,0 +1,90 @@
+"""The arrays that the estimator's kernels share. Python allocates them; kernels only fill them."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from sojourn.aliases import Bools, Floats, Ints
+from sojourn.kernels import kernel
+
+#: Compiles a kernel that allocates nothing, and so needs no reference counts, which would cost more than the
+#: arithmetic of an arrival.
+lean_kernel = kernel(allocates=False, no_cfunc_wrapper=True)
+#: The same for a private kernel, which compiles sooner because Python cannot call it.
+inner_kernel = kernel(allocates=False, no_cfunc_wrapper=True, no_cpython_wrapper=True)
+#: The same for sums, which vectorise only if their terms may be regrouped.
+summing_kernel = kernel(allocates=False, no_cfunc_wrapper=True, fastmath={"reassoc", "contract", "nsz"})
+#: An index cast to this skips the test for negative values, which matters in the innermost loops.
+unsigned = np.uintp
+#: Starts a count that is passed on to a kernel: a literal 0 would compile a second copy of that kernel.
+ZERO: Any = np.int64(0)
+
+
+class People(NamedTuple):
+    """Everyone's record, in order of entry.
+
+    `duration` is the age at which follow-up ends, infinite if no end is known. It may lie in the future: a
+    table that is brought up to a moment uses only what had happened by then.
+    """
+
+    entry: Floats
+    arm: Ints
+    duration: Floats
+    event: Bools
+
+    @classmethod
+    def empty(cls, capacity: int) -> Self:
+        """Make room for a number of people."""
+        return cls(
+            np.zeros(capacity), np.zeros(capacity, np.int32), np.zeros(capacity), np.zeros(capacity, bool)
+        )
+
+
+class Rows(NamedTuple):
+    """All that a Cox model of the arms needs: a column for each age with an event, in each stratum.
+
+    Both arrays have the shape (n_arms, capacity). A binned table puts exposure in `at_risk`.
+    """
+
+    at_risk: Floats
+    events: Floats
+
+    @classmethod
+    def empty(cls, n_arms: int, capacity: int) -> Self:
+        """Make room for a number of rows."""
+        return cls(np.zeros((n_arms, capacity + 1)), np.zeros((n_arms, capacity + 1)))
+
+
+class Posterior(NamedTuple):
+    """What is known of the arms, on a scale that rises as events come sooner.
+
+    Attributes
+    ----------
+    mean : ndarray of shape (n_arms,)
+    covariance : ndarray of shape (n_arms, n_arms)
+        Only the variances of differences between arms have a meaning.
+    outcomes : ndarray of shape (n_arms, 2)
+        For dichotomised policies, the people without and with an event by the cutpoint.
+    totals : ndarray of shape (2,)
+        At `EVENTS` and `INFORMATION`. The latter is the data's precision for the contrast of two arms.
+    """
+
+    mean: Floats
+    covariance: Floats
+    outcomes: Floats
+    totals: Floats
+
+    @classmethod
+    def empty(cls, n_arms: int) -> Self:
+        """Make room for a number of arms."""
+        return cls(np.zeros(n_arms), np.eye(n_arms), np.zeros((n_arms, 2)), np.zeros(2))
+
+
+EVENTS, INFORMATION = range(2)
+
+
+def censor_at(duration: Floats, event: Bools, max_age: float | None) -> tuple[Floats, Bools]:
+    """End everyone's follow-up at an age, if one is given."""
+    if max_age is None:
+        return duration, event
+    return np.minimum(duration, max_age), event & (duration <= max_age)

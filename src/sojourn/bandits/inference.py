@@ -1,0 +1,164 @@
+"""Intervals and a verdict that hold under adaptive allocation, repeated looks and a drifting hazard."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import log
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sojourn.aliases import Better, Floats, Ints, Label
+from sojourn.bandits.estimator.arrays import People, Rows, censor_at
+from sojourn.bandits.estimator.merge import MergeTable, merge_rows
+from sojourn.bandits.sequences import BLOCK_SIZE, compare_pairs, limit, mixture, pair_rows
+from sojourn.errors import InputError, require_between, require_choice, require_count, require_positive
+from sojourn.kernels import kernel_array
+from sojourn.limits import MOST_ARMS
+from sojourn.survival.ties import distinct_times
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The arms of an adaptive experiment, compared at one moment.
+
+    Attributes
+    ----------
+    assigned, events : ndarray of shape (n_arms,)
+    hazard_ratio : ndarray of shape (n_arms,)
+        Against the first arm, drawn slightly towards 1 by the prior. NaN until an event compares the two.
+    lower, upper : ndarray of shape (n_arms,)
+        Limits that hold for all arms and all looks together, with a chance of about 1 - alpha or more.
+    best : int or None
+        The arm that is shown to be better than every other contender.
+    n_contenders : int
+    better : {"longer", "shorter"}
+    alpha : float
+    """
+
+    assigned: Ints
+    events: Ints
+    hazard_ratio: Floats
+    lower: Floats
+    upper: Floats
+    best: int | None
+    n_contenders: int
+    better: Better
+    alpha: float
+
+    def verdict(self, labels: Sequence[Label]) -> str:
+        """Say in plain words what has been shown, given the arms' names."""
+        if self.best is not None:
+            others = "every other arm" if self.n_contenders == len(labels) else "every other open arm"
+            sentences = [
+                f"{labels[self.best]} is best: its times are {self.better} than those of "
+                f"{labels[1 - self.best] if len(labels) == 2 else others} "
+                f"({100 * (1 - self.alpha):g}% confidence, allowing for repeated looks)."
+            ]
+        else:
+            sentences = [f"No verdict yet: no arm is shown to give {self.better} times than all the others."]
+        if len(labels) > 2 or self.best is None:
+            for arm in np.flatnonzero((self.lower > 1) | (self.upper < 1)):
+                judgement = "better" if (self.lower[arm] > 1) == (self.better == "shorter") else "worse"
+                sentences.append(f"{labels[arm]} is {judgement} than {labels[0]}.")
+        return " ".join(sentences)
+
+
+def evidence_threshold(alpha: float, n_arms: int) -> float:
+    """Return the log evidence at which a pair differs, with alpha divided among the arms but one."""
+    require_between("alpha", alpha, 1e-12, 0.5)
+    return log((n_arms - 1) / alpha)
+
+
+def compare_arms(
+    arms: ArrayLike,
+    entries: ArrayLike,
+    ends: ArrayLike,
+    events: ArrayLike,
+    *,
+    n_arms: int,
+    better: Better,
+    as_of: float,
+    alpha: float = 0.05,
+    max_age: float | None = None,
+    contenders: ArrayLike | None = None,
+) -> Comparison:
+    """Compare the arms of an adaptive experiment, as often as you like.
+
+    Each pair is compared by a confidence sequence from a Cox model within blocks of 100 consecutive arrivals.
+    It assumes proportional hazards and dropout unrelated to the outcome. The guarantee is approximate, and
+    checked by simulation.
+
+    Parameters
+    ----------
+    arms : array of shape (n_people,)
+        Codes from 0, in order of assignment.
+    entries, ends : array of shape (n_people,)
+        The moments at which follow-up began and ended; the end is infinite for someone still followed.
+    events : array of shape (n_people,)
+        Whether follow-up ended in the event.
+    n_arms : int
+    better : {"longer", "shorter"}
+    as_of : float
+        The moment up to which outcomes are complete. Nothing later is used.
+    alpha : float, default 0.05
+    max_age : float, optional
+        Ignore what happens later than this after entry.
+    contenders : array of shape (n_arms,), optional
+        Marks the arms among which a best one is sought; by default all.
+
+    Returns
+    -------
+    Comparison
+    """
+    require_choice("better", better, ("longer", "shorter"))
+    require_count("n_arms", n_arms, 2, MOST_ARMS)
+    require_between("as_of", as_of, -np.inf, np.inf)
+    threshold = evidence_threshold(alpha, n_arms)
+    people = _read_people(arms, entries, ends, events, n_arms, as_of, max_age)
+    seen = len(people.entry[people.entry <= as_of])
+    rows, pair = Rows.empty(n_arms, seen), Rows.empty(2, seen)
+    # Every duration is already cut at `as_of`.
+    n_rows = merge_rows(
+        MergeTable.empty(seen, seen // BLOCK_SIZE + 1), people, seen, np.inf, BLOCK_SIZE, rows
+    )
+
+    log_ratios = np.zeros((3, n_arms))
+    for arm in range(1, n_arms):
+        n_pair = pair_rows(rows, n_rows, 0, arm, pair)
+        estimate, average = mixture(pair, n_pair, 0.0)
+        limits = (limit(pair, n_pair, estimate, average - threshold, side) for side in (-1.0, 1.0))
+        log_ratios[:, arm] = estimate if n_pair else np.nan, *limits
+    hazard_ratio, lower, upper = np.exp(log_ratios)
+
+    sooner = np.zeros((n_arms, n_arms), bool)
+    compare_pairs(rows, n_rows, threshold, np.zeros(0), pair, np.zeros((n_arms, n_arms)), sooner)
+    among = np.arange(n_arms) if contenders is None else np.flatnonzero(contenders)
+    wins = (sooner if better == "shorter" else sooner.T)[np.ix_(among, among)].sum(axis=1)
+    best = int(among[wins.argmax()]) if len(among) > 1 and wins.max() == len(among) - 1 else None
+    assigned = np.bincount(people.arm, minlength=n_arms)
+    n_events = np.bincount(people.arm[people.event], minlength=n_arms)
+    return Comparison(assigned, n_events, hazard_ratio, lower, upper, best, len(among), better, alpha)
+
+
+def _read_people(
+    arms: ArrayLike,
+    entries: ArrayLike,
+    ends: ArrayLike,
+    events: ArrayLike,
+    n_arms: int,
+    as_of: float,
+    max_age: float | None,
+) -> People:
+    arm, entry, end, event = (kernel_array(column) for column in (arms, entries, ends, events))
+    if arm.ndim != 1 or not arm.shape == entry.shape == end.shape == event.shape:
+        raise InputError("arms, entries, ends and events must each have one value for every person.")
+    if not (np.isin(arm, np.arange(n_arms)).all() and np.isin(event, (0, 1)).all()):
+        raise InputError(f"arms must be codes from 0 to {n_arms - 1}, and events must be true or false.")
+    if not (np.isfinite(entry).all() and (np.diff(entry) >= 0).all() and (end >= entry).all()):
+        raise InputError("People must be in order of entry, and no end may be missing or precede its entry.")
+    if max_age is not None:
+        require_positive("max_age", max_age)
+    distinct, position = distinct_times(np.maximum(np.minimum(end, as_of) - entry, 0))
+    duration = distinct[position]
+    happened = (event == 1) & (end <= as_of) & np.isfinite(end)
+    return People(entry, arm.astype(np.int32), *censor_at(duration, happened, max_age))

@@ -1,0 +1,203 @@
+"""Comparing policies on simulated people."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+
+from sojourn.aliases import Bools, Floats, Ints, Progress
+from sojourn.bandits.decision import Allocation
+from sojourn.bandits.estimator.arrays import People, censor_at
+from sojourn.bandits.estimator.tracker import BINNED, INCREMENT, MERGE, Tracker
+from sojourn.bandits.inference import evidence_threshold
+from sojourn.bandits.policies import Policy
+from sojourn.bandits.results import Runs, Simulation, over_time, regret_summary
+from sojourn.bandits.rule import COMMIT
+from sojourn.bandits.runs import Analyst, run_policy
+from sojourn.bandits.scenario import Scenario
+from sojourn.errors import InputError, require_choice, require_count
+from sojourn.kernels import kernel_array
+
+Refit: TypeAlias = Literal["lazy", "exact", "binned"]
+
+MOST_REPLICATES = 1_000_000
+N_POINTS = 50
+#: A task holds about this many arrivals. It must not depend on `n_jobs`, as each task has its own seed.
+ARRIVALS_PER_TASK = 100_000
+#: The growth in arrivals between lazy refits. Explore-then-commit must see its target soon after it is met.
+LAZY_GROWTH, COMMIT_GROWTH = 0.02, 0.005
+#: Bounds on the order of the error in a log hazard ratio.
+LAZY_TOLERANCE, EXACT_TOLERANCE = 1e-3, 1e-6
+
+
+def simulate(
+    scenario: Scenario,
+    policies: Mapping[str, Policy] | Policy,
+    *,
+    replicates: int = 1000,
+    random_state: int | None = None,
+    n_jobs: int = 1,
+    refit: Refit = "lazy",
+    inference: bool = True,
+    alpha: float = 0.05,
+    progress: Progress | None = None,
+) -> Simulation:
+    """Run policies many times on a scenario, every policy meeting the same people and random draws.
+
+    Parameters
+    ----------
+    scenario : Scenario
+    policies : mapping of names to policies, or one policy
+    replicates : int, default 1000
+        Regret has a heavy tail, so a few hundred give only a rough mean.
+    random_state : int, optional
+        One seed gives one result at any `n_jobs`, and a policy's result does not depend on the others.
+    n_jobs : int, default 1
+        Threads; -1 uses every core.
+    refit : {"lazy", "exact", "binned"}, default "lazy"
+        "lazy" refits exactly after each 2% of growth in arrivals, and "exact" at every arrival. "binned" refits
+        at every arrival on bins of age, as a large live experiment does.
+    inference : bool, default True
+        Whether to look at the always-valid comparison after each 5% of growth and at the end of enrolment.
+    alpha : float, default 0.05
+        The comparison's error rate.
+    progress : callable, optional
+        Called with the replicates done and their total.
+
+    Returns
+    -------
+    Simulation
+    """
+    named = {policies.name: policies} if isinstance(policies, Policy) else policies
+    _check(scenario, named)
+    require_count("replicates", replicates, most=MOST_REPLICATES)
+    require_choice("refit", refit, ("lazy", "exact", "binned"))
+    if n_jobs != -1:
+        require_count("n_jobs", n_jobs)
+    if random_state is not None:
+        require_count("random_state", random_state, least=0)
+    seed = int(np.random.default_rng().integers(2**63) if random_state is None else random_state)
+
+    n, threshold = scenario.n, evidence_threshold(alpha, len(scenario.arms))
+    enrolled = np.unique(-(-n * np.arange(1, N_POINTS + 1) // N_POINTS))
+    task = _Task(scenario, tuple(named.values()), refit, threshold if inference else None, enrolled)
+    per_task = max(1, ARRIVALS_PER_TASK // n)
+    sizes = [min(per_task, replicates - first) for first in range(0, replicates, per_task)]
+    tasks = map(delayed(task.run), np.random.SeedSequence(seed).spawn(len(sizes)), sizes)
+    parts = []
+    for part in Parallel(n_jobs, prefer="threads", return_as="generator")(tasks):
+        parts.append(part)
+        if progress:
+            progress(min(replicates, len(parts) * per_task), replicates)
+    runs = Runs(*map(np.concatenate, zip(*parts, strict=True)))
+
+    names = list(named)
+    summary = regret_summary(runs, names, n)
+    if inference:
+        claimed, found, covered = runs.findings.mean(axis=0).T
+        no_effect = np.all(scenario.best)
+        summary["type_i_error"] = claimed if no_effect else np.nan
+        summary["power"] = np.nan if no_effect else found
+        summary["coverage"] = np.nan if scenario.log_hazard_ratios is None else covered
+    summary.attrs["better"] = scenario.better
+    regrets = pd.DataFrame(runs.regret[:, :, -1].astype(np.int64), columns=summary.index)
+    curves = over_time(runs, names, scenario.arms, enrolled)
+    return Simulation(summary, regrets, *curves, tuple(scenario.arms), scenario.better, seed)
+
+
+def _check(scenario: Scenario, policies: Mapping[str, Policy]) -> None:
+    if not isinstance(scenario, Scenario):
+        raise InputError("simulate takes a Scenario first, such as Scenario.weibull(...).")
+    if not (
+        isinstance(policies, Mapping) and policies and all(isinstance(p, Policy) for p in policies.values())
+    ):
+        raise InputError('policies must be a policy, or named ones such as {"ts": SurvivalThompson()}.')
+    for name, policy in policies.items():
+        policy.check(len(scenario.arms))
+        if (cutpoint := getattr(policy, "cutpoint", 0)) >= scenario.horizon:
+            raise InputError(
+                f"The cutpoint of {name} ({cutpoint:g}) is not before the end of enrolment "
+                f"({scenario.horizon:g}), so no outcome would ever be used: lower it."
+            )
+
+
+@dataclass(frozen=True)
+class _Task:
+    """All that some replicates need but their seed. A threshold of None means no inference."""
+
+    scenario: Scenario
+    policies: tuple[Policy, ...]
+    refit: Refit
+    threshold: float | None
+    enrolled: Ints
+
+    def run(self, seed: np.random.SeedSequence, replicates: int) -> Runs:
+        scenario, n, n_arms = self.scenario, self.scenario.n, len(self.scenario.arms)
+        rng, best = np.random.default_rng(seed), np.asarray(scenario.best)
+        runs = Runs.empty(replicates, len(self.policies), len(self.enrolled), n_arms)
+        players = [Player(policy, scenario, self.refit) for policy in self.policies]
+        truth = kernel_array(() if scenario.log_hazard_ratios is None else scenario.log_hazard_ratios)
+        analyst = None if self.threshold is None else Analyst(n, n_arms, self.threshold, truth)
+        cell = n_arms * self.enrolled.searchsorted(np.arange(1, n + 1))
+        for replicate in range(replicates):
+            cohort, uniforms = scenario.draw(rng), rng.random(n)
+            durations = kernel_array(np.minimum(cohort.times, cohort.dropout))
+            events = kernel_array((cohort.times <= cohort.dropout) & np.isfinite(cohort.times), bool)
+            runs.time[replicate] = cohort.entry[self.enrolled - 1]
+            for position, player in enumerate(players):
+                people = player.play(cohort.entry, durations, events, uniforms)
+                assigned = np.bincount(cell + people.arm, minlength=cell[-1] + n_arms).reshape(-1, n_arms)
+                totals = player.allocation.assigned
+                runs.assigned[0, position] += assigned
+                runs.regret[replicate, position] = (assigned @ ~best).cumsum()
+                runs.best_wins[replicate, position] = totals[best].max() > totals[~best].max(initial=-1)
+                if analyst:
+                    sooner, covered = analyst.review(people, float(max(scenario.horizon, cohort.entry[-1])))
+                    beats = sooner if scenario.better == "shorter" else sooner.transpose(0, 2, 1)
+                    runs.findings[replicate, position] = *_findings(beats, best), covered
+        return runs
+
+
+def _findings(beats: Bools, best: Bools) -> tuple[bool, bool]:
+    """Tell whether any look claimed a difference, and whether any showed every worse arm to be worse.
+
+    A claim is what a status report would state: a best arm, or an interval that excludes a ratio of 1.
+    """
+    if not beats.any():
+        return False, False
+    claimed = beats[:, 0].any() or beats[:, :, 0].any() or (beats.sum(axis=2) == len(best) - 1).any()
+    return bool(claimed), bool(beats[:, best].any(axis=1)[:, ~best].all(axis=1).any())
+
+
+class Player:
+    """Runs one policy on cohort after cohort of a scenario, in the same working memory."""
+
+    def __init__(self, policy: Policy, scenario: Scenario, refit: Refit) -> None:
+        active = np.ones(len(scenario.arms), bool)
+        self._rule, self._refit = policy.to_rule(active, scenario.better), refit
+        self._max_age: float | None = getattr(policy, "max_age", None)
+        self._people = People.empty(scenario.n)
+        self._trackers: dict[int, Tracker] = {}
+        self.allocation = Allocation.start(self._rule, active, np.zeros(len(active), np.int64))
+
+    def play(self, entry: Floats, durations: Floats, events: Bools, uniforms: Floats) -> People:
+        """Assign a cohort, given what each arm would do to each person, and return what happened."""
+        rule, people = self._rule, self._people
+        people.entry[:] = entry
+        method, growth, tolerance = BINNED, 0.0, EXACT_TOLERANCE
+        if self._refit == "lazy":
+            method, tolerance = MERGE, LAZY_TOLERANCE
+            growth = COMMIT_GROWTH if rule.choice == COMMIT else LAZY_GROWTH
+        elif self._refit == "exact":
+            gaps = np.diff(entry)
+            method = INCREMENT if len(gaps) and np.ptp(gaps) < 1e-9 * gaps[0] else MERGE
+        if method not in self._trackers:
+            self._trackers[method] = Tracker.empty(method, len(entry), durations.shape[1], rule.periods)
+        outcomes = censor_at(durations, events, self._max_age)
+        run_policy(
+            self._trackers[method], rule, people, self.allocation, *outcomes, uniforms, growth, tolerance
+        )
+        return people
