@@ -6,9 +6,12 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sojourn.aliases import Better, Bools, Floats, Label
+from sojourn.aliases import Better, Bools, Floats, Label, Table
+from sojourn.bandits import scenario_replay as replay
+from sojourn.bandits.reconstruction import reconstruct
 from sojourn.bandits.scenario_conditions import MOST_LOG_HAZARD, Conditions, numbers
 from sojourn.bandits.scenario_laws import Law, PiecewiseWeibull, weibull_rate
+from sojourn.data.labels import find_label, label_key, several
 from sojourn.errors import InputError, require_between, require_choice, require_count, require_positive, some
 from sojourn.limits import MOST_ARMS
 
@@ -61,6 +64,8 @@ class Scenario:
         From each calendar time on, everybody's hazard is this multiple of the original.
     rounding : float, optional
         Ages at the event are rounded up to a multiple of this, such as 7 days.
+    entry_times : array, optional
+        Recorded entry times, whose pattern is stretched to `n` people and to the horizon.
 
     Attributes
     ----------
@@ -68,6 +73,8 @@ class Scenario:
         True for each arm that no other arm beats.
     log_hazard_ratios : ndarray or None
         The true value for each arm against the first, or None where hazards are not proportional.
+    notes : tuple of str
+        What was skipped or assumed in reading a table.
     """
 
     def __init__(
@@ -89,11 +96,14 @@ class Scenario:
         drift: float = 0.0,
         shocks: Mapping[float, float] | None = None,
         rounding: float | None = None,
+        entry_times: ArrayLike | None = None,
     ) -> None:
         require_choice("better", better, ("longer", "shorter"))
         assert better is not None
         require_count("The number of arms", len(laws), 2, MOST_ARMS)
-        self._conditions = Conditions(n, horizon, enrolment, batches, drift, shocks, rounding)
+        recorded = None if entry_times is None else numbers("entry_times", entry_times, least=-np.inf)
+        self._conditions = Conditions(n, horizon, enrolment, batches, drift, shocks, rounding, recorded)
+        self.notes: tuple[str, ...] = ()
         self.n, self.horizon = int(n), float(horizon)
         self.better: Better = better
         self.arms = _arm_labels(arms, len(laws))
@@ -195,6 +205,94 @@ class Scenario:
             raise InputError("All rates are 0, so nobody would ever have the event.")
         return cls._from_pieces(1.0, 1.0, ages, slopes, n=n, **settings)
 
+    @classmethod
+    def from_data(
+        cls,
+        table: Table,
+        *,
+        arm: str = "arm",
+        time: str = "time",
+        event: str = "event",
+        event_value: Label | Sequence[Label] | None = None,
+        no_event_values: Label | Sequence[Label] | None = None,
+        drop_unassigned: bool = False,
+        entry: str | None = None,
+        date_order: str | None = None,
+        arms: Sequence[Label] | None = None,
+        keep_censoring: bool = True,
+        **settings: Any,
+    ) -> Self:
+        """Make a scenario in which a person given an arm gets the outcome of a random row of that arm.
+
+        The best arm has the best restricted mean over the follow-up that the arms share.
+
+        Parameters
+        ----------
+        table : frame or path
+            A row per patient of a randomised trial.
+        arm, time, event : str
+            The names of its columns.
+        event_value, no_event_values : label or list of labels, optional
+            The meaning of event codes other than 0/1, true/false and yes/no.
+        drop_unassigned : bool, default False
+            Leave out rows without an arm. `notes` reports their count.
+        entry : str, optional
+            A column of entry times or dates (counted in days), whose pattern enrolment then follows.
+        date_order : {"dmy", "mdy", "ymd"}, optional
+            How to read dates such as 01/02/2024.
+        arms : sequence of labels, optional
+            The arms to replay, the control first. By default all, in natural order.
+        keep_censoring : bool, default True
+            If false, times come from each arm's Kaplan-Meier curve and nobody is lost before it ends.
+        **settings
+            `better`, which is required, and the other settings of `Scenario`. `n` defaults to the number of
+            rows, and `horizon` to the span of `entry` or else to the longest time.
+        """
+        codes = event_value, no_event_values
+        trial = replay.read_trial(table, (arm, time, event), codes, drop_unassigned, entry, date_order, arms)
+        laws = [replay.event_law(curve) for curve in trial.curves]
+        censoring = [replay.censoring_law(curve, keep_censoring) for curve in trial.curves]
+        scenario = cls(
+            laws, None, replay.shared_follow_up(trial.curves), censoring, **trial.settings | settings
+        )
+        scenario.notes = trial.notes
+        return scenario
+
+    @classmethod
+    def from_curves(
+        cls,
+        curves: Table,
+        at_risk: Table | None = None,
+        *,
+        sizes: Mapping[Label, int] | None = None,
+        total_events: Mapping[Label, int] | None = None,
+        arm: str = "arm",
+        time: str = "time",
+        survival: str | None = None,
+        n_risk: str = "n_risk",
+        **settings: Any,
+    ) -> Self:
+        """Make a scenario from a published Kaplan-Meier figure, by way of the rows that it implies.
+
+        Parameters
+        ----------
+        curves, at_risk, sizes, total_events, arm, time, survival, n_risk
+            See `reconstruct`. With neither `at_risk` nor `sizes`, `n` is required and nobody is lost before
+            a curve ends.
+        **settings
+            `better`, which is required, `arms`, `keep_censoring` and the other settings of `from_data`.
+        """
+        unsized = at_risk is None and sizes is None and total_events is None
+        if unsized and "n" not in settings:
+            raise InputError("The curves do not say how many people there are. Give at_risk, sizes or n.")
+        columns: dict[str, Any] = {"arm": arm, "time": time, "survival": survival, "n_risk": n_risk}
+        # So many rows follow a curve more closely than it can be traced.
+        counts = 10_000 if unsized else sizes
+        rows = reconstruct(curves, at_risk, sizes=counts, total_events=total_events, **columns)
+        scenario = cls.from_data(rows, **settings)
+        scenario.notes = (*rows.attrs["notes"], *scenario.notes)
+        return scenario
+
     def draw(self, rng: np.random.Generator) -> Cohort:
         """Draw everybody's entry and their outcomes on every arm. A person's luck is the same on all arms."""
         entry = self._conditions.entry(rng)
@@ -224,10 +322,15 @@ class Scenario:
 
         It is the usual cutpoint for dichotomising, and exists even if the median lies past the horizon.
         """
-        share = -np.expm1(-self._laws[0].cumulative_hazard(np.array([self.horizon])))
-        if not share.any():
+        return self.event_quantile(0.5)
+
+    def event_quantile(self, share: float) -> float:
+        """Return the age by which the first arm has had a share of its events up to the age `horizon`."""
+        require_between("share", share, 0.001, 0.999)
+        in_all = -np.expm1(-self._laws[0].cumulative_hazard(np.array([self.horizon])))
+        if not in_all.any():
             raise InputError("The first arm has no events within the horizon, so no cutpoint splits them.")
-        return float(self._laws[0].age_at(-np.log1p(-share / 2))[0])
+        return float(self._laws[0].age_at(-np.log1p(-share * in_all))[0])
 
     @classmethod
     def _from_pieces(cls, shape: float, unit: float, breaks: Floats, slopes: Floats, **settings: Any) -> Self:
@@ -241,12 +344,17 @@ class Scenario:
 
     def _best_arms(self, named: Label | None, until: float) -> Bools:
         if named is not None:
-            require_choice("best", named, self.arms)
-            return np.array([arm == named for arm in self.arms])
+            if (position := find_label(named, self.arms)) < 0:
+                raise InputError(f"best must be one of the arms {some(self.arms)}, not {named!r}.")
+            return np.asarray(np.arange(len(self.arms)) == position)
         # The geometric part follows events that come very early, the linear part steps that come late.
         ages = np.union1d(until * np.geomspace(1e-12, 1, 1000), np.linspace(0, until, 10_000))
-        means = np.trapezoid(self.survival(ages), ages, axis=0)
-        return np.asarray(means == (means.max() if self.better == "longer" else means.min()))
+        sign = 1 if self.better == "longer" else -1
+        means = sign * np.trapezoid(self.survival(ages), ages, axis=0)
+        # Where curves differ by less than rounding error, near 0 or 1, their hazards still tell them apart.
+        hazards = sign * np.array([law.cumulative_hazard(ages).sum() for law in self._laws])
+        leading = means == means.max()
+        return np.asarray(leading & (hazards == hazards[leading].min()))
 
 
 def _effects(log_hazard_ratios: ArrayLike) -> Floats:
@@ -264,7 +372,7 @@ def _per_arm(name: str, values: ArrayLike, n_arms: int, most: float = np.inf) ->
 
 
 def _arm_labels(arms: Sequence[Label] | None, n_arms: int) -> tuple[Label, ...]:
-    labels = tuple(range(n_arms) if arms is None else arms)
-    if len(labels) != n_arms or len(set(labels)) != n_arms:
+    labels = tuple(range(n_arms)) if arms is None else several(arms)
+    if len(labels) != n_arms or len(set(map(label_key, labels))) != n_arms:
         raise InputError(f"arms must hold {n_arms} different labels, not {some(labels)}.")
     return labels

@@ -39,6 +39,7 @@ class Conditions:
     drift: float = 0.0
     shocks: Mapping[float, float] | None = None
     rounding: float | None = None
+    entry_times: Floats | None = None
 
     def __post_init__(self) -> None:
         require_count("n", self.n, 2, MOST_PEOPLE)
@@ -48,6 +49,11 @@ class Conditions:
             require_choice("enrolment", self.enrolment, ("even", "random"))
         elif not numbers("enrolment", self.enrolment).any():
             raise InputError("enrolment needs a period with a rate above 0.")
+        if self.entry_times is not None:
+            if not (isinstance(self.enrolment, str) and self.enrolment == "even"):
+                raise InputError("Give either recorded entry times or an enrolment, not both.")
+            if not (self.entry_times.size and np.ptp(self.entry_times)):
+                raise InputError("The entry times are all the same, so nobody could learn from anybody else.")
         if self.batches is not None:
             require_count("batches", self.batches)
         if self.rounding is not None:
@@ -80,6 +86,12 @@ class Conditions:
 
     @cached_property
     def _fixed_entry(self) -> Floats:
+        if self.entry_times is not None:
+            recorded = np.sort(self.entry_times) - self.entry_times.min()
+            picked = np.linspace(0, recorded.size - 1, self.n).round().astype(np.int64)
+            if self.batches is None:  # one factor, so that whole weeks stay whole
+                return np.asarray(recorded[picked] * (self.horizon / recorded[-1]))
+            return self._on_calendar(recorded[picked] / recorded[-1])
         shares = np.arange(1, self.n + 1) / self.n
         if isinstance(self.enrolment, str):
             return self._on_calendar(shares)
