@@ -1,0 +1,33 @@
+"""Nothing acknowledged is lost: kills, a full disk, server crashes and racing processes.
+
+Run as root on Linux, for the tmpfs: python -m benchmarks.experiment_durability
+"""
+
+import tempfile
+from pathlib import Path
+
+from tests.experiments import stress
+from tests.experiments.postgres import running_postgres
+
+
+def main():
+    with tempfile.TemporaryDirectory() as name, running_postgres() as server:
+        folder = Path(name)
+        places = {"SQLite": lambda file: str(folder / file), "PostgreSQL": lambda _: server.new_database()}
+        for kind, place in places.items():
+            print(
+                f"{kind}, 100 kills: all {stress.kill_writers(place('kills.db'), 100):,} acknowledged facts kept"
+            )
+            requests, people = stress.race(place("race.db"), 2000)
+            print(f"{kind}, 8 processes: {requests:,} requests, {people:,} people, one arm each")
+        print(f"PostgreSQL, 5 crashes: all {stress.restart_server(server, 5):,} acknowledged facts kept")
+        disk = folder / "disk"
+        disk.mkdir()
+        with stress.small_disk(disk) as mounted:
+            if not mounted:
+                raise SystemExit("Cannot mount a tmpfs, so the full disk was not tried.")
+            print(f"SQLite, 20 full disks: all {stress.fill_disk(disk, 20):,} acknowledged facts kept")
+
+
+if __name__ == "__main__":
+    main()

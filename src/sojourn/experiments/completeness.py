@@ -1,0 +1,69 @@
+"""How far outcomes are known to be complete.
+
+Somebody without an outcome counts as event-free only up to that moment, and events after it are not counted
+either. Otherwise late reports would make the arm with more recent entrants look slower than it is.
+"""
+
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Sequence
+from math import inf
+
+import numpy as np
+
+from sojourn.aliases import Floats
+
+
+class Completeness:
+    """The rule, and the evidence in the log that it rests on.
+
+    Outcomes are complete to the latest moment declared. Beyond that they are complete to a stated lag before
+    the present or, with no lag stated, to the latest outcome recorded since the declaration.
+    """
+
+    def __init__(self, lag: float | None) -> None:
+        self.lag = lag
+        self.declared = -inf
+        # Every outcome is kept, so that correcting a mistyped date takes its evidence back.
+        self._evidence: dict[int, float] = {}
+        self._moments = [-inf]
+
+    def declare(self, moment: float) -> None:
+        """Take the user's word in place of the outcomes recorded so far."""
+        self.declared, self._evidence, self._moments = moment, {}, [moment]
+
+    def observe(self, people: Sequence[int], moments: Sequence[float | None]) -> None:
+        """Note people's latest outcomes; None is one that says nothing about completeness."""
+        if self.lag is not None:
+            return
+        added = {}
+        for person, moment in dict(zip(people, moments, strict=True)).items():
+            if person in self._evidence:
+                del self._moments[bisect_left(self._moments, self._evidence.pop(person))]
+            if moment is not None and moment > self.declared:
+                added[person] = moment
+        self._evidence |= added
+        if len(added) > 100:
+            self._moments = sorted([*self._moments, *added.values()])
+        else:
+            for moment in added.values():
+                insort(self._moments, moment)
+
+    def for_decision(self, at: float) -> float:
+        """Return the limit for an assignment, on which no outcome dated later has any bearing."""
+        if at <= self.declared:
+            return at
+        if self.lag is not None:
+            return max(at - self.lag, self.declared)
+        return self._moments[bisect_right(self._moments, at) - 1]
+
+    def for_decisions(self, at: Floats) -> Floats:
+        """Do the same for increasing moments."""
+        if self.lag is not None:
+            return np.minimum(np.maximum(at - self.lag, self.declared), at)
+        first = max(bisect_right(self._moments, at[0]) - 1, 0)
+        moments = np.array(self._moments[first : max(bisect_right(self._moments, at[-1]), 1)])
+        return np.minimum(moments[np.maximum(np.searchsorted(moments, at, side="right") - 1, 0)], at)
+
+    def for_analysis(self, as_of: float) -> float:
+        """Return the limit for looking back, where later outcomes show that earlier ones have come in."""
+        return self.for_decision(as_of) if self.lag is not None else min(self._moments[-1], as_of)

@@ -1,0 +1,137 @@
+"""Giving people arms."""
+
+import json
+from collections.abc import Sequence
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from sojourn.aliases import Bools, Floats, Ints
+from sojourn.errors import InputError, some
+from sojourn.experiments.allocation import draw, propose
+from sojourn.experiments.clock import Clock
+from sojourn.experiments.journal import Journal
+from sojourn.experiments.ledger import Ledger
+from sojourn.experiments.particulars import covariates_of, open_arms_of
+from sojourn.experiments.reading import Arrivals
+from sojourn.experiments.results import Assignment, ConflictError
+from sojourn.storage.database.schema import Kind
+
+
+def enrol_at_once(
+    journal: Journal, person: str, at: object, covariates: object, open_arms: object
+) -> Assignment | None:
+    """Assign one person in a single statement, if all is in order and no other writer has acted.
+
+    Otherwise return None. Only `enrol` refuses anybody, since only it knows that the ledger is current.
+    """
+    ledger = journal.ledger
+    if not journal.sound:
+        return None
+    row = ledger.row_of.get(person)
+    if row is not None:
+        return ledger.assignment(row)
+    clock, latest = ledger.clock, ledger.latest
+    if ledger.state != "running" or clock.kind is None:
+        return None
+    try:
+        moment = clock.now(latest) if at is None else clock.read(at)
+        offer = open_arms_of(ledger, open_arms)
+        values = covariates_of(ledger, covariates, list(ledger.numeric))
+    except InputError:
+        return None
+    if not latest <= moment <= clock.furthest(latest) or _nothing_open(ledger, offer):
+        return None
+    journal.sound = False  # an interrupt must not leave the proposal in the ledger
+    proposal = propose(ledger, moment, offer)
+    journal.sound = True
+    if not journal.try_assignment((person, moment, *proposal), offer, values):
+        return None
+    return ledger.assignment(len(ledger.people) - 1, new=True)
+
+
+def enrol(journal: Journal, clock: Clock, arrivals: Arrivals) -> tuple[Ints, Bools]:
+    """Assign everybody who has no arm yet, in order of entry, within `Journal.change`.
+
+    Returns each arrival's place in the ledger, and whether this call gave it.
+    """
+    ledger, ids = journal.ledger, arrivals.ids
+    order = np.argsort(arrivals.at, kind="stable")
+    if len(set(ids)) < len(ids) or not ledger.row_of.keys().isdisjoint(ids):
+        earliest = {ids[each]: each for each in reversed(order.tolist()) if ids[each] not in ledger.row_of}
+        order = order[np.isin(order, list(earliest.values()))]
+    first = len(ledger.people)
+    if len(order):
+        _append(journal, clock, arrivals, order)
+    rows, new = np.empty(len(ids), np.int64), np.zeros(len(ids), bool)
+    rows[order], new[order] = np.arange(first, first + len(order)), True
+    rows[~new] = [ledger.row_of[ids[each]] for each in np.flatnonzero(~new).tolist()]
+    if arrivals.given_arm is not None and (differ := ledger.live.arms[rows] != arrivals.given_arm).any():
+        raise ConflictError(
+            f"Another arm is recorded for {_who(ids, differ)}. An assignment cannot be changed."
+        )
+    # A person's second row may rule out what the first allowed.
+    for each in np.flatnonzero(~new & (rows >= first)).tolist() if arrivals.open_arms else ():
+        if arrivals.open_arms and arrivals.open_arms[each] != ledger.open_arms[rows[each]]:
+            raise InputError(f"{ids[each]!r} is listed twice, with different open arms. Keep one row.")
+    return rows, new
+
+
+def _append(journal: Journal, clock: Clock, arrivals: Arrivals, order: Ints) -> None:
+    ledger, chosen = journal.ledger, order.tolist()
+
+    def taken(values: Sequence[Any]) -> list[Any]:
+        return list(map(values.__getitem__, chosen))
+
+    people, at = taken(arrivals.ids), arrivals.at[order]
+    _require_room(ledger, clock, people, at)
+    entries: dict[str, Sequence[Any]] = {"person": people, "moment": at.tolist()}
+    if arrivals.covariates is not None:
+        entries["covariates"] = taken(arrivals.covariates)
+    offers = [None] * len(people)
+    if arrivals.open_arms is not None:
+        entries["open_arms"] = offers = taken(arrivals.open_arms)
+        empty = {offer for offer in set(offers) if _nothing_open(ledger, offer)}
+        if empty:
+            stranded = _who(people, np.array([offer in empty for offer in offers]))
+            raise InputError(f"No arm is open to {stranded}. List an arm that has not been retired.")
+
+    if ledger.clock.kind is None:
+        journal.append(Kind.CLOCK, detail=[json.dumps(clock.kind)])
+    if arrivals.given_arm is None:
+        journal.sound = False
+        arms, chances, limits = draw(ledger, at, offers)
+        entries["probabilities"] = chances.view(f"V{chances[0].nbytes}").ravel().tolist()
+        entries["complete_to"] = limits.tolist()
+    else:
+        arms = arrivals.given_arm[order]
+        for person, arm, offer in zip(people, arms.tolist(), offers, strict=True):
+            if arm in ledger.retired or (offer is not None and arm not in json.loads(offer)):
+                raise InputError(f"The arm {ledger.arms[arm]!r} is not open to {person!r}.")
+    journal.append(Kind.ASSIGNMENT, arm=arms.tolist(), **entries)
+
+
+def _require_room(ledger: Ledger, clock: Clock, people: list[str], at: Floats) -> None:
+    if ledger.state != "running":
+        remedy = "Resume it first." if ledger.state == "paused" else "Nobody new can be assigned."
+        raise ConflictError(f"The experiment is {ledger.state}. {remedy}")
+    if at[0] < ledger.latest:
+        raise ConflictError(
+            f"The entry of {_who(people, at < ledger.latest)} is dated before the latest assignment, at "
+            f"{clock.show(ledger.latest)}. Date an assignment when it is made."
+        )
+    # One such entry would bar every later one.
+    furthest = clock.furthest(at[0] if ledger.latest == -inf else ledger.latest)
+    if at[-1] > furthest:
+        raise InputError(
+            f"The entry of {_who(people, at > furthest)} is over a year in the future. Check its date."
+        )
+
+
+def _nothing_open(ledger: Ledger, offer: str | None) -> bool:
+    return offer is not None and ledger.retired.issuperset(json.loads(offer))
+
+
+def _who(ids: list[str], marked: Bools) -> str:
+    return some(repr(ids[each]) for each in np.flatnonzero(marked))

@@ -1,0 +1,350 @@
+"""A live adaptive experiment."""
+
+import os
+import secrets
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+
+import pandas as pd
+
+from sojourn.aliases import Better, Label, Table
+from sojourn.bandits.policies import Policy, default_policy
+from sojourn.data.labels import label_key, several
+from sojourn.data.moments import Kind
+from sojourn.data.table import Sheet, read_table
+from sojourn.errors import InputError, SojournWarning
+from sojourn.experiments import enrolment, outcomes, reading, replay, steering, tables
+from sojourn.experiments.clock import Clock
+from sojourn.experiments.journal import Journal
+from sojourn.experiments.ledger import Ledger
+from sojourn.experiments.names import person_key
+from sojourn.experiments.results import Assignment, Moment, Recorded
+from sojourn.experiments.settings import Settings, arm_label
+from sojourn.experiments.snapshot import Snapshot
+from sojourn.experiments.status import Status, status_of
+from sojourn.storage.database.store import Store
+
+
+class Experiment:
+    """An adaptive experiment whose whole state is in a database. Get one from `create` or `open`.
+
+    What a method has returned is on disk, and every method is safe to repeat. Any number of threads, processes
+    and hosts may use one experiment at once. A `with` block disconnects at its end.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._journal = Journal(store)
+        self.refresh()
+
+    @classmethod
+    def create(
+        cls,
+        database: str | os.PathLike[str],
+        *,
+        arms: Sequence[Label],
+        better: Better,
+        planned_size: int | None = None,
+        policy: Policy | None = None,
+        reporting_lag: float | None = None,
+        covariates: Sequence[str] | None = None,
+        categorical: Sequence[str] | None = None,
+        clock: Kind | None = None,
+        random_state: int | None = None,
+    ) -> Self:
+        """Start an experiment where there is none.
+
+        Parameters
+        ----------
+        database : path or str
+            A SQLite file, a PostgreSQL URL or ":memory:".
+        arms : list
+            The first is the reference for hazard ratios.
+        better : {"longer", "shorter"}
+        planned_size : int, optional
+            How many people are expected, which lets the default policy explore less towards the end.
+        policy : Policy, optional
+            By default, `default_policy(planned_size)`.
+        reporting_lag : float, optional
+            A promise that every outcome is recorded within this time (in days, if moments are dates).
+        covariates : list of str, optional
+            What is logged about each person. A covariate's first value decides whether it is a number.
+        categorical : list of str, optional
+            Covariates whose numbers are codes.
+        clock : {"number", "date", "timestamp", "zoned"}, optional
+            The kind of every moment; by default, that of the first assignment.
+        random_state : int, optional
+            Whoever knows it can foresee assignments. By default it is secret.
+        """
+        if planned_size is not None and getattr(policy, "planned_size", planned_size) != planned_size:
+            raise InputError("planned_size differs from the policy's own. Give it once.")
+        settings = Settings(
+            [arm_label(arm) for arm in several(arms)],
+            better,
+            default_policy(planned_size) if policy is None else policy,
+            secrets.randbits(128) if random_state is None else random_state,
+            reporting_lag,
+            clock,
+            [label_key(name) for name in several(covariates)],
+            [label_key(name) for name in several(categorical)],
+        )
+        return cls(Store.create(database, settings.to_json()))
+
+    @classmethod
+    def open(cls, database: str | os.PathLike[str]) -> Self:
+        """Continue the experiment in a SQLite file or at a PostgreSQL URL."""
+        return cls(Store.open(database))
+
+    @property
+    def better(self) -> Better:
+        """Whether a longer or a shorter time to the event is better."""
+        return self._journal.ledger.settings.better
+
+    @property
+    def policy(self) -> Policy:
+        """The policy that decides."""
+        return self._journal.ledger.settings.policy
+
+    def assign(
+        self,
+        id: Label,
+        at: Moment | str | None = None,
+        *,
+        covariates: Mapping[str, Label | None] | None = None,
+        open_arms: Sequence[Label] | None = None,
+    ) -> Assignment:
+        """Give somebody an arm, or return the one that this id has, whatever the other arguments say.
+
+        Parameters
+        ----------
+        id : str or number
+        at : number, date or timestamp, optional
+            The moment of entry, no earlier than the latest one. By default the clock supplies it.
+        covariates : dict, optional
+            Needed if the experiment has covariates. One that is None or left out is missing.
+        open_arms : list, optional
+            The arms that this person may get; by default all.
+        """
+        with self._journal.store.guard:
+            quick = enrolment.enrol_at_once(self._journal, person_key(id), at, covariates, open_arms)
+        return (
+            quick
+            or self.assign_many([{"id": id, "at": at, "covariates": covariates, "open_arms": open_arms}])[0]
+        )
+
+    def assign_many(
+        self, people: Iterable[Mapping[str, Any]], *, date_order: str | None = None
+    ) -> list[Assignment]:
+        """Assign people, each given as the arguments of `assign`, in order of entry and all or none."""
+        listed = list(people)
+
+        def work(ledger: Ledger) -> list[Assignment]:
+            clock = Clock(ledger.clock.kind, date_order)
+            rows, new = enrolment.enrol(self._journal, clock, reading.arrivals_of(ledger, clock, listed))
+            return list(map(ledger.assignment, rows.tolist(), new.tolist()))
+
+        return self._journal.change(work)
+
+    def assign_batch(
+        self,
+        table: Table,
+        *,
+        id: str = "id",
+        at: Moment | str = "at",
+        open_arms: str | None = None,
+        given_arm: str | None = None,
+        date_order: str | None = None,
+    ) -> pd.DataFrame:
+        """Assign the people in a table, in order of entry and all or none.
+
+        Parameters
+        ----------
+        table : frame or path
+            It needs a column for each of the experiment's covariates.
+        id : str
+            The column of ids.
+        at : str, number, date or timestamp
+            The column of moments of entry, or one moment for everybody, or "now".
+        open_arms : str, optional
+            A column of cells such as "letter|kit"; by default "open_arms", if there is one.
+        given_arm : str, optional
+            A column of arms that were chosen elsewhere, to be recorded instead of drawn.
+        date_order : {"dmy", "mdy", "ymd"}, optional
+            Needed if day and month cannot be told apart.
+
+        Returns
+        -------
+        DataFrame
+            For each row: `id`, `arm`, `at`, `new` and `probability_<arm>`.
+        """
+        named = [name for name in (id, at, open_arms, given_arm) if isinstance(name, str)]
+        sheet = read_table(table, [*named, *self._journal.ledger.settings.covariates])
+
+        def work(ledger: Ledger) -> pd.DataFrame:
+            clock = Clock(ledger.clock.kind, date_order)
+            arrivals = reading.arrivals_in(ledger, clock, sheet, id, at, open_arms, given_arm)
+            _tell_notes(sheet)
+            return tables.answers(ledger, arrivals.ids, *enrolment.enrol(self._journal, clock, arrivals))
+
+        return self._journal.change(work)
+
+    def record(self, id: Label, at: Moment | str, *, event: bool = True, correction: bool = False) -> bool:
+        """Record somebody's event, and say whether that was news.
+
+        Parameters
+        ----------
+        id : str or number
+        at : number, date or timestamp
+            When it happened, not how long it took.
+        event : bool
+            False ends follow-up without the event.
+        correction : bool
+            Whether it may replace a different outcome.
+        """
+        return not self.record_many([{"id": id, "at": at, "event": event}], correction=correction).repeated
+
+    def record_many(
+        self,
+        reports: Iterable[Mapping[str, Any]],
+        *,
+        complete_to: Moment | str | None = None,
+        correction: bool = False,
+        date_order: str | None = None,
+    ) -> Recorded:
+        """Record outcomes, each given by `id`, `at` and optionally `event`. Otherwise like `record_batch`."""
+        listed = list(reports)
+
+        def work(ledger: Ledger) -> Recorded:
+            clock = Clock(ledger.clock.kind, date_order)
+            return outcomes.record(
+                self._journal, clock, reading.endings_of(clock, listed), complete_to, correction
+            )
+
+        return self._journal.change(work)
+
+    def record_batch(
+        self,
+        table: Table,
+        *,
+        id: str = "id",
+        at: str = "at",
+        event: str | bool | None = None,
+        event_value: Label | Sequence[Label] | None = None,
+        no_event_values: Label | Sequence[Label] | None = None,
+        last_seen: str | None = None,
+        complete_to: Moment | str | None = None,
+        correction: bool = False,
+        date_order: str | None = None,
+    ) -> Recorded:
+        """Record the outcomes in a table, all or none. A row without a moment is somebody still waiting.
+
+        Parameters
+        ----------
+        table : frame or path
+        id, at : str
+            The columns of ids and of moments.
+        event : str or bool, optional
+            The column that tells events from dropouts, or one answer for all. By default it is "event"; in a
+            table of only ids and moments, or with `last_seen`, every moment in `at` is an event.
+        event_value, no_event_values : label or list, optional
+            The meaning of codes other than 0/1, true/false and yes/no.
+        last_seen : str, optional
+            A column of moments at which follow-up ended, for rows in which `at` is empty.
+        complete_to : number, date or timestamp, optional
+            The moment up to which every outcome is now recorded. By default, the latest outcome.
+        correction : bool
+            Whether different outcomes may be replaced, and `complete_to` may move back.
+        date_order : {"dmy", "mdy", "ymd"}, optional
+            Needed if day and month cannot be told apart.
+        """
+        sheet = read_table(table, [name for name in (id, at, event, last_seen) if isinstance(name, str)])
+
+        def work(ledger: Ledger) -> Recorded:
+            clock = Clock(ledger.clock.kind, date_order)
+            endings = reading.endings_in(
+                clock, sheet, id, at, event, (event_value, no_event_values), last_seen
+            )
+            _tell_notes(sheet)
+            return outcomes.record(self._journal, clock, endings, complete_to, correction)
+
+        return self._journal.change(work)
+
+    def retract(self, id: Label) -> bool:
+        """Take back an outcome that never happened, and say whether there was one."""
+        return self._journal.change(lambda _: outcomes.retract(self._journal, person_key(id)))
+
+    def pause(self) -> bool:
+        """Refuse new people until `resume`, and say whether that is a change. Outcomes are still accepted."""
+        return self._journal.change(lambda _: steering.set_state(self._journal, "paused"))
+
+    def resume(self) -> bool:
+        """End a pause, and say whether there was one."""
+        return self._journal.change(lambda _: steering.set_state(self._journal, "running"))
+
+    def close_enrolment(self) -> bool:
+        """Refuse new people for good, and say whether that is a change. Outcomes are still accepted."""
+        return self._journal.change(lambda _: steering.set_state(self._journal, "closed"))
+
+    def add_arm(self, arm: Label) -> bool:
+        """Offer a new arm, or a retired one again, and say whether that is a change."""
+        return self._journal.change(lambda _: steering.add_arm(self._journal, arm))
+
+    def retire_arm(self, arm: Label) -> bool:
+        """Stop assigning an arm, and say whether that is a change. Its people still count."""
+        return self._journal.change(lambda _: steering.retire_arm(self._journal, arm))
+
+    def status(
+        self,
+        as_of: Moment | str | None = None,
+        *,
+        by: float | None = None,
+        level: float = 0.95,
+        date_order: str | None = None,
+    ) -> Status:
+        """Compare the arms, from the entries and outcomes dated up to a moment (by default, the present).
+
+        `by` is the time since entry at which to give each arm's share with the event.
+        """
+        return status_of(self._journal.look(lambda ledger: Snapshot.of(ledger, as_of, date_order)), by, level)
+
+    def export(self, as_of: Moment | str | None = None, *, date_order: str | None = None) -> pd.DataFrame:
+        """Return a row per person: arm, probabilities, covariates, and `time` and `event` as of a moment."""
+        return self._journal.look(
+            lambda ledger: tables.people_table(ledger, Snapshot.of(ledger, as_of, date_order))
+        )
+
+    def export_log(self) -> pd.DataFrame:
+        """Return every entry of the log, including outcomes that were later corrected."""
+        return self._journal.look(lambda _: tables.log_table(self._journal))
+
+    def verify(self) -> int:
+        """Replay the log, raise if any assignment comes out otherwise, and return how many were drawn."""
+        return self._journal.look(lambda _: replay.verify(self._journal))
+
+    def refresh(self) -> None:
+        """Read what others have written. Every method does so when it must; this checks the connection."""
+        self._journal.look(lambda _: None)
+
+    def disconnect(self) -> None:
+        """Let go of the database until the next call."""
+        self._journal.store.disconnect()
+
+    def __len__(self) -> int:
+        return self._journal.look(lambda ledger: len(ledger.people))
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.disconnect()
+
+    def __repr__(self) -> str:
+        return f"<Experiment at {self._journal.store.name}>"
+
+
+def _tell_notes(sheet: Sheet) -> None:
+    for note in sheet.notes:
+        warnings.warn(note, SojournWarning, stacklevel=2)

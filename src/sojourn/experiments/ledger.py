@@ -1,0 +1,148 @@
+"""What the log adds up to. Every change of state passes through `Ledger.apply`, whoever wrote the entry."""
+
+import json
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from math import inf
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from sojourn.aliases import Floats
+from sojourn.bandits.live import LiveState
+from sojourn.experiments.clock import Clock
+from sojourn.experiments.completeness import Completeness
+from sojourn.experiments.draws import Draws
+from sojourn.experiments.results import Assignment
+from sojourn.experiments.settings import Settings
+from sojourn.storage.database.schema import Kind
+from sojourn.storage.database.store import FIELDS
+
+State: TypeAlias = Literal["running", "paused", "closed"]
+#: Entries of one kind, field by field. A field that is null throughout may be left out.
+Columns: TypeAlias = Mapping[str, Sequence[Any]]
+STORED_FLOAT = np.dtype("<f8")
+
+
+def as_columns(rows: Sequence[tuple[Any, ...]]) -> Columns:
+    """Turn rows of the log into columns."""
+    return dict(zip(FIELDS, zip(*rows, strict=True), strict=True))
+
+
+class Ledger:
+    """An experiment's state after some position of its log.
+
+    Attributes
+    ----------
+    position : int
+    written : float or None
+        The time written on the entry at that position.
+    live : LiveState
+        Each person's arm, entry and outcome, and what the policy makes of them.
+    people, probabilities, known_to, open_arms, covariates : list
+        The other fields of each assignment as they are stored, in order of entry.
+    row_of : dict
+        Each id's place in that order.
+    latest : float
+        The latest entry.
+    numeric : list
+        Whether each covariate is a number; None until it has had a value.
+    previous : bytes or None
+        The latest probabilities that were free to range over all arms. They show whether a policy has committed.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.position = 0
+        self.written: float | None = None
+        self.state: State = "running"
+        self.clock = Clock(settings.clock)
+        self.arms = list(settings.arms)
+        self.retired: set[int] = set()
+        self.live = LiveState(settings.policy, len(self.arms), settings.better)
+        self.draws = Draws(settings.seed)
+        self.completeness = Completeness(settings.reporting_lag)
+        self.numeric = [False if name in settings.categorical else None for name in settings.covariates]
+        self.latest = -inf
+        self.previous: bytes | None = None
+        self.row_of: dict[str, int] = {}
+        self.people: list[str] = []
+        self.probabilities: list[bytes | None] = []
+        self.known_to: list[float | None] = []
+        self.open_arms: list[str | None] = []
+        self.covariates: list[str | None] = []
+
+    def read(self, rows: Sequence[tuple[Any, ...]]) -> None:
+        """Apply the log's next rows."""
+        # Between the rare entries of other kinds, all assignments can be taken before all outcomes.
+        for _, group in groupby(rows, lambda row: row[1] <= Kind.OUTCOME or row[1]):
+            run = list(group)
+            for kind in sorted({row[1] for row in run}):
+                self.apply(Kind(kind), as_columns([row for row in run if row[1] == kind]))
+        self.position, _, self.written, *_ = rows[-1]
+
+    def apply(self, kind: Kind, entries: Columns) -> None:
+        """Apply entries of one kind."""
+        if kind == Kind.ASSIGNMENT:
+            self._enrol(entries)
+        elif kind == Kind.OUTCOME:
+            rows = [self.row_of[person] for person in entries["person"]]
+            ends = [inf if moment is None else moment for moment in entries["moment"]]
+            self.live.record(rows, ends, list(map(bool, entries["event"])))
+            self.completeness.observe(rows, entries["complete_to"])
+        elif kind == Kind.COMPLETE:
+            self.completeness.declare(entries["complete_to"][-1])
+        elif kind == Kind.CLOCK:
+            self.clock = Clock(json.loads(entries["detail"][-1]))
+        elif kind == Kind.STATE:
+            self.state = json.loads(entries["detail"][-1])
+        else:
+            for arm, name in zip(entries["arm"], entries["detail"], strict=True):
+                if arm == len(self.arms):
+                    self.arms.append(json.loads(name))
+                    self.live.add_arm()
+                self.live.set_active(arm, kind == Kind.ARM_ADDED)
+            self.retired = set(np.flatnonzero(~self.live.active).tolist())
+
+    def _enrol(self, entries: Columns) -> None:
+        people = entries["person"]
+        first, nulls = len(self.people), [None] * len(people)
+        if len(self.live) == first:  # those whose arms it has just drawn are in it already
+            self.live.extend(entries["arm"], entries["moment"])
+        self.row_of.update(zip(people, range(first, first + len(people)), strict=True))
+        self.people += people
+        self.probabilities += entries.get("probabilities", nulls)
+        self.known_to += entries.get("complete_to", nulls)
+        self.open_arms += entries.get("open_arms", nulls)
+        self.covariates += entries.get("covariates", nulls)
+        self.latest = entries["moment"][-1]
+        for row in () if self.retired else reversed(range(first, len(self.people))):
+            if self.open_arms[row] is None and self.probabilities[row] is not None:
+                self.previous = self.probabilities[row]
+                break
+        for text in entries.get("covariates", ()):
+            if None not in self.numeric:
+                break
+            self.numeric = [
+                isinstance(value, float) if known is None and value is not None else known
+                for known, value in zip(self.numeric, json.loads(text), strict=True)
+            ]
+
+    def assignment(self, row: int, new: bool = False) -> Assignment:
+        """Return what was recorded for an entrant."""
+        stored = self.probabilities[row]
+        chances = (
+            dict(zip(self.arms, np.frombuffer(stored, STORED_FLOAT).tolist(), strict=False))
+            if stored
+            else None
+        )
+        at = self.clock.show(float(self.live.entries[row]))
+        return Assignment(self.people[row], self.arms[self.live.arms[row]], at, chances, new)
+
+    def probability_table(self, rows: Sequence[int]) -> Floats:
+        """Return entrants' probabilities: 0 for arms added since, and NaN if the arm was chosen elsewhere."""
+        unknown = np.full(len(self.arms), np.nan, STORED_FLOAT).tobytes()
+        stored = [self.probabilities[row] or unknown for row in rows]
+        if min(map(len, stored), default=len(unknown)) < len(unknown):
+            stored = [each.ljust(len(unknown), b"\0") for each in stored]
+        return np.frombuffer(b"".join(stored), STORED_FLOAT).reshape(-1, len(self.arms))

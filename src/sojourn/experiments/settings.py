@@ -1,0 +1,64 @@
+"""What is fixed when an experiment is created."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from sojourn.aliases import Better, Label
+from sojourn.bandits.policies import Policy
+from sojourn.data.labels import as_label, find_label, folded, label_key
+from sojourn.data.moments import Kind
+from sojourn.errors import InputError, require_between, require_choice, require_count, some
+from sojourn.experiments.clock import KINDS, LARGEST
+from sojourn.experiments.names import require_storable
+
+
+def arm_label(value: object) -> Label:
+    """Return an arm's name as a plain value of the type in which it was given."""
+    key = label_key(value)
+    require_storable([key], "An arm's name")
+    return key if isinstance(value, str) else as_label(value)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of `Experiment.create`, checked."""
+
+    arms: Sequence[Label]
+    better: Better
+    policy: Policy
+    seed: int
+    reporting_lag: float | None
+    clock: Kind | None
+    covariates: Sequence[str]
+    categorical: Sequence[str]
+
+    def __post_init__(self) -> None:
+        require_choice("better", self.better, ("longer", "shorter"))
+        require_choice("clock", self.clock, (None, *KINDS))
+        require_count("random_state", self.seed, 0)
+        if self.reporting_lag is not None:
+            require_between("reporting_lag", self.reporting_lag, 0, LARGEST)
+        if not isinstance(self.policy, Policy):
+            raise InputError(f"policy must be a policy, such as SurvivalThompson(), not {self.policy!r}.")
+        self.policy.check(len(self.arms))
+        for position, arm in enumerate(self.arms):
+            if find_label(arm, self.arms[:position]) >= 0:
+                raise InputError(f"The arm {arm!r} is named twice. Give each arm a name of its own.")
+        require_storable(self.covariates, "A covariate's name")
+        if len(set(map(folded, self.covariates))) < len(self.covariates):
+            raise InputError("A covariate is named twice. Name each once.")
+        if strays := [name for name in self.categorical if name not in self.covariates]:
+            raise InputError(f"{some(strays)} is in categorical but not in covariates. Name it in both.")
+
+    def to_json(self) -> str:
+        """Return the document that the database keeps."""
+        document = vars(self) | {"policy": self.policy.to_dict()}
+        return json.dumps(document, default=lambda number: number.item())
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        """Read the document that the database keeps."""
+        document = json.loads(text)
+        return cls(**document | {"policy": Policy.from_dict(document["policy"])})

@@ -1,0 +1,81 @@
+"""An experiment's people as of a moment, copied so that analysis need not hold up assignment."""
+
+from dataclasses import dataclass
+from math import inf
+from typing import Self
+
+import numpy as np
+
+from sojourn.aliases import Bools, Floats, Ints, Label
+from sojourn.experiments.clock import Clock
+from sojourn.experiments.ledger import Ledger, State
+from sojourn.experiments.settings import Settings
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Those who had entered by a moment, in order of entry, with their outcomes as now recorded.
+
+    Attributes
+    ----------
+    as_of, complete_to : float
+        Minus infinity if there is no such moment yet.
+    in_the_past : bool
+        Whether `as_of` lies before the default.
+    arm, entry, end, event : ndarray of shape (n_people,)
+        The end is infinite for somebody without an outcome by `as_of`.
+    """
+
+    settings: Settings
+    state: State
+    clock: Clock
+    labels: tuple[Label, ...]
+    active: Bools
+    as_of: float
+    in_the_past: bool
+    complete_to: float
+    arm: Ints
+    entry: Floats
+    end: Floats
+    event: Bools
+
+    @classmethod
+    def of(cls, ledger: Ledger, as_of: object, date_order: str | None) -> Self:
+        """Copy what a ledger holds; by default, as of the present or its latest moment if that is later."""
+        live, clock = ledger.live, Clock(ledger.clock.kind, date_order)
+        present = max(
+            ledger.latest, ledger.completeness.declared, live.ends[live.ends < inf].max(initial=-inf)
+        )
+        if clock.kind not in (None, "number"):
+            today = clock.now()
+            # A lag counts back from the real present, whatever a mistyped outcome says.
+            lagging = ledger.settings.reporting_lag is not None and ledger.latest <= today
+            present = today if lagging else max(present, today)
+        moment = float(present) if as_of is None else clock.read(as_of, or_date=True)
+        entered = slice(int(live.entries.searchsorted(moment, side="right")))
+        ended = live.ends[entered] <= moment
+        return cls(
+            ledger.settings,
+            ledger.state,
+            clock,
+            tuple(ledger.arms),
+            live.active.copy(),
+            moment,
+            bool(moment < present),
+            ledger.completeness.for_analysis(moment),
+            live.arms[entered].copy(),
+            live.entries[entered].copy(),
+            np.where(ended, live.ends[entered], inf),
+            live.events[entered] & ended,
+        )
+
+    @property
+    def time(self) -> Floats:
+        """Each person's follow-up as far as outcomes are complete."""
+        time: Floats = np.maximum(np.minimum(self.end, self.complete_to) - self.entry, 0)
+        return time
+
+    @property
+    def counted(self) -> Bools:
+        """Whether that follow-up ends in the event."""
+        return self.event & (self.end <= self.complete_to)

@@ -1,0 +1,161 @@
+"""How an experiment stands."""
+
+from dataclasses import dataclass, field
+from math import floor, isfinite, log10
+
+import numpy as np
+import pandas as pd
+
+from sojourn.aliases import Better, Floats, Label
+from sojourn.bandits.inference import compare_arms
+from sojourn.errors import require_between, require_positive
+from sojourn.experiments.ledger import State
+from sojourn.experiments.results import Moment
+from sojourn.experiments.snapshot import Snapshot
+from sojourn.survival.kaplan_meier import KaplanMeier, fit_kaplan_meier
+from sojourn.survival.ties import reaches
+
+_MOST_PERIODS = 30
+_PEOPLE_IN_PERIOD = 20
+
+
+@dataclass(frozen=True)
+class Status:
+    """An experiment as of a moment.
+
+    Attributes
+    ----------
+    arms : DataFrame
+        Indexed by arm. `assigned` and `events` are totals; `events_counted` leaves out events after
+        `complete_to`, as every estimate does. `hazard_ratio` is against the first arm, with the always-valid
+        limits `lower` and `upper`. `share_with_event` is the Kaplan-Meier share by the time `by`, missing if
+        nobody in the arm has been followed so long. `retired` marks arms that take nobody new.
+    verdict : str
+    best : Label or None
+        The arm shown to be better than every other open arm.
+    as_of, complete_to : number, date, datetime or None
+    better : {"longer", "shorter"}
+    state : {"running", "paused", "closed"}
+    by : float or None
+    level : float
+    in_days : bool
+        Whether times are in days; otherwise they are in the unit of the experiment's numbers.
+    in_the_past : bool
+        Whether `as_of` lies before the present.
+    curves : dict
+        Each arm's Kaplan-Meier curve; None if it has nobody.
+    allocation : DataFrame
+        The entrants of each arm (columns) in each period, indexed by its start and end.
+    """
+
+    arms: pd.DataFrame
+    verdict: str
+    best: Label | None
+    as_of: Moment | None
+    complete_to: Moment | None
+    better: Better
+    state: State
+    by: float | None
+    level: float
+    in_days: bool
+    in_the_past: bool
+    curves: dict[Label, KaplanMeier | None] = field(repr=False)
+    allocation: pd.DataFrame = field(repr=False)
+
+    def __str__(self) -> str:
+        lines = [f"Enrolment is {self.state}. A {self.better} time to the event is better."]
+        if self.as_of is not None:
+            complete = (
+                "are awaited" if self.complete_to is None else f"count as complete to {self.complete_to}"
+            )
+            lines.append(f"As of {self.as_of}; outcomes {complete}.")
+        table = self.arms.reset_index().to_string(index=False, float_format="{:.3g}".format, na_rep="")
+        lines += ["", table, "", f"The limits are always valid at {100 * self.level:g}%."]
+        if self.by is not None:
+            lines[-1] += f" The share with the event is by {'day' if self.in_days else 'time'} {self.by:g}."
+        return "\n".join([*lines, self.verdict])
+
+
+def status_of(people: Snapshot, by: float | None, level: float) -> Status:
+    """Analyse a snapshot."""
+    require_between("level", level, 0.5, 0.999999)
+    if by is not None:
+        require_positive("by", by)
+    labels, clock = people.labels, people.clock
+    max_age = getattr(people.settings.policy, "max_age", None)
+    comparison = compare_arms(
+        people.arm,
+        people.entry,
+        people.end,
+        people.event,
+        n_arms=len(labels),
+        better=people.settings.better,
+        as_of=people.complete_to,
+        alpha=1 - level,
+        max_age=max_age,
+        contenders=people.active,
+    )
+    verdict = comparison.verdict(labels)
+    if max_age is not None:
+        verdict += f" Arms are compared up to {max_age:g} after entry."
+
+    time, counted = people.time, people.counted
+    members = [people.arm == arm for arm in range(len(labels))]
+    curves = [fit_kaplan_meier(time[rows], counted[rows]) if rows.any() else None for rows in members]
+    by = by or max_age or _usual_time([time[rows] for rows in members])
+    arms = pd.DataFrame(
+        {
+            "assigned": comparison.assigned,
+            "events": np.bincount(people.arm[people.event], minlength=len(labels)),
+            "events_counted": np.bincount(people.arm[counted], minlength=len(labels)),
+            "hazard_ratio": comparison.hazard_ratio,
+            "lower": comparison.lower,
+            "upper": comparison.upper,
+            "share_with_event": [_share(curve, by) for curve in curves],
+            "retired": ~people.active,
+        },
+        index=pd.Index(labels, dtype=object, name="arm"),
+    )
+    return Status(
+        arms,
+        verdict,
+        None if comparison.best is None else labels[comparison.best],
+        clock.show(people.as_of) if isfinite(people.as_of) else None,
+        clock.show(people.complete_to) if isfinite(people.complete_to) else None,
+        people.settings.better,
+        people.state,
+        by,
+        level,
+        clock.kind not in (None, "number"),
+        people.in_the_past,
+        dict(zip(labels, curves, strict=True)),
+        _allocation(people),
+    )
+
+
+def _usual_time(times: list[Floats]) -> float | None:
+    """Return a round time that a fifth of each arm's followed people have reached."""
+    reached = [float(np.quantile(time[time > 0], 0.8)) for time in times if time.any()]
+    if not reached or min(reached) < 1e-12:
+        return None
+    unit = 10.0 ** floor(log10(min(reached)))
+    return float(f"{floor(min(reached) / unit) * unit:.1g}")
+
+
+def _share(curve: KaplanMeier | None, by: float | None) -> float:
+    if curve is None or by is None or not (reaches(curve.times[-1], by) or curve.survival[-1] == 0):
+        return np.nan
+    return float(1 - curve.at([by])[0])
+
+
+def _allocation(people: Snapshot) -> pd.DataFrame:
+    entry, n_arms = people.entry, len(people.labels)
+    starts = np.unique(entry[:: max(_PEOPLE_IN_PERIOD, -(-len(entry) // _MOST_PERIODS))])
+    usual_width = np.median(np.diff(starts)) if len(starts) > 1 else 1
+    ends = np.append(starts[1:], np.where(entry[-1:] > starts[-1:], entry[-1:], starts[-1:] + usual_width))
+    cell = (starts.searchsorted(entry, side="right") - 1) * n_arms + people.arm
+    counts = np.bincount(cell, minlength=len(starts) * n_arms).reshape(-1, n_arms)
+    periods = pd.MultiIndex.from_arrays(
+        list(map(people.clock.show_all, (starts, ends))), names=["start", "end"]
+    )
+    return pd.DataFrame(counts, periods, pd.Index(people.labels, dtype=object, name="arm"))

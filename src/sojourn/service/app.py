@@ -1,0 +1,181 @@
+"""The routes of the HTTP service."""
+
+import json
+from importlib.metadata import version
+from math import isfinite
+from typing import Annotated, Any
+
+from fastapi import FastAPI, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, PackageLoader
+
+from sojourn.data.export import csv_bytes
+from sojourn.errors import InputError, some
+from sojourn.experiments.experiment import Experiment
+from sojourn.experiments.results import ConflictError
+from sojourn.service import messages
+from sojourn.service.gate import Gate, require_token
+from sojourn.storage.database.backends import StorageError
+
+_PROBLEMS = {
+    400: "The body cannot be read.",
+    401: "The token is missing or wrong.",
+    409: "The request contradicts what is recorded.",
+    413: "The request is too large.",
+    422: "The request cannot be used.",
+    503: "The database is unavailable. Repeat the request later.",
+}
+AsOf = Annotated[str, Query(description="A moment; by default the present.")]
+By = Annotated[
+    str, Query(description="The time since entry at which to give each arm's share with the event.")
+]
+
+
+def create_app(experiment: Experiment, token: str) -> FastAPI:
+    """Return the ASGI application that serves an experiment to the holders of a token."""
+    require_token(token)
+    # FastAPI's own documentation pages would run another site's script with the reader's token.
+    app = FastAPI(
+        title="sojourn experiment",
+        version=version("sojourn"),
+        docs_url=None,
+        redoc_url=None,
+        responses={
+            code: {"model": messages.Problem, "description": text} for code, text in _PROBLEMS.items()
+        },
+        exception_handlers=dict.fromkeys((InputError, StorageError, RequestValidationError), _refuse),
+    )
+    app.add_middleware(Gate, token=token)
+    _add_writing_routes(app, experiment)
+    _add_reading_routes(app, experiment)
+    # The gate checks the token, so FastAPI does not know of it. The document is cached from here on.
+    document = app.openapi()
+    document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    document["security"] = [{"token": []}]
+    return app
+
+
+def _add_writing_routes(app: FastAPI, experiment: Experiment) -> None:
+    @app.post("/assignments", response_model=messages.Assigned)
+    def assign(arrival: messages.Arrival) -> Response:
+        """Give one person an arm. Asking again returns the recorded arm."""
+        assignment = experiment.assign(
+            arrival.id, arrival.at, covariates=arrival.covariates, open_arms=arrival.open_arms
+        )
+        return _json(assignment._asdict())
+
+    @app.post("/assignments/batch", response_model=list[messages.Assigned])
+    def assign_many(batch: messages.Arrivals) -> Response:
+        """Give several people arms, all or none."""
+        assignments = experiment.assign_many([dict(person) for person in batch.people])
+        return _json([assignment._asdict() for assignment in assignments])
+
+    @app.post("/outcomes", response_model=messages.Changed)
+    def record(outcome: messages.Outcome) -> Response:
+        """Record an event, a dropout or a correction. A repeat changes nothing."""
+        return _json({"changed": experiment.record(**dict(outcome))})
+
+    @app.post("/outcomes/batch", response_model=messages.Counts)
+    def record_many(batch: messages.Outcomes) -> Response:
+        """Record several outcomes, all or none, and optionally how far outcomes are now complete."""
+        counts = experiment.record_many(
+            [dict(outcome) for outcome in batch.outcomes],
+            complete_to=batch.complete_to,
+            correction=batch.correction,
+        )
+        return _json({"new": counts.new, "corrected": counts.corrected, "repeated": counts.repeated})
+
+    @app.post("/outcomes/retract", response_model=messages.Changed)
+    def retract(person: messages.Person) -> Response:
+        """Take back an outcome that never happened."""
+        return _json({"changed": experiment.retract(person.id)})
+
+    @app.post("/state", response_model=messages.Changed)
+    def set_state(change: messages.StateChange) -> Response:
+        """Pause, resume or close enrolment. Outcomes are accepted in every state."""
+        actions = {
+            "running": experiment.resume,
+            "paused": experiment.pause,
+            "closed": experiment.close_enrolment,
+        }
+        return _json({"changed": actions[change.state]()})
+
+    @app.post("/arms", response_model=messages.Changed)
+    def add_arm(arm: messages.Arm) -> Response:
+        """Offer a new arm, or a retired one again."""
+        return _json({"changed": experiment.add_arm(arm.arm)})
+
+    @app.post("/arms/retire", response_model=messages.Changed)
+    def retire_arm(arm: messages.Arm) -> Response:
+        """Stop assigning an arm. Its people are still followed."""
+        return _json({"changed": experiment.retire_arm(arm.arm)})
+
+
+def _add_reading_routes(app: FastAPI, experiment: Experiment) -> None:
+    pages = Environment(loader=PackageLoader("sojourn.service"), autoescape=True)
+
+    @app.get("/health", openapi_extra={"security": []})
+    def health() -> dict[str, str]:
+        """Check that the database answers. Needs no token and tells nothing else."""
+        try:
+            experiment.refresh()
+        except (StorageError, InputError):
+            raise StorageError(_PROBLEMS[503]) from None
+        return {"status": "ok"}
+
+    @app.get("/status", response_model=messages.Status)
+    def status(as_of: AsOf = "", by: By = "") -> Response:
+        """Give each arm's counts and hazard ratio with its always-valid interval, and a verdict."""
+        now = experiment.status(as_of or None, by=_number(by))
+        arms = [
+            {
+                key: None if isinstance(value, float) and not isfinite(value) else value
+                for key, value in row.items()
+            }
+            for row in now.arms.reset_index().to_dict("records")
+        ]
+        return _json({name: getattr(now, name) for name in messages.Status.model_fields} | {"arms": arms})
+
+    @app.get("/export", response_class=Response, responses={200: {"content": {"text/csv": {}}}})
+    def export(as_of: AsOf = "") -> Response:
+        """Give a CSV file with a row per person."""
+        disposition = {"Content-Disposition": 'attachment; filename="experiment.csv"'}
+        return Response(csv_bytes(experiment.export(as_of=as_of or None)), 200, disposition, "text/csv")
+
+    @app.get("/", response_class=HTMLResponse)
+    def page(as_of: AsOf = "", by: By = "") -> HTMLResponse:
+        """Show the status page."""
+        from sojourn.reports.status_page import status_page
+
+        try:
+            return HTMLResponse(status_page(experiment.status(as_of or None, by=_number(by)), form=True))
+        except InputError as error:
+            return HTMLResponse(status_page(experiment.status(), form=True, problem=str(error)))
+
+    @app.get("/docs", include_in_schema=False)
+    def docs() -> HTMLResponse:
+        return HTMLResponse(pages.get_template("docs.html").render(api=app.openapi()))
+
+
+def _number(text: str) -> float | None:
+    try:
+        return float(text) if text else None
+    except ValueError:
+        raise InputError(f"by must be a time since entry, such as 30, not {text!r}.") from None
+
+
+_encode = json.JSONEncoder(allow_nan=False, default=lambda moment: moment.isoformat()).encode
+
+
+def _json(content: object, status_code: int = 200) -> Response:
+    # Returning a response spares FastAPI's validation, and its second trip to a worker thread.
+    return Response(_encode(content), status_code, media_type="application/json")
+
+
+async def _refuse(_: Request, error: Any) -> Response:
+    if isinstance(error, RequestValidationError):
+        causes = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+        return _json({"detail": some(causes)}, 422)
+    code = 503 if isinstance(error, StorageError) else 409 if isinstance(error, ConflictError) else 422
+    return _json({"detail": str(error)}, code)

@@ -1,0 +1,130 @@
+"""The bodies of requests and responses."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from sojourn.aliases import Better
+
+Name = Annotated[str | int | float, Field(description='A label; 17, "17" and 17.0 are the same.')]
+Moment = Annotated[
+    str | float, Field(description="A number, a date or a timestamp: one kind per experiment.")
+]
+State = Literal["running", "paused", "closed"]
+
+
+class Request(BaseModel):
+    """A body in which a misspelt field or a value of the wrong type is an error."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class Person(Request):
+    """Somebody in the experiment."""
+
+    id: Name
+
+
+class Arrival(Person):
+    """Somebody who needs an arm."""
+
+    at: Moment | None = Field(None, description="The moment of entry; by default the server's clock.")
+    covariates: dict[str, str | float | bool | None] | None = Field(None, description="Null if missing.")
+    open_arms: list[Name] | None = Field(None, description="The arms this person may get; by default all.")
+
+
+class Arrivals(Request):
+    """People who are assigned together or not at all."""
+
+    people: list[Arrival]
+
+
+class Ending(Person):
+    """The end of somebody's follow-up."""
+
+    at: Moment
+    event: bool = Field(True, description="False ends follow-up without the event.")
+
+
+class Outcome(Ending):
+    """One outcome, new or corrected."""
+
+    correction: bool = Field(False, description="Whether it may replace a different outcome.")
+
+
+class Outcomes(Request):
+    """Outcomes that are recorded together or not at all."""
+
+    outcomes: list[Ending]
+    complete_to: Moment | None = Field(None, description="Every outcome up to this moment is now reported.")
+    correction: bool = Field(False, description="Whether they may replace different outcomes.")
+
+
+class Arm(Request):
+    """An arm."""
+
+    arm: Name
+
+
+class StateChange(Request):
+    """Whether people are enrolled. Closing cannot be undone."""
+
+    state: State
+
+
+class Assigned(BaseModel):
+    """The arm that somebody has."""
+
+    id: str
+    arm: Name
+    at: Moment
+    probabilities: dict[str, float] | None = Field(description="Null if the arm was chosen elsewhere.")
+    new: bool = Field(description="False if this id already had its arm.")
+
+
+class Changed(BaseModel):
+    """The result of a request that is safe to repeat."""
+
+    changed: bool
+
+
+class Counts(BaseModel):
+    """What a batch of outcomes did."""
+
+    new: int
+    corrected: int
+    repeated: int
+
+
+class ArmStatus(BaseModel):
+    """An arm's row of the status. What is unknown or unbounded is null."""
+
+    arm: Name
+    assigned: int
+    events: int
+    events_counted: int
+    hazard_ratio: float | None
+    lower: float | None
+    upper: float | None
+    share_with_event: float | None
+    retired: bool
+
+
+class Status(BaseModel):
+    """The experiment as of a moment."""
+
+    as_of: Moment | None
+    complete_to: Moment | None
+    better: Better
+    state: State
+    by: float | None
+    level: float
+    best: Name | None
+    verdict: str
+    arms: list[ArmStatus]
+
+
+class Problem(BaseModel):
+    """Why a request was refused."""
+
+    detail: str
