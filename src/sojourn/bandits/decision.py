@@ -178,7 +178,7 @@ def _normal_thompson(direction: float, posterior: Posterior, allocation: Allocat
         variance = own if arm == leader else _variance(covariance, leader, arm) - own
         work[CENTRE, position] = direction * (mean[arm] - mean[leader])
         work[SPREAD, position] = allocation.width[0] * sqrt(variance)
-    chances_of_largest(work, len(rivals), np.bool_(False), allocation.chances)
+    chances_of_largest(work, len(rivals), allocation.chances)
 
 
 @inner_kernel
@@ -189,7 +189,7 @@ def _beta_thompson(direction: float, outcomes: Floats, allocation: Allocation) -
         work[SUCCESSES, position], work[FAILURES, position] = successes, failures
         work[CENTRE, position] = log(successes / failures)
         work[SPREAD, position] = sqrt(1 / successes + 1 / failures)
-    chances_of_largest(work, len(rivals), np.bool_(True), allocation.chances)
+    chances_of_largest(work, len(rivals), allocation.chances)
 
 
 @inner_kernel

@@ -57,7 +57,7 @@ class Comparison:
         else:
             sentences = [f"No verdict yet: no arm is shown to give {self.better} times than all the others."]
         if len(labels) > 2 or self.best is None:
-            for arm in np.flatnonzero((self.lower > 1) | (self.upper < 1)):
+            for arm in np.flatnonzero((self.lower > 1) | (self.upper < 1)).tolist():
                 judgement = "better" if (self.lower[arm] > 1) == (self.better == "shorter") else "worse"
                 sentences.append(f"{labels[arm]} is {judgement} than {labels[0]}.")
         return " ".join(sentences)

@@ -131,7 +131,7 @@ class CoxPolicy(Policy):
         Ignore what happens later than this after entry. It helps where an effect fades or hazards cross.
     periods : int, default 1
         Compare people only within this many periods of entry, which guards against a drifting hazard. The
-        periods divide the planned size (1,000 without one) evenly, and double in length whenever it is reached.
+        periods divide the planned size (1,000 without one) evenly, and double whenever it is reached.
     """
 
     _model = rule.COX
@@ -203,7 +203,7 @@ class SurvivalExploreThenCommit(CoxPolicy):
     Parameters
     ----------
     precision : float
-        The target, as one over the estimate's variance. The design calculator finds it from a planning effect.
+        The target, as one over the estimate's variance. `Design` finds it from a planning effect.
     floor, max_age, periods
         See `Policy` and `CoxPolicy`.
     """

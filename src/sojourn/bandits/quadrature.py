@@ -36,8 +36,8 @@ def beta_below(log_odds: float, successes: float, failures: float) -> float:
 
 
 @lean_kernel
-def chances_of_largest(work: Floats, n_draws: int, beta: bool, chances: Floats) -> None:
-    """Fill `chances` for normal draws, or for beta draws whose centre and spread are in log odds.
+def chances_of_largest(work: Floats, n_draws: int, chances: Floats) -> None:
+    """Fill `chances` for normal draws, or, where shapes are set, for beta draws placed in log odds.
 
     The integral walks down the distribution of the maximum, in steps set by the narrowest draw in reach, and
     divides each step's mass by how fast each draw's own distribution function falls there.
@@ -59,7 +59,7 @@ def chances_of_largest(work: Floats, n_draws: int, beta: bool, chances: Floats) 
             z = (level - centre[draw]) / spread[draw]
             if z >= REACH:
                 below = 1.0
-            elif beta:
+            elif work[SUCCESSES, draw] > 0:
                 below = beta_below(level, work[SUCCESSES, draw], work[FAILURES, draw])
             else:
                 below = normal_below(z)

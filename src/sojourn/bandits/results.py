@@ -55,8 +55,8 @@ class Simulation:
     ----------
     summary : pandas.DataFrame
         A row per policy. `regret` is the mean, with `regret_se`, and `regret_q90` and `regret_q99` are its
-        upper quantiles. The rest are shares of the runs: in `best_arm_wins` a best arm got the most people, and
-        in `mostly_worse` most people got a worse arm. With inference, `type_i_error` (if no arm is worse)
+        upper quantiles. The rest are shares of the runs: in `best_arm_wins` a best arm got the most people,
+        and in `mostly_worse` most people got a worse arm. With inference, `type_i_error` (if no arm is worse)
         counts a difference claimed at any look; `power` (otherwise) a look at which every worse arm was shown
         to be worse than a best one; and `coverage` (if hazards are proportional) intervals that held the true
         hazard ratios at every look.

@@ -66,7 +66,7 @@ class Analyst:
         self._looks = np.array(looks, np.int64)
 
     def review(self, people: People, end: float) -> tuple[Bools, bool]:
-        """Return which arms were shown sooner than which at each look, and whether the truth was always held."""
+        """Return which arm was shown sooner than which at each look, and whether all held the truth."""
         n_arms = len(self._rows.at_risk)
         sooner = np.zeros((len(self._looks), n_arms, n_arms), bool)
         covered = _review(
@@ -102,6 +102,6 @@ def _review(
     for look in range(len(looks)):
         seen = looks[look]
         now = people.entry[seen] if seen < len(people.entry) else end
-        n_rows = merge_rows(table, people, seen, now, np.int64(BLOCK_SIZE), rows)
+        n_rows = merge_rows(table, people, seen, now, ZERO + BLOCK_SIZE, rows)
         covered &= compare_pairs(rows, n_rows, threshold, truth, pair, estimates, sooner[look])
     return covered

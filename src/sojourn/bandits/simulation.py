@@ -58,8 +58,8 @@ def simulate(
     n_jobs : int, default 1
         Threads; -1 uses every core.
     refit : {"lazy", "exact", "binned"}, default "lazy"
-        "lazy" refits exactly after each 2% of growth in arrivals, and "exact" at every arrival. "binned" refits
-        at every arrival on bins of age, as a large live experiment does.
+        "lazy" refits exactly after each 2% of growth in arrivals, and "exact" at every arrival. "binned"
+        refits at every arrival on bins of age, as a large live experiment does.
     inference : bool, default True
         Whether to look at the always-valid comparison after each 5% of growth and at the end of enrolment.
     alpha : float, default 0.05
@@ -169,7 +169,7 @@ def _findings(beats: Bools, best: Bools) -> tuple[bool, bool]:
     if not beats.any():
         return False, False
     claimed = beats[:, 0].any() or beats[:, :, 0].any() or (beats.sum(axis=2) == len(best) - 1).any()
-    return bool(claimed), bool(beats[:, best].any(axis=1)[:, ~best].all(axis=1).any())
+    return bool(claimed), bool(np.all(beats[:, best][:, :, ~best].any(axis=1), axis=1).any())
 
 
 class Player:

@@ -73,7 +73,7 @@ def clear_binned(table: BinnedTable, span: float, block: int) -> None:
 
 @lean_kernel
 def binned_rows(table: BinnedTable, people: People, seen: int, now: float, rows: Rows) -> int:
-    """Bring the first `seen` people up to a moment within the span, write the rows and return their number."""
+    """Bring the first `seen` people up to a moment in the span, write the rows and return their number."""
     span, origin, block = table.span[0], people.entry[0], table.state[BLOCK]
     tick = table.state[NOW] = _ticks(now - origin, span)
     for person in range(table.passed[0], seen):
@@ -101,7 +101,7 @@ def binned_rows(table: BinnedTable, people: People, seen: int, now: float, rows:
     n_rows = ZERO
     for stratum in range((seen + block - 1) // block):
         n_rows += _write(table.cells[stratum], tick, rows, n_rows)
-    return n_rows
+    return int(n_rows)
 
 
 @lean_kernel

@@ -81,7 +81,7 @@ def merge_rows(table: MergeTable, people: People, seen: int, now: float, block: 
         _insert(ended_age, ended_mark, n_ended - n_new, new_ages, new_marks, n_new)
         _rank(ended_age, n_ended, ages, n_followed, table.work[2])
         n_rows += _count(ended_age, ended_mark, n_ended, n_followed, table.work, rows, n_rows)
-    return n_rows
+    return int(n_rows)
 
 
 @inner_kernel
@@ -115,11 +115,11 @@ def _rank(ended: Ints, n_ended: int, followed: Ints, n_followed: int, rank: Ints
     front, reached, back, remaining = 1, 0, n_ended, n_followed
     for _ in range((n_ended + n_followed + 1) // 2):
         rank[unsigned(front)] = reached
-        older = np.int64(followed[unsigned(reached + 1)] >= ended[unsigned(front)])
+        older = int(followed[unsigned(reached + 1)] >= ended[unsigned(front)])
         reached += older
         front += 1 - older
         rank[unsigned(back)] = remaining
-        older = np.int64(followed[unsigned(remaining)] >= ended[unsigned(back)])
+        older = int(followed[unsigned(remaining)] >= ended[unsigned(back)])
         back -= older
         remaining -= 1 - older
     # Where the two ends meet, each may have left a count unfinished.
@@ -135,7 +135,7 @@ def _rank(ended: Ints, n_ended: int, followed: Ints, n_followed: int, rank: Ints
 
 @inner_kernel
 def _count(ages: Ints, marks: Ints, n_ended: int, n_followed: int, work: Ints, rows: Rows, first: int) -> int:
-    """Write a stratum's rows from `first` on. Two arms are counted at a time, in the halves of one integer."""
+    """Write a stratum's rows from `first` on. Two arms are counted at once, in an integer's halves."""
     arms, rank, reached, at_risk, events = work[1], work[2], work[3], work[4], work[5]
     n_arms, n_rows = len(rows.at_risk), 0
     for low in range(0, n_arms, 2):
