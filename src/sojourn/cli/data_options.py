@@ -1,5 +1,6 @@
 """The flags that describe a file of trajectories, shared by every command that reads one."""
 
+import csv
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -20,7 +21,7 @@ class DataOptions:
     Parameters
     ----------
     covariates
-        Columns known at the decision, as age,marker. For a list per stage, repeat the flag or write a,b;c,d.
+        Columns known at the decision, as age,marker. For a list per stage, write "a,b;c,d".
     id
         Column of patients' ids. By default rows are numbered from 1.
     stage
@@ -63,7 +64,7 @@ class DataOptions:
         How to read entry dates such as 01/02/2024.
     """
 
-    covariates: Annotated[list[str], Parameter(negative=(), json_list=False)]
+    covariates: str
     id: str | None = None
     stage: str | None = None
     arm: str | None = None
@@ -90,7 +91,7 @@ class DataOptions:
         from sojourn.data.trajectories import Trajectories
 
         shared: dict[str, Any] = {
-            "covariates": [_items(names) or [] for flag in self.covariates for names in flag.split(";")],
+            "covariates": [_items(names) for names in self.covariates.split(";")],
             "event_value": _items(self.event_value),
             "no_event_values": _items(self.no_event_values),
             "categorical": _items(self.categorical),
@@ -113,8 +114,10 @@ class DataOptions:
         return Trajectories.from_wide(file, **shared)
 
 
-def _items(text: str | None) -> list[str] | None:
-    return None if text is None else [item.strip() for item in text.split(",") if item.strip()]
+def _items(text: str | None) -> list[str]:
+    """Split a flag at its commas; an item that holds one goes in double quotes."""
+    items = next(csv.reader([text or ""], skipinitialspace=True))
+    return [item.strip() for item in items if item.strip()]
 
 
 def print_reading(data: "Trajectories") -> None:

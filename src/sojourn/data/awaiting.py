@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from sojourn.aliases import Bools, Floats, Ints, Table
 from sojourn.data.columns import Column
 from sojourn.data.covariates import code_covariate
+from sojourn.data.endings import refuse_rows_after_event
 from sojourn.data.entrants import Entrants, long_entrants, recorded_stages, wide_entrants
 from sojourn.data.open_arms import read_open_arms
-from sojourn.data.recorded import refuse_rows_after_event
 from sojourn.data.schema import Schema, at_stage
 from sojourn.data.stages import Ending, Stage
 from sojourn.data.table import Sheet, read_table
@@ -28,6 +28,8 @@ def read_awaiting(table: Table, schema: Schema) -> tuple[NDArray[Any], tuple[Sta
     if not len(sheet):
         raise InputError("The table has no rows below its header.")
     id_name = layout.id if layout.id is not None and layout.id in sheet else None
+    if id_name != layout.id:
+        sheet.source.note(f"The table has no column {layout.id!r}, so its patients are numbered from 1.")
     if layout.wide:
         entrants = wide_entrants(sheet, id_name, _wide_depth(sheet, schema), len(schema.stages))
     else:

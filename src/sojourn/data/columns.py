@@ -5,7 +5,9 @@ Text is interpreted once for each distinct value, never once for each row.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import cached_property
+from itertools import compress, repeat
 from typing import Any
 
 import numpy as np
@@ -15,19 +17,17 @@ from numpy.typing import NDArray
 from sojourn import limits
 from sojourn.aliases import Bools, Floats, Ints, Label
 from sojourn.data import numerals
+from sojourn.data.events import event_meanings, is_event
 from sojourn.data.labels import (
     as_label,
     find_labels,
     folded,
     label_array,
-    label_key,
     natural_order,
-    several,
     spelling,
+    spellings,
 )
 from sojourn.errors import InputError, some
-
-_YES, _NO = ("1", "true", "yes", "t", "y"), ("0", "false", "no", "f", "n")
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,8 @@ class Column:
         The declared categories, if the column has that type.
     ordered : bool
         Whether their order has a meaning.
+    zoned : bool
+        Whether its timestamps had a time zone, and are now in UTC.
     """
 
     name: str
@@ -80,14 +82,14 @@ class Column:
     source: Source
     categories: tuple[Any, ...] | None = None
     ordered: bool = False
+    zoned: bool = False
 
     def __len__(self) -> int:
         return len(self.cells)
 
     def __getitem__(self, rows: Ints | Bools | slice) -> "Column":
-        return Column(
-            self.name, self.cells[rows], self.places[rows], self.source, self.categories, self.ordered
-        )
+        cells, places = self.cells[rows], self.places[rows]
+        return Column(self.name, cells, places, self.source, self.categories, self.ordered, self.zoned)
 
     def refuse(self, bad: Bools, problem: str, remedy: str) -> None:
         """Raise an InputError that names the column and the first marked rows, if any is marked."""
@@ -104,21 +106,28 @@ class Column:
         raise InputError(f"Column {self.name!r} {problem} in {where} {some(shown)}{total}. {remedy}")
 
     @cached_property
-    def distinct(self) -> tuple[Ints, list[str], list[Any]]:
-        """Each row's code, and for each code its identity ("" if empty) and its first cell."""
+    def _factors(self) -> tuple[Ints, NDArray[Any]]:
         if len(self) == 1 and isinstance(self.cells[0], str | np.number):
-            return np.zeros(1, np.int64), [spelling(self.cells[0])], self.cells.tolist()
+            return np.zeros(1, np.int64), self.cells
         try:
-            codes, found = pd.factorize(self.cells)
+            return pd.factorize(self.cells)
         except TypeError:
             raise InputError(
                 f"Column {self.name!r} holds collections. Give one value in each cell."
             ) from None
-        values = list(pd.Index(found)) if found.dtype.kind in "mM" else list(found)
-        keys = list(map(spelling, values))
+
+    @cached_property
+    def distinct(self) -> tuple[Ints, list[str], list[Any]]:
+        """Each row's code, and for each code its identity ("" if empty) and its first cell."""
+        codes, found = self._factors
+        if found.dtype.kind in "mM":
+            values = list(pd.Index(found))
+        else:  # a Python float would spell a single-precision 0.1 with all its error
+            values = list(found) if found.dtype == np.float32 else found.tolist()
+        keys = spellings(values)
         if len(codes) and codes.min() < 0:
             codes, keys, values = np.where(codes < 0, len(keys), codes), [*keys, ""], [*values, None]
-        if len(set(keys)) < len(keys):
+        if keys is not values and len(set(keys)) < len(keys):
             merged, unique = pd.factorize(np.array(keys, object))
             first = np.unique(merged, return_index=True)[1]
             return merged[codes], unique.tolist(), [values[position] for position in first]
@@ -129,19 +138,19 @@ class Column:
         if self.cells.dtype.kind != "O":
             return np.asarray(pd.isna(self.cells))
         codes, keys, _ = self.distinct
-        return np.array(list(map(numerals.is_missing, keys)), bool)[codes]
+        return numerals.missing(keys)[codes]
 
     def numbers_and_words(self) -> tuple[Floats, Bools]:
         """Return the numbers, with NaN for other cells, and mark the cells that hold something else."""
         if self.cells.dtype.kind in "biuf":
             return self.cells.astype(np.float64), np.zeros(len(self), bool)
         codes, keys, values = self.distinct
-        filled = np.array([not numerals.is_missing(key) for key in keys], bool)
-        written = filled & np.array([not isinstance(value, float) for value in values], bool)
+        filled = ~numerals.missing(keys)
+        stored = np.fromiter(map(isinstance, values, repeat((float, np.floating, Decimal))), bool, len(keys))
         numbers = np.full(len(keys), np.nan)
-        numbers[filled & ~written] = np.array(values, object)[filled & ~written]
-        texts = np.array(keys, object)[written].tolist()
-        numbers[written] = numerals.read_numbers(texts, self._decimal_mark(texts))
+        numbers[stored] = list(compress(values, stored))
+        texts = list(compress(keys, filled & ~stored))
+        numbers[filled & ~stored] = numerals.read_numbers(texts, self._decimal_mark(texts))
         return numbers[codes], (filled & np.isnan(numbers))[codes]
 
     def _decimal_mark(self, texts: list[str]) -> str:
@@ -182,34 +191,45 @@ class Column:
         self.refuse(times < 0, "has negative times", "A time is the length of a stage: 0 or more.")
         return times
 
-    def _absent(self, keys: list[str]) -> list[bool]:
-        """Say which identities mean "no label": NA does in a text file, None only among numbers."""
-        doubtful = [numerals.is_missing(key) for key in keys]
-        if not any(key for key, doubt in zip(keys, doubtful, strict=True) if doubt):
+    def _absent(self) -> Bools:
+        """Mark the codes that mean "no label". A spelling of missing is a label where it evidently is one."""
+        keys = self.distinct[1]
+        doubtful = numerals.missing(keys)
+        if not any(compress(keys, doubtful)):
             return doubtful
-        if all(doubt or numerals.is_number(key) for key, doubt in zip(keys, doubtful, strict=True)):
+        if not doubtful.all() and all(map(numerals.is_number, compress(keys, ~doubtful))):
             return doubtful
-        if self.source.typed:
-            return [key in ("", "nan", "<NA>") for key in keys]
-        return [key.lower() in numerals.MISSING and not (key == "-" and "+" in keys) for key in keys]
+        if self.source.typed:  # such a table has a missing value of its own, so its text is meant
+            return numerals.missing(keys, frozenset({"", "<na>"})) | np.equal(np.array(keys, object), "nan")
+        return numerals.missing(keys, numerals.MISSING - {"-"} if "+" in keys else numerals.MISSING)
 
-    def labels(self, required: bool = False) -> tuple[Ints, tuple[Label, ...]]:
-        """Return each row's code (-1 if missing) and the labels, in an order that the rows do not affect."""
-        codes, keys, values = self.distinct
-        if len(keys) > limits.MOST_LEVELS + 1:
+    def labels(self, required: bool = False, least: int = 0) -> tuple[Ints, tuple[Label, ...]]:
+        """Return each row's code (-1 if missing) and the labels, in an order that the rows do not affect.
+
+        NA is a label if it takes that to make the `least` number of labels expected.
+        """
+        if (count := len(self._factors[1])) > limits.MOST_LEVELS:
             raise InputError(
-                f"Column {self.name!r} has {len(keys):,} different values; the limit for labels is "
+                f"Column {self.name!r} has {count:,} different values; the limit for labels is "
                 f"{limits.MOST_LEVELS:,}. Check that it is the right column, or group its values."
             )
-        groups = self._spellings([code for code, absent in enumerate(self._absent(keys)) if not absent])
+        codes, keys, values = self.distinct
+        absent = self._absent()
+        if (
+            len(keys) == least
+            and "NA" in keys
+            and absent.sum() == 1
+            and not any(map(numerals.is_number, keys))
+        ):
+            absent[:] = False
+        groups = self._spellings(np.flatnonzero(~absent).tolist())
         own = [values[group[0]] for group in groups]
-        levels = [
-            spelling(v) if isinstance(v, str) and self.source.typed else as_label(spelling(v)) for v in own
-        ]
+        levels: list[Label] = [keys[group[0]] for group in groups]
         if all(isinstance(value, bool | np.bool_) for value in own):
             levels = [bool(value) for value in own]
-        elif any(isinstance(level, str) for level in levels):
-            levels = [keys[group[0]] for group in groups]
+        elif not (self.source.typed and any(isinstance(value, str) for value in own)):
+            numbers = [as_label(level) for level in levels]
+            levels = levels if any(isinstance(number, str) for number in numbers) else numbers
         rank = {spelling(category): place for place, category in enumerate(self.categories or ())}
         order = sorted(
             range(len(groups)), key=lambda g: (rank.get(keys[groups[g][0]], 0), natural_order(levels[g]))
@@ -246,14 +266,11 @@ class Column:
         codes, keys, _ = self.distinct
         found = find_labels(keys, known)
         if -1 in found:
-            unseen = [at < 0 and not numerals.is_missing(key) for at, key in zip(found, keys, strict=True)]
-            if not all(numerals.is_number(spelling(label)) for label in known):
-                unseen = [
-                    new or (at < 0 and key.lower() in numerals.NOTHING)
-                    for new, at, key in zip(unseen, found, keys, strict=True)
-                ]
+            among_numbers = all(numerals.is_number(spelling(label)) for label in known)
+            absent = numerals.missing(keys) if among_numbers else numerals.missing(keys, numerals.MISSING)
+            unseen = np.less(found, 0) & ~absent
             remedy = f"Use one of: {some(known, 12)}."
-            self.refuse(np.array(unseen)[codes], "has values that are not among the known labels", remedy)
+            self.refuse(unseen[codes], "has values that are not among the known labels", remedy)
         return self._filled(np.array(found, np.int64)[codes], required)
 
     def ids(self) -> tuple[Ints, NDArray[Any]]:
@@ -267,8 +284,8 @@ class Column:
         if cells.dtype.kind in "iu":
             return (np.zeros(1, np.int64), cells.copy()) if len(cells) == 1 else pd.factorize(cells)
         codes, keys, values = self.distinct
-        self.refuse(np.array(self._absent(keys), bool)[codes], "has no id", "Give every row an id.")
-        is_text = self.source.typed and all(isinstance(value, str) for value in values)
+        self.refuse(self._absent()[codes], "has no id", "Give every row an id.")
+        is_text = self.source.typed and all(map(isinstance, values, repeat(str)))
         return codes, np.array(keys, object) if is_text else label_array(keys)
 
     def events(
@@ -285,31 +302,12 @@ class Column:
             Whether to refuse empty cells.
         """
         codes, keys, _ = self.distinct
-        yes, no = ([label_key(value) for value in several(given)] for given in (event_value, no_event_values))
-        if both := [key for key, at in zip(yes, find_labels(yes, no), strict=True) if at >= 0]:
-            raise InputError(f"{some(both)} is in both event_value and no_event_values. Keep it in one.")
-        named = [*(yes or _YES), *(no or (() if yes else _NO))]
-        found = np.array(find_labels(keys, named), np.int64)
-        meaning = np.where(found < 0, -1, found < len(yes or _YES)).astype(np.int8)
-        other = (found < 0) & ~np.array(list(map(numerals.is_missing, keys)), bool)
-        others = {folded(key) for key, unnamed in zip(keys, other, strict=True) if unnamed}
-        # A lone other code means no event, unless the event's code is absent and so may be mistyped.
-        if yes and not no and len(others) == 1 and ((meaning == 1).any() or others <= set(_NO)):
-            meaning[other] = 0
-        elif others:
-            remedy = (
-                "List the codes that mean no event in no_event_values and the rest in event_value; "
-                "a competing event is never censored unasked."
-                if yes
-                else "Say with event_value which code marks the event."
-            )
-            all_codes = some(sorted(filter(None, keys), key=natural_order), 8)
-            self.refuse(
-                other[codes], "has event codes of unknown meaning", f"Its codes are {all_codes}. {remedy}"
-            )
+        meaning, unknown, remedy = event_meanings(keys, event_value, no_event_values)
+        if remedy:
+            self.refuse(unknown[codes], "has event codes of unknown meaning", remedy)
         return self._filled(meaning[codes], required)
 
     def marks_event(self, event_value: Sequence[str]) -> Bools:
         """Mark the cells that hold the event's code, whatever the others hold."""
         codes, keys, _ = self.distinct
-        return np.greater_equal(find_labels(keys, event_value or _YES), 0)[codes]
+        return is_event(keys, event_value)[codes]

@@ -5,16 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sojourn.aliases import Floats, Table
+from sojourn.aliases import Bools, Floats, Table
 from sojourn.data.columns import Column
 from sojourn.data.features import Covariate, Features
 from sojourn.data.labels import several
 from sojourn.data.table import Sheet, read_table
 from sojourn.errors import InputError
 
-#: Text with more values than this, all starting like a number, is a measurement with a unit, or a date.
-_MOST_NUMBERED_LEVELS = 20
 _NUMBERED = re.compile(r"[-+<>~$€£( ]*[0-9]")
+_ONE_NUMBER = re.compile(r"[-+<>~$€£( ]*[0-9][0-9.,]*[^0-9]*")
 
 
 def learn_covariate(name: str, column: Column, categorical: bool) -> tuple[Covariate, Floats]:
@@ -33,16 +32,18 @@ def learn_covariate(name: str, column: Column, categorical: bool) -> tuple[Covar
     return Covariate(name, levels), np.where(codes < 0, np.nan, codes)
 
 
-def _refuse_spoilt_numbers(column: Column, numbers: Floats, words: np.ndarray) -> None:
+def _refuse_spoilt_numbers(column: Column, numbers: Floats, words: Bools) -> None:
+    """Refuse text that is more likely a measurement, badly typed, than a set of categories."""
     codes, keys, _ = column.distinct
-    texts = [keys[code] for code in np.unique(codes[words])]
+    texts = [keys[code] for code in np.flatnonzero(np.bincount(codes[words]))]
     real = numbers[~np.isnan(numbers)]
-    remedy = "Write a plain number or leave the cell empty; if these are categories, name the column in categorical."
-    if len(real) >= words.sum() or len(np.unique(real)) > len(texts):
+    numbered = all(map(_NUMBERED.match, texts))
+    remedy = "Write a plain number or nothing; if these are categories, name the column in categorical."
+    if len(real) >= words.sum() or len(np.unique(real)) > len(texts) or (numbered and len(real)):
         column.refuse(words, "holds numbers, but has other values", remedy)
-    if column.cells.dtype.kind in "mM" or (
-        len(texts) > _MOST_NUMBERED_LEVELS and all(map(_NUMBERED.match, texts))
-    ):
+    # A few bands or doses, such as 21-34 or 10 mg, are categories; many are dates or numbers with a unit.
+    few = 6 if all(map(_ONE_NUMBER.fullmatch, texts)) else 12
+    if column.cells.dtype.kind in "mM" or (numbered and len(texts) > few):
         column.refuse(words, "has dates, or numbers with units,", remedy)
 
 

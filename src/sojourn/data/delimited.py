@@ -15,10 +15,12 @@ import pandas as pd
 
 from sojourn import limits
 from sojourn.aliases import Ints
-from sojourn.data.grid import MARGIN, Grid, find_header, header_fit, trim
+from sojourn.data.export import GUARD
+from sojourn.data.grid import MARGIN, Grid, find_header, most_names, trim
 from sojourn.errors import InputError, some
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
+_ONE_COLUMN = "\x1f"
 _MEASUREMENT = re.compile(r"-?[0-9]+\.[0-9]{6,}")
 
 
@@ -28,7 +30,9 @@ def read_delimited(content: bytes, expect: set[str]) -> Grid:
     text = "\0" if match is None else str(match)
     if "\0" in text:
         raise InputError("it is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.")
-    content = text.replace("\r\n", "\n").replace("\r", "\n").encode()
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    content = (GUARD.sub("", text) if "'" in text else text).encode()
+    del match, text  # each holds a copy of the file
     separator = _separator(content[: 2**20].decode(errors="ignore").split("\n")[:MARGIN], expect)
 
     def records() -> Iterator[list[str]]:
@@ -43,6 +47,8 @@ def read_delimited(content: bytes, expect: set[str]) -> Grid:
     names, width = top[header], len(top[header])
     # Distinct strings are costly to hold, and no label has six decimals.
     measured = {at for row in top[MARGIN:] for at, cell in enumerate(row) if _MEASUREMENT.fullmatch(cell)}
+    as_text: dict[Any, Any] = {at: object for at in range(width) if at not in measured}
+    empty: dict[Any, Any] = {at: ["", "NA"] for at in measured}
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         frame = pd.read_csv(
             io.BytesIO(content),
@@ -52,9 +58,9 @@ def read_delimited(content: bytes, expect: set[str]) -> Grid:
             names=range(width),
             usecols=range(width),
             index_col=False,
-            dtype={at: object for at in range(width) if at not in measured},
+            dtype=as_text,
             keep_default_na=False,
-            na_values={at: ["", "NA"] for at in measured},
+            na_values=empty,
             skip_blank_lines=False,
             skipinitialspace=True,
             float_precision="round_trip",
@@ -71,19 +77,17 @@ def _separator(lines: list[str], expect: set[str]) -> str:
     if lines and (declared := re.fullmatch(r'"?sep=([,;\t|])"?', lines[0].strip())):
         return declared[1]
     present = [mark for mark in _SEPARATORS if any(mark in line for line in lines)]
+    plain = [line.replace('"', "") for line in lines]
     hits = {
-        mark: max(
-            header_fit(line.replace('"', "").split(mark)[: limits.MOST_COLUMNS], expect)[0]
-            for line in lines[:20]
-        )
-        for mark in present
+        mark: most_names((line.split(mark, limits.MOST_COLUMNS) for line in plain), expect)[0]
+        for mark in [*present, _ONE_COLUMN]
     }
+    if hits[_ONE_COLUMN] == max(1, *hits.values()):
+        return _ONE_COLUMN
     best = [mark for mark in present if hits[mark] == max(hits.values())]
-    if any(header_fit([line.strip('"')], expect)[0] >= max(1, *hits.values(), 0) for line in lines[:20]):
-        return next(
-            mark for mark in ("\t", "|", ";", "\x1f") if mark not in present or mark == "\x1f"
-        )  # one column
-    best = [mark for mark in best if mark != " " or best == [" "] and hits[" "] > 1]
+    if best == [" "] and hits[" "] > 1:
+        return " "
+    best = [mark for mark in best if mark != " "] or [mark for mark in present if mark != " "]
     if len(best) < 2:
         return best[0] if best else ","
     dialect: Any = clevercsv.Detector().detect("\n".join(line[:2000] for line in lines), delimiters=best)
@@ -112,9 +116,9 @@ def _check_widths(grid: Grid, widths: Ints, records: Iterator[list[str]]) -> Non
     last = grid.columns[named - 1][~short]
     if short.sum() == 1 or (pd.isna(last) | (last == "")).any():
         raise InputError(
-            f"line {some(grid.places[short])} has fewer cells than the {named} that the header names, so values "
-            "may be in the wrong columns or the file cut short. Give every row all its separators."
+            f"line {some(grid.places[short])} has fewer cells than the {named} that the header names, so "
+            "values may be in the wrong columns or the file cut short. Give every row all its separators."
         )
     grid.source.note(
-        f"Read the absent last cells of {short.sum():,} lines as empty: {some(grid.places[short])}."
+        f"Read the absent last cells of {short.sum():,} lines as empty ({some(grid.places[short])})."
     )

@@ -37,14 +37,14 @@ class Entrants:
     ids : ndarray of shape (n_patients,)
     depth : ndarray of shape (n_patients,)
         How many stages each patient entered.
-    patients, rows : list of ndarray
+    patients, rows : sequence of ndarray
         For each stage, the increasing positions of its entrants in `ids`, and their rows in the table.
     """
 
     ids: NDArray[Any]
     depth: Ints
-    patients: list[Ints]
-    rows: list[Ints]
+    patients: Sequence[Ints]
+    rows: Sequence[Ints]
 
     def last(self, stage: int) -> Bools:
         """Mark the entrants of a stage who entered no later one."""
@@ -66,7 +66,7 @@ class Entrants:
 def read_by_stage(
     sheet: Sheet, names: Names, rows: Sequence[Ints], read: Callable[[Column], Values]
 ) -> dict[int, Values]:
-    """Read a role's cells in the given rows of each stage. A column that serves several stages is read once."""
+    """Read a role's cells in the given rows of each stage; a column of several stages is read once."""
     stages_of: dict[str, list[int]] = {}
     for stage, its_rows in enumerate(rows):
         if len(its_rows) and (name := at_stage(names, stage)) is not None:
@@ -80,7 +80,7 @@ def read_by_stage(
     return found
 
 
-def read_ids(sheet: Sheet, name: str | None) -> tuple[Ints, NDArray[Any]]:
+def _read_ids(sheet: Sheet, name: str | None) -> tuple[Ints, NDArray[Any]]:
     """Return each row's patient and the ids, which are row numbers from 1 if no column holds them."""
     return (np.arange(len(sheet)), np.arange(1, len(sheet) + 1)) if name is None else sheet[name].ids()
 
@@ -90,7 +90,7 @@ def order_stages(column: Column, given: Sequence[Label]) -> tuple[Ints, tuple[La
     codes, labels = column.labels(required=True)
     if len(labels) > limits.MOST_STAGES:
         raise InputError(
-            f"Column {column.name!r} has {len(labels):,} different stages; the limit is {limits.MOST_STAGES}. "
+            f"Column {column.name!r} has {len(labels):,} stages; the limit is {limits.MOST_STAGES}. "
             "Check that it is the column that counts each patient's decisions."
         )
     keys = [spelling(label) for label in labels]
@@ -125,7 +125,7 @@ def _ranks_in_names(keys: list[str]) -> list[float] | None:
 
 def long_entrants(sheet: Sheet, id_name: str | None, stage_of: Ints, labels: Sequence[Label]) -> Entrants:
     """Arrange rows that come in any order, and refuse a stage that is repeated or skipped."""
-    patient_of, ids = read_ids(sheet, id_name)
+    patient_of, ids = _read_ids(sheet, id_name)
     if len(ids) == len(sheet) and not stage_of.any():
         nobody = [patient_of[:0]] * (len(labels) - 1)
         return Entrants(ids, np.ones(len(ids), np.int64), [patient_of, *nobody], [patient_of, *nobody])
@@ -139,7 +139,7 @@ def long_entrants(sheet: Sheet, id_name: str | None, stage_of: Ints, labels: Seq
             sheet[id_name][here].refuse(
                 np.bincount(patient_of[here])[patient_of[here]] > 1,
                 "repeats a patient" + f" at stage {label}" * (len(labels) > 1),
-                "Keep one row for each patient and stage, and name the stage column if there are several stages.",
+                "Keep one row for each patient and stage, and name the stage column if there is one.",
             )
         if not before[entered].all():
             sheet[id_name][here].refuse(
@@ -155,7 +155,7 @@ def long_entrants(sheet: Sheet, id_name: str | None, stage_of: Ints, labels: Seq
 
 def wide_entrants(sheet: Sheet, id_name: str | None, depth: Ints, n_stages: int) -> Entrants:
     """Arrange a table with a row per patient, given how many stages each one entered."""
-    patient_of, ids = read_ids(sheet, id_name)
+    patient_of, ids = _read_ids(sheet, id_name)
     if len(ids) < len(sheet):
         repeated = np.bincount(patient_of)[patient_of] > 1
         sheet[id_name].refuse(repeated, "repeats a patient", "The wide layout has one row for each patient.")
@@ -165,11 +165,11 @@ def wide_entrants(sheet: Sheet, id_name: str | None, depth: Ints, n_stages: int)
 
 def no_arm(column: Column) -> Bools:
     """Mark the rows that name no arm."""
-    return column.labels()[0] < 0
+    return column.labels(least=2)[0] < 0
 
 
 def recorded_stages(sheet: Sheet, layout: Layout, unassigned: Callable[[int], Bools]) -> Ints:
-    """Count the stages on record in each row of the wide layout: those with a time, or with rewards an arm."""
+    """Count the stages on record in each wide row: those with a time or, under rewards, an arm."""
     depth = np.zeros(len(sheet), np.int64)
     names = layout.arm if layout.time[0] is None else layout.time
     for stage, name in enumerate(names):

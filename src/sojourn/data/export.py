@@ -6,12 +6,17 @@ import numpy as np
 import pandas as pd
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
+#: The apostrophe that `csv_bytes` adds, which the reader takes off again.
+GUARD = re.compile(r"""(?<![^,\n"])'(?=[=+\-@])""")
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 
 
 def _as_text(value: object) -> object:
-    risky = isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value)
-    return f"'{value}" if risky else value
+    if not isinstance(value, str):
+        return value
+    # Older CSV writers leave a lone carriage return unquoted, and it would start a row.
+    text = value.replace("\r\n", "\n").replace("\r", "\n")
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
 def csv_bytes(frame: pd.DataFrame, *, index: bool = False) -> bytes:
@@ -21,8 +26,7 @@ def csv_bytes(frame: pd.DataFrame, *, index: bool = False) -> bytes:
         if dtype.kind in "OUS":
             codes, values = pd.factorize(safe.iloc[:, position])
             safe.isetitem(position, np.array([*map(_as_text, values), None], object)[codes])
-    # With this line ending the writer quotes both characters, so neither can start a row inside a cell.
     text = safe.to_csv(
-        index=False, header=[str(_as_text(name)) for name in safe.columns], lineterminator="\r\n"
+        index=False, header=[str(_as_text(name)) for name in safe.columns], lineterminator="\n"
     )
     return text.encode()

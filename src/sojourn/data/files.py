@@ -1,6 +1,7 @@
 """Opening a file of any supported format with the library made for it."""
 
 import csv
+import io
 import zipfile
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sojourn import limits
-from sojourn.data.grid import MARGIN, Grid, find_header, header_fit, trim
+from sojourn.data.grid import MARGIN, Grid, find_header, most_names, trim
 from sojourn.errors import InputError, some
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -38,9 +39,7 @@ def read_file(path: Path, expect: set[str]) -> Grid | pd.DataFrame:
             return _read_workbook(path, expect)
         from sojourn.data.delimited import read_delimited
 
-        with path.open("rb") as file:  # a pipe has no size to check beforehand
-            content = file.read() if path.is_file() else b"".join(_pieces(file))
-        return read_delimited(content, expect)
+        return read_delimited(_read_bytes(path), expect)
     except InputError as error:
         raise InputError(f"Cannot read {path}: {error}") from None
     except (csv.Error, pd.errors.ParserError) as error:
@@ -51,12 +50,12 @@ def read_file(path: Path, expect: set[str]) -> Grid | pd.DataFrame:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
 
 
-def _pieces(file):
-    size = 0
-    while piece := file.read(2**20):
-        size += len(piece)
-        _check_size(size)
-        yield piece
+def _read_bytes(path: Path) -> bytes:
+    content = io.BytesIO()
+    with path.open("rb") as file:
+        while content.write(file.read(2**24)):
+            _check_size(content.tell())  # a pipe has no size to check beforehand
+    return content.getvalue()
 
 
 def _check_size(size: int) -> None:
@@ -115,10 +114,7 @@ def _read_workbook(path: Path, expect: set[str]) -> Grid:
     if not sheets:
         raise InputError("the workbook is empty.")
     hits = {
-        name: (
-            max(header_fit(row, expect)[0] for row in sheet.to_python(nrows=MARGIN)),
-            min(sheet.width, sheet.height, 2),
-        )
+        name: (most_names(sheet.to_python(nrows=MARGIN), expect)[0], min(sheet.width, sheet.height, 2))
         for name, sheet in sheets.items()
     }
     best = [name for name in sheets if hits[name] == max(hits.values())]

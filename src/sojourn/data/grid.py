@@ -1,9 +1,10 @@
 """Finding the table in a text file or a worksheet: its header, its rows, and what merely surrounds it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from sojourn.errors import InputError, some
 
 #: The header is looked for in this many rows, and notes below the table in as many.
 MARGIN = 100
+_PROSE = re.compile(r"^[#*`]|^[-=_]{3}|[^\W\d][\s:=]|\s[^\W\d]")
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average|count)\b[ :]*(\(.*\))?", re.IGNORECASE)
 
 
@@ -31,33 +33,35 @@ class Grid:
     source: Source
 
 
+@lru_cache(4096)
 def name_key(name: str) -> str:
     """Return a column's name without the differences of case, spaces, hyphens and underscores."""
     return re.sub(r"[\s_-]+", " ", spelling(name)).strip().casefold()
 
 
-def header_fit(row: Sequence[object], expect: set[str]) -> tuple[int, int]:
-    """Return how many expected names a row holds, and how many cells that could be names."""
-    texts = [text for text in map(spelling, row) if text]
-    return len(expect.intersection(map(name_key, texts))), sum(not numerals.is_number(text) for text in texts)
+def most_names(rows: Iterable[Sequence[object]], expect: set[str]) -> tuple[int, int]:
+    """Return the most expected names that one of the top rows holds, and the first such row's position."""
+    most, best = 0, 0
+    for position, row in enumerate(islice(rows, MARGIN if expect else 0)):
+        count = len(expect.intersection(name_key(spelling(cell)) for cell in row))
+        if count > most:
+            most, best = count, position
+        elif 2 * most > len(expect):
+            break
+    return most, best
 
 
 def find_header(rows: Sequence[Sequence[object]], expect: set[str]) -> int:
-    """Return the position of the first row that looks most like the names of the columns."""
-    fits = [header_fit(row, expect) for row in rows[:MARGIN]]
-    filled = [sum(bool(spelling(cell)) for cell in row) for row in rows[:MARGIN]]
+    """Return the position of the row with the expected names, or else of the first that could be names."""
+    most, best = most_names(rows, expect)
+    if most > 1 or (most and len(expect) == 1):
+        return best
+    filled = [[text for text in map(spelling, row) if text] for row in rows[:MARGIN]]
     if not any(filled):
-        raise InputError("The file holds no table. Its first row should name the columns.")
-    header = fits.index(max(fits))
-    # A row as full as this one above it is no title, so without an expected name to go by it is the header.
-    if not fits[header][0]:
-        header = next(
-            at
-            for at, count in enumerate(filled)
-            if count >= max(filled[header] - 1, min(2, max(filled)))
-            and (at == header or count >= filled[header] or fits[at][1] == count > 2)
-        )
-    return header
+        raise InputError("it holds no table. Its first row should name the columns.")
+    words = [sum(not numerals.is_number(text) for text in texts) for texts in filled]
+    wordiest = max(1, len(filled[words.index(max(words))]))
+    return next(position for position, texts in enumerate(filled) if len(texts) >= wordiest)
 
 
 def trim(names: Sequence[object], columns: list[NDArray[Any]], above: int, separator: str | None) -> Grid:
@@ -69,7 +73,8 @@ def trim(names: Sequence[object], columns: list[NDArray[Any]], above: int, separ
     places = np.arange(above + 1, above + 1 + len(columns[0]))
     blank, repeat = _rows_reading(columns, [""] * len(titles)), _rows_reading(columns, titles)
     footer = _footer(columns, blank)
-    keep = ~(blank | repeat | footer)
+    units = _units(columns)
+    keep = ~(blank | repeat | footer | units)
     kept = columns if keep.all() else [column[keep] for column in columns]
 
     @cache
@@ -88,13 +93,14 @@ def trim(names: Sequence[object], columns: list[NDArray[Any]], above: int, separ
     last = np.flatnonzero(keep)[-1] if keep.any() else 0
     for skipped, what in (
         (np.arange(1, above), "above the header"),
-        (places[:last][blank[:last]], "with nothing in it"),
+        (places[:last][blank[:last]], "with nothing filled in"),
+        (places[units & ~repeat], "of units or descriptions below the header"),
         (places[repeat], "repeating the header"),
         (places[footer], "of notes or totals below the table"),
     ):
         if len(skipped):
             count = f"{len(skipped):,} {source.unit}{'s' * (len(skipped) > 1)}"
-            source.note(f"Skipped {count} {what.replace('in it', 'filled in')}: {some(skipped)}.")
+            source.note(f"Skipped {count} {what} ({some(skipped)}).")
     return Grid(titles, kept, places[keep], source)
 
 
@@ -112,27 +118,37 @@ def _rows_reading(columns: list[NDArray[Any]], texts: list[str]) -> Bools:
     return marked
 
 
+def _units(columns: list[NDArray[Any]]) -> Bools:
+    """Mark the first row if it holds no number at all, and words above two or more columns of numbers."""
+    units = np.zeros(len(columns[0]), bool)
+    if len(units) > 2 and not any(numerals.is_number(spelling(column[0])) for column in columns):
+        tops = ([spelling(cell) for cell in column[:10]] for column in columns)
+        heads = [
+            top[0] for top in tops if any(top[1:]) and all(map(numerals.is_number, filter(None, top[1:])))
+        ]
+        units[0] = np.count_nonzero(~numerals.missing(heads)) > 1
+    return units
+
+
 def _footer(columns: list[NDArray[Any]], blank: Bools) -> Bools:
-    """Mark the last rows if they are totals, or prose that is unlike the column above it."""
+    """Mark the last rows if they are totals, or prose that is unlike the rows at the top."""
     footer = np.zeros(len(blank), bool)
     rows = np.flatnonzero(~blank)
     for count, row in enumerate(rows[:0:-1][:MARGIN], 1):
-        filled = [(at, text) for at, column in enumerate(columns) if (text := spelling(column[row]))]
-        if not filled:
+        filled = [(column, text) for column in columns if (text := spelling(column[row]))]
+        if not filled or numerals.is_number(text := filled[0][1]):
             break
-        at, text = filled[0]
-        above = [spelling(cell) for cell in columns[at][rows[: min(20, max(1, (len(rows) - count) // 2))]]]
-        sparse = len(filled) <= len(columns) // 2
-        prose = bool(re.search(r"^[#*]|[^\W\d].*[\s:=]|\s[^\W\d]", text)) and not any(
-            re.search(r"[\s:#*=]", cell) for cell in above
-        )
-        alone = (
-            len(filled) == 1 < len(columns)
-            and blank[row - 1]
-            and not numerals.is_number(text)
-            and " " in text
-        )
-        if not ((_TOTAL.fullmatch(text) and text not in above) or (sparse and prose) or alone):
+        column, top = filled[0][0], rows[: min(20, max(1, (len(rows) - count) // 2))]
+        above = [spelling(cell) for cell in column[top]]
+        fewest = min(sum(bool(spelling(each[other])) for each in columns) for other in top[:5])
+        if _TOTAL.fullmatch(text):  # unless it is a category, such as a kind of surgery
+            is_note = all(map(numerals.is_number, above)) or (
+                len(filled) < fewest and (column == column[row]).sum() == 1
+            )
+        else:
+            unlike = blank[row - 1] or not any(map(_PROSE.search, above))
+            is_note = 2 * len(filled) <= fewest and unlike and bool(_PROSE.search(text))
+        if not is_note:
             break
         footer[row] = True
     return footer

@@ -14,13 +14,15 @@ from sojourn.aliases import Label
 from sojourn.errors import InputError
 
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]*)(?:\.0+)?")
+_UNTIDY = re.compile(r"\s|\.0+\x00")
+_TRUTH = {"true": 1.0, "false": 0.0}
 _DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]*)(?:[.,][0-9]+)?")
 
 
 def spelling(value: object) -> str:
     """Return the text that identifies a value, or "" for an empty one."""
     if isinstance(value, str):
-        text = unicodedata.normalize("NFC", value.strip())
+        text = unicodedata.normalize("NFC", value.replace("\u200b", "").replace("\ufeff", "").strip())
         whole = _WHOLE.fullmatch(text) if text.endswith("0") else None
         return whole[1] if whole else text
     if isinstance(value, float | np.floating):
@@ -28,6 +30,16 @@ def spelling(value: object) -> str:
     if isinstance(value, bytes):
         return spelling(value.decode(errors="replace"))
     return "" if value is None else spelling(str(value))
+
+
+def spellings(values: list[Any]) -> list[str]:
+    """Return the `spelling` of many values; plain text and integers need no look at each one."""
+    kinds = set(map(type, values))
+    if kinds == {int}:
+        return list(map(str, values))
+    if kinds == {str} and (joined := "\0".join(values) + "\0").isascii() and not _UNTIDY.search(joined):
+        return values
+    return list(map(spelling, values))
 
 
 def label_key(value: object) -> str:
@@ -61,14 +73,14 @@ def label_array(keys: Sequence[str]) -> NDArray[Any]:
 
 
 def folded(text: str) -> str:
-    """Return text without the differences of letter case and spacing."""
-    return " ".join(text.split()).casefold()
+    """Return text without the differences of letter case, letter width, spacing and a final full stop."""
+    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold().removesuffix(".")
 
 
 def _loosely(key: str) -> str | float:
     if _DECIMAL.fullmatch(key) and len(key) < 16:  # 0.5, 0.50 and 0,5 are one dose
         return float(key.replace(",", "."))
-    return folded(key)
+    return _TRUTH.get(folded(key), folded(key))
 
 
 def find_labels(keys: Sequence[str], known: Sequence[Label]) -> list[int]:

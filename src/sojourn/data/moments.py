@@ -4,20 +4,22 @@ A date or a timestamp is held as days since 1970-01-01, so that differences are 
 """
 
 import re
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
+from itertools import compress
 from math import isfinite
 from numbers import Real
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
+import pandas as pd
 from dateutil import parser
+from numpy.typing import NDArray
 
 from sojourn.aliases import Floats
 from sojourn.data import numerals
+from sojourn.data.columns import Column
 from sojourn.errors import InputError, require_choice
-
-if TYPE_CHECKING:
-    from sojourn.data.columns import Column
 
 #: "zoned" is a timestamp with a time zone, held in UTC.
 Kind: TypeAlias = Literal["number", "date", "timestamp", "zoned"]
@@ -25,6 +27,7 @@ Kind: TypeAlias = Literal["number", "date", "timestamp", "zoned"]
 _EPOCH, _DAY = datetime(1970, 1, 1), timedelta(days=1)
 _ORDERS = ("dmy", "mdy", "ymd")
 _ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ].*)?")
+_SHORT_ISO = re.compile(r"[0-9]{2}-[0-9]{2}-[0-9]{2}(?![0-9])")
 _DIGITS = re.compile(r"([0-9]{1,4})([-/. ]) ?([0-9]{1,2})\2 ?([0-9]{1,4})\.?(?:[T, ]+(.*))?")
 _SAS_CLOCK = re.compile(r"(?<=[A-Za-z]{3}[0-9]{4}):")
 _ORDER_REMEDY = "Write dates as 2024-03-31, or give date_order: dmy, mdy or ymd."
@@ -45,25 +48,27 @@ def read_moment(value: object, date_order: str | None = None) -> Moment:
     )
     if isinstance(number, Real) and isfinite(number) and str(value).strip().lower() not in ("true", "false"):
         return Moment("number", float(number))
-    readings = {found for order in _orders(date_order) if (found := _calendar(value, order)) is not None}
+    readings = {
+        found for order in _orders(date_order, [str(value)]) if (found := _calendar(value, order)) is not None
+    }
     if len(readings) > 1:
         raise InputError(f"The day and the month of {value!r} cannot be told apart. {_ORDER_REMEDY}")
     if not readings:
         raise InputError(
-            f"{value!r} is not a number, a date or a timestamp. Write it as 12.5, 2024-03-31 or 2024-03-31T14:30Z."
+            f"{value!r} is not a number, a date or a timestamp. "
+            "Write it as 12.5, 2024-03-31 or 2024-03-31T14:30Z."
         )
     return _moment(readings.pop())
 
 
-def read_moments(column: "Column", date_order: str | None = None) -> tuple[Kind | None, Floats]:
+def read_moments(column: Column, date_order: str | None = None) -> tuple[Kind | None, Floats]:
     """Return a column's kind (None if it is empty) and its moments, with NaN for empty cells.
 
     One order of day and month must fit the whole column. Dates among timestamps count as midnight.
     """
     require_choice("date_order", date_order, (None, *_ORDERS))
     if column.cells.dtype.kind == "M":
-        days = (column.cells - np.datetime64("1970-01-01")) / np.timedelta64(1, "D")
-        return None if np.isnan(days).all() else "timestamp" if (days % 1 > 0).any() else "date", days
+        return _from_stamps(column.cells, column.zoned)
     numbers, words = column.numbers_and_words()
     if not words.any():
         return None if np.isnan(numbers).all() else "number", column.numbers()
@@ -73,12 +78,15 @@ def read_moments(column: "Column", date_order: str | None = None) -> tuple[Kind 
             rarer, "mixes numbers with dates or words", "Use numbers throughout, or dates throughout."
         )
     codes, keys, values = column.distinct
-    cells = [None if numerals.is_missing(key) else value for key, value in zip(keys, values, strict=True)]
-    filled = np.array([cell is not None for cell in cells])
-    by_order = any(isinstance(cell, str) and not _ISO.fullmatch(cell) for cell in cells)
-    readings = [
-        [_calendar(cell, order) for cell in cells] for order in _orders(date_order)[: 2 if by_order else 1]
-    ]
+    filled = ~numerals.missing(keys)
+    cells = [value if there else None for value, there in zip(values, filled, strict=True)]
+    texts = list(compress(keys, filled))
+    if all(map(_ISO.fullmatch, texts)):
+        with suppress(ValueError):  # what pandas does not take is read one by one, to name the rows
+            stamps = pd.to_datetime(np.where(filled, keys, "NaT"), format="ISO8601")
+            zoned = stamps.tz is not None
+            return _from_stamps((stamps.tz_convert(None) if zoned else stamps).to_numpy()[codes], zoned)
+    readings = [[_calendar(cell, order) for cell in cells] for order in _orders(date_order, texts)]
     unread = [filled & np.array([found is None for found in reading]) for reading in readings]
     fewest = min(unread, key=np.count_nonzero)
     column.refuse(
@@ -107,11 +115,20 @@ def format_moment(kind: Kind, value: float) -> float | str:
     return (moment.replace(tzinfo=UTC) if kind == "zoned" else moment).isoformat()
 
 
-def _orders(date_order: str | None) -> tuple[str, ...]:
-    return (date_order,) if date_order else ("dmy", "mdy")
+def _from_stamps(stamps: NDArray[np.datetime64], zoned: bool) -> tuple[Kind | None, Floats]:
+    days = (stamps.astype("datetime64[us]") - np.datetime64(_EPOCH)) / np.timedelta64(1, "D")
+    if np.isnan(days).all():
+        return None, days
+    return "zoned" if zoned else "timestamp" if (days % 1 > 0).any() else "date", days
 
 
-def _refuse_mixed_zones(column: "Column", moments: list[date | None]) -> None:
+def _orders(date_order: str | None, texts: list[str]) -> tuple[str, ...]:
+    if date_order:
+        return (date_order,)
+    return _ORDERS if any(map(_SHORT_ISO.match, texts)) else _ORDERS[:2]
+
+
+def _refuse_mixed_zones(column: Column, moments: list[date | None]) -> None:
     offsets = [found.utcoffset() if isinstance(found, datetime) else None for found in moments]
     seen = [offset for offset, found in zip(offsets, moments, strict=True) if found is not None]
     zones = {offset for offset in seen if offset is not None}
@@ -139,8 +156,10 @@ def _calendar(value: object, order: str) -> date | None:
     """Return the date or timestamp that a value is under one order of day and month, if it is one."""
     if isinstance(value, np.datetime64):
         value = str(value)
+    if isinstance(value, pd.Timestamp):
+        return value.to_pydatetime(warn=False)
     if isinstance(value, date):
-        return value if value == value else None
+        return None if value is pd.NaT else value
     if not isinstance(value, str) or len(value) > 80:
         return None
     try:
@@ -179,7 +198,8 @@ def _parse(text: str, order: str) -> date | None:
     # dateutil reads UTC+2 as POSIX does, two hours behind, which is not what people mean.
     if one.date() != two.date() or re.search(r"(?:UTC|GMT) ?[+-]", text):
         return None
-    return one if one.hour == two.hour else one.date()
+    found: date = one if one.hour == two.hour else one.date()
+    return found
 
 
 def _zone(name: str | None, offset: int | None) -> int | None:

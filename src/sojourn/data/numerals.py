@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from sojourn.aliases import Floats
+from sojourn.aliases import Bools, Floats
 
 #: Spellings of a missing value, in lower case.
 MISSING = frozenset(
@@ -15,7 +15,8 @@ MISSING = frozenset(
 #: Missing among numbers and dates, but a name among other names.
 NOTHING = frozenset({"none", "nil"})
 
-_TIDY = str.maketrans({"−": "-", "–": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "’": " ", "'": " "})
+_ANY_MISSING = MISSING | NOTHING
+_TIDY = str.maketrans("−–－．０１２３４５６７８９\u00a0\u202f\u2009’'", "---.0123456789     ")
 _FORMS = {
     mark: re.compile(
         rf"[+-]?(?:(?:[1-9][0-9]{{0,2}}(?:[{group} ][0-9]{{3}})+|[0-9]+)(?:[{mark}][0-9]*)?|[{mark}][0-9]+)"
@@ -29,9 +30,13 @@ EITHER_WAY = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
 def is_missing(text: str) -> bool:
-    """Say whether text stands for no value, in a column of numbers, dates or event codes."""
-    lower = text.lower()
-    return lower in MISSING or lower in NOTHING
+    """Say whether text stands for no value where a number or a date belongs."""
+    return text.lower() in _ANY_MISSING
+
+
+def missing(texts: list[str], spellings: frozenset[str] = _ANY_MISSING) -> Bools:
+    """Mark the texts that stand for no value; by default, as in a column of numbers or dates."""
+    return np.fromiter(map(spellings.__contains__, map(str.lower, texts)), bool, len(texts))
 
 
 def read_number(text: str, mark: str) -> float:
@@ -64,7 +69,9 @@ def decimal_marks(texts: Iterable[str]) -> set[str]:
     """Return the decimal marks that these cells show beyond doubt."""
     marks = set()
     for text in texts:
-        fitting = [mark for mark, form in _FORMS.items() if form.fullmatch(text)]
+        if "." not in text and "," not in text:
+            continue
+        fitting = [mark for mark, form in _FORMS.items() if form.fullmatch(text.translate(_TIDY))]
         if len(fitting) == 1:
             marks.add(fitting[0])
     return marks

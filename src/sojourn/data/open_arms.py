@@ -39,14 +39,14 @@ def read_open_arms(column: Column, arms: Sequence[Label], every_arm: Sequence[La
     remedy = f"List one or more of {some(arms, 12)}, with | between them."
     column.refuse(unknown[codes], "names arms that nobody was given", remedy)
     open_arms = is_open[:, : len(arms)][codes]
-    column.refuse(~open_arms.any(axis=1), "leaves no arm of the stage open", remedy)
+    column.refuse(open_arms.sum(axis=1) == 0, "leaves no arm of the stage open", remedy)
     return open_arms
 
 
 def _named_arms(cell: str, arms: Sequence[Label]) -> list[int] | None:
-    """Split a cell in the first way that yields only arms, since an arm's name may hold a comma or a space."""
+    """Split a cell in the first way that yields only arms: a name may itself hold a comma or a space."""
     for separator in (r"\Z", r"\|", ";", ",", r"[\s|;,/\[\]'\"]+"):
         found = find_labels([key for part in re.split(separator, cell) if (key := spelling(part))], arms)
-        if cell and -1 not in found:
+        if -1 not in found and (found or cell in ("|", "[]")):
             return found
     return None

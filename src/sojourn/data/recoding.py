@@ -17,8 +17,8 @@ def recode_stage(stage: Stage, own: StageSchema, other: StageSchema) -> Stage:
     where = f"at stage {other.label}"
     arm = _recode(stage.arm, own.arms, other.arms, f"The arms {where}")
     arm_here = np.array(find_labels([spelling(label) for label in other.arms], own.arms))
-    # An arm that nobody was given here has no outcomes here, so it is not open.
-    open_arms = stage.open_arms[:, arm_here] & (arm_here >= 0)
+    # An arm that nobody was given here is still open to those who had no restriction.
+    open_arms = np.where(arm_here >= 0, stage.open_arms[:, arm_here], stage.open_arms.all(axis=1)[:, None])
     positions = find_labels(
         [column.name for column in other.covariates], [column.name for column in own.covariates]
     )

@@ -1,17 +1,16 @@
 """Reading a study's records, in either layout, into checked stages."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sojourn import limits
 from sojourn.aliases import Floats, Ints, Label, Table
 from sojourn.data.columns import Column
 from sojourn.data.covariates import learn_covariate, marked_categorical
+from sojourn.data.endings import marks_moving_on, read_endings
 from sojourn.data.entrants import (
     Entrants,
     long_entrants,
@@ -28,7 +27,7 @@ from sojourn.data.open_arms import read_open_arms
 from sojourn.data.schema import Layout, Schema, at_stage
 from sojourn.data.stages import Ending, Stage, StageSchema
 from sojourn.data.table import Sheet, read_table
-from sojourn.errors import InputError, SojournWarning, some
+from sojourn.errors import InputError, some
 
 
 @dataclass(frozen=True)
@@ -58,18 +57,14 @@ def read_recorded(table: Table, layout: Layout, request: Request) -> dict[str, A
             f"covariates has {len(lists)} lists, but there are {len(labels)} stages. "
             "Give one list for all stages, or one for each."
         )
-    assigned = _assigned(sheet, layout, entrants, request.drop_unassigned)
+    assigned, recorded_depth = entrants, entrants.depth
+    if request.drop_unassigned:
+        depth = _assigned_depth(sheet, layout, entrants)
+        assigned, recorded_depth = entrants.cut(depth), entrants.depth[depth > 0]
     arms, arm_codes = _read_arms(sheet, layout, assigned)
     marked = marked_categorical(sheet, names, request.categorical)
     columns, values = _read_covariates(sheet, assigned, lists, marked, labels)
-    endings = _read_endings(
-        sheet,
-        layout,
-        assigned,
-        entrants.depth[np.isin(entrants.rows[0], assigned.rows[0])]
-        if assigned is not entrants
-        else entrants.depth,
-    )
+    endings = read_endings(sheet, layout, assigned, recorded_depth)
     lengths = read_by_stage(sheet, layout.time, assigned.rows, Column.times)
     chances = read_by_stage(sheet, layout.propensity, assigned.rows, _propensities)
     rewards = _read_rewards(sheet, layout, assigned)
@@ -98,7 +93,7 @@ def read_recorded(table: Table, layout: Layout, request: Request) -> dict[str, A
         repeated = _repeated(columns[stage - 1 : stage + 1], stages[-2:]) if stage else ()
         schemas.append(StageSchema(labels[stage], arms[stage], columns[stage], repeated))
     if layout.wide:
-        layout = replace(layout, event_marks_moving_on=_marks_moving_on(sheet, layout, assigned))
+        layout = replace(layout, event_marks_moving_on=marks_moving_on(sheet, layout, assigned))
     entry, follow_up = _read_calendar(sheet, request, assigned, clock)
     return {
         "ids": assigned.ids,
@@ -138,8 +133,8 @@ def _check_roles(sheet: Sheet, layout: Layout, covariates: list[str], follow_up:
     for name in covariates:
         if role := role_of.get(sheet.position(name), ""):
             raise InputError(
-                f"Column {name!r} is named as {role}, so it cannot be a covariate. Take it out of covariates; "
-                "a stage sees the earlier arms and times in any case."
+                f"Column {name!r} is named as {role}, so it cannot be a covariate. Take it out of "
+                "covariates; a stage sees the earlier arms and times in any case."
             )
 
 
@@ -157,17 +152,20 @@ def _find_entrants(sheet: Sheet, layout: Layout, request: Request) -> tuple[Entr
             f"Nobody entered the stage of column {layout.arm[depth.max()]!r}. Leave that stage out."
         )
     for stage, name in enumerate(layout.arm):
-        if unused := np.count_nonzero(~no_arm(sheet[name]) & (depth <= stage)):
+        unused = ~no_arm(sheet[name]) & (depth <= stage)
+        if unused.any() and len(set(layout.event)) > 1:
+            events = sheet[layout.event[stage]][unused]
+            problem = f"marks the event at a stage without a time in {layout.time[stage]!r},"
+            events.refuse(events.marks_event(layout.event_value), problem, "Fill in the time.")
+        if count := np.count_nonzero(unused):
             sheet.source.note(
-                f"{unused:,} patients have an arm in {name!r} but no time: they did not enter stage {stage + 1}."
+                f"Stage {stage + 1} was not entered by {count:,} patients with {name!r} but no time."
             )
     return wide_entrants(sheet, layout.id, depth, len(layout.arm)), tuple(range(1, len(layout.arm) + 1))
 
 
-def _assigned(sheet: Sheet, layout: Layout, entrants: Entrants, drop: bool) -> Entrants:
-    """Leave out, if asked to, each patient's stages from the first one without an arm."""
-    if not drop:
-        return entrants
+def _assigned_depth(sheet: Sheet, layout: Layout, entrants: Entrants) -> Ints:
+    """Count each patient's stages before the first one without an arm, and report what that leaves out."""
     depth = entrants.depth.copy()
     for stage, lacking in read_by_stage(sheet, layout.arm, entrants.rows, no_arm).items():
         patients = entrants.patients[stage][lacking]
@@ -178,24 +176,16 @@ def _assigned(sheet: Sheet, layout: Layout, entrants: Entrants, drop: bool) -> E
         )
     if len(dropped := entrants.ids[depth == 0]):
         sheet.source.note(
-            f"Dropped {len(dropped):,} of {len(depth):,} patients, who have no arm: {some(dropped)}."
+            f"Dropped {len(dropped):,} of {len(depth):,} patients, who have no arm ({some(dropped)})."
         )
     if len(cut := entrants.ids[(depth > 0) & (depth < entrants.depth)]):
         if any(layout.reward):
-            raise InputError(
-                f"Patients {some(cut)} have no arm at a later stage, and a reward cannot be censored. Fill in the arms."
-            )
+            raise InputError(f"Patients {some(cut)} have a reward but no arm at a later stage. Fill it in.")
         # Dropping them whole would select patients by how their first stage turned out.
-        _warn(
-            sheet,
-            f"Censored {len(cut):,} patients on reaching a later stage at which they have no arm: {some(cut)}.",
+        sheet.warn(
+            f"Censored {len(cut):,} patients on reaching a stage where they have no arm ({some(cut)})."
         )
-    return entrants.cut(depth)
-
-
-def _warn(sheet: Sheet, text: str) -> None:
-    sheet.source.note(text)
-    warnings.warn(text, SojournWarning, stacklevel=5)
+    return depth
 
 
 def _read_arms(
@@ -204,19 +194,16 @@ def _read_arms(
     labels_of: dict[str, tuple[Label, ...]] = {}
 
     def read(column: Column) -> Ints:
-        codes, labels_of[column.name] = column.labels()
+        codes, labels_of[column.name] = column.labels(least=2)
         remedy = "Fill it in, or pass drop_unassigned to leave these patients out."
-        if (
-            column.cells.dtype.kind == "O"
-            and (codes < 0).any()
-            and column.distinct[1][column.distinct[0][codes.argmin()]]
-        ):
-            remedy += " If this is the name of an arm, choose one that does not mean a missing value."
+        if (codes < 0).any() and any(column[codes < 0].distinct[1]):
+            remedy += " If this is an arm's name, choose one that does not mean a missing value."
         column.refuse(codes < 0, "has no arm", remedy)
         return codes
 
     found = read_by_stage(sheet, layout.arm, entrants.rows, read)
-    arms, codes = [], []
+    arms: list[tuple[Label, ...]] = []
+    codes: list[Ints] = []
     for stage in range(len(entrants.rows)):
         name = sheet.names[sheet.position(at_stage(layout.arm, stage))]
         given = np.bincount(found[stage]) > 0
@@ -251,7 +238,7 @@ def _read_covariates(
                 blocks[stage].append(own)
     for stage, names in sorted(left_out.items()):
         sheet.source.note(
-            f"Left out of stage {labels[stage]}, where they are always empty: {some(names, 20)}."
+            f"Left out of stage {labels[stage]}, where they are always empty: {some(names, len(names))}."
         )
     matrices = [
         np.stack(block, axis=1) if block else np.empty((len(rows), 0))
@@ -270,81 +257,6 @@ def _repeated(columns: Sequence[tuple[Covariate, ...]], stages: Sequence[Stage])
         if column.name in position
         and np.array_equal(before.covariates[moved, position[column.name]], values, equal_nan=True)
     )
-
-
-def _read_endings(sheet: Sheet, layout: Layout, entrants: Entrants, recorded_depth: Ints) -> list[Ints]:
-    """Return how each stage ended. `recorded_depth` also counts stages that were dropped for lack of an arm."""
-    last = [entrants.last(stage) for stage in range(len(entrants.rows))]
-    endings = [np.where(final, Ending.EVENT, Ending.MOVED_ON) for final in last]
-    if not any(layout.event):
-        return endings
-    final = [recorded_depth[patients] == stage + 1 for stage, patients in enumerate(entrants.patients)]
-    counted = [rows[ends] if layout.wide else rows for rows, ends in zip(entrants.rows, final, strict=True)]
-    name_of = [at_stage(layout.event, stage) for stage in range(len(last))]
-    # Columns of several stages share their codes, so that one without any event is still understood.
-    cells = [sheet[name][rows] for name, rows in zip(name_of, counted, strict=True)]
-    together = replace(
-        cells[0],
-        name=", ".join(dict.fromkeys(column.name for column in cells)),
-        cells=np.concatenate(
-            [column.cells for column in cells],
-            dtype=None if len({c.cells.dtype for c in cells}) == 1 else object,
-        ),
-        places=np.concatenate([column.places for column in cells]),
-    )
-    events = together.events(layout.event_value, layout.no_event_values, required=False)
-    ends = np.ones(len(events), bool) if layout.wide else np.concatenate(final)
-    together.refuse(
-        ends & (events < 0),
-        "does not say how the patient's last stage ended",
-        "Mark the event, or its absence.",
-    )
-    refuse_rows_after_event(together, ~ends & (events == 1))
-    if len(layout.no_event_values) > 1 and not ends.all():
-        _check_unfinished(sheet, together, ends, events)
-    happened = events[ends] == 1
-    for ending, stage_last, stage_final in zip(endings, last, final, strict=True):
-        count = np.count_nonzero(stage_final)
-        ending[stage_last] = Ending.CENSORED
-        ending[stage_final], happened = (
-            np.where(happened[:count], Ending.EVENT, Ending.CENSORED),
-            happened[count:],
-        )
-    return endings
-
-
-def refuse_rows_after_event(column: Column, early: NDArray[np.bool_]) -> None:
-    """Refuse the marked rows, which have the event although a later stage follows."""
-    column.refuse(
-        early,
-        "marks the event although the patient has a later stage,",
-        "Mark only the final event, not the end of each stage, or remove the rows after it.",
-    )
-
-
-def _check_unfinished(sheet: Sheet, column: Column, ends: NDArray[np.bool_], events: Ints) -> None:
-    """Warn of last rows with the code that otherwise always means moving on: their next row may be lost."""
-    codes, keys, _ = column.distinct
-    onward = np.unique(codes[~ends])
-    unfinished = ends & (codes == onward[0])
-    if (
-        len(onward) == 1
-        and 0 < unfinished.sum() < (~ends).sum()
-        and (ends & (events == 0) & ~unfinished).any()
-    ):
-        _warn(
-            sheet,
-            f"Censored {unfinished.sum():,} patients whose last row has {keys[onward[0]]!r}, the code of those who move on, "
-            f"in {sheet.source.unit} {some(np.sort(column.places[unfinished]))}. Check that no row is lost.",
-        )
-
-
-def _marks_moving_on(sheet: Sheet, layout: Layout, entrants: Entrants) -> bool:
-    if len(set(layout.event)) < 2:
-        return False
-    moved = [rows[~entrants.last(stage)] for stage, rows in enumerate(entrants.rows)]
-    marks = read_by_stage(sheet, layout.event, moved, lambda column: column.marks_event(layout.event_value))
-    return any(marked.any() for marked in marks.values())
 
 
 def _propensities(column: Column) -> Floats:

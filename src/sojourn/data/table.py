@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,7 +16,7 @@ from sojourn import limits
 from sojourn.aliases import Ints, Table
 from sojourn.data.columns import Column, Source
 from sojourn.data.grid import name_key
-from sojourn.errors import InputError, some
+from sojourn.errors import InputError, SojournWarning, some
 
 
 class Sheet:
@@ -30,10 +31,15 @@ class Sheet:
     """
 
     def __init__(
-        self, names: Iterable[object], cells: Callable[[int], Any], places: Ints, source: Source
+        self,
+        names: Iterable[object],
+        cells: Callable[[int], Any],
+        places: Ints,
+        source: Source,
+        expect: Sequence[object],
     ) -> None:
         self.names = tuple(str(name).strip() for name in names)
-        self.places, self.source, self._cells = places, source, cells
+        self.places, self.source, self._cells, self._expect = places, source, cells, expect
         self._exact: dict[str, list[int]] = {}
         for position, name in enumerate(self.names):
             self._exact.setdefault(name, []).append(position)
@@ -54,11 +60,18 @@ class Sheet:
         """What has been skipped or reinterpreted so far."""
         return self.source.notes
 
+    def warn(self, text: str) -> None:
+        """Note something that may change a result, and warn of it too."""
+        self.source.note(text)
+        warnings.warn(text, SojournWarning, stacklevel=2)
+
     @cached_property
     def _loose(self) -> dict[str, list[int]]:
         loose: dict[str, list[int]] = {}
+        spoken_for = set(self._expect)  # an absent time T1 is not the covariate t1
         for position, name in enumerate(self.names):
-            loose.setdefault(name_key(name), []).append(position)
+            if name not in spoken_for:
+                loose.setdefault(name_key(name), []).append(position)
         return loose
 
     def _positions(self, name: object) -> list[int]:
@@ -84,13 +97,16 @@ class Sheet:
     def __getitem__(self, name: object) -> Column:
         position = self.position(name)
         cells, categories, ordered = self._cells(position), None, False
+        zoned = isinstance(cells.dtype, pd.DatetimeTZDtype)
         if isinstance(cells, pd.Categorical):
             categories, ordered = tuple(cells.categories), bool(cells.ordered)
             cells = np.array([*categories, None], object)[cells.codes]
+        elif zoned:
+            cells = cells.tz_convert(None).to_numpy()
         elif not isinstance(cells, np.ndarray):
             plain = cells.dtype.kind == "f" or (cells.dtype.kind in "iub" and not cells.isna().any())
             cells = cells.to_numpy() if plain else cells.to_numpy(object, na_value=None)
-        return Column(self.names[position], cells, self.places, self.source, categories, ordered)
+        return Column(self.names[position], cells, self.places, self.source, categories, ordered, zoned)
 
 
 def read_table(table: Table, expect: Sequence[object] = ()) -> Sheet:
@@ -115,27 +131,34 @@ def read_table(table: Table, expect: Sequence[object] = ()) -> Sheet:
 
         grid = read_file(Path(table), {name_key(str(name)) for name in expect if name is not None})
         if not isinstance(grid, pd.DataFrame):
-            return Sheet(grid.names, grid.columns.__getitem__, grid.places, grid.source)
+            return Sheet(grid.names, grid.columns.__getitem__, grid.places, grid.source, expect)
         table = grid
     if isinstance(table, pd.DataFrame):
-        # A named index counts as a column only where it is asked for, so it never becomes a covariate unasked.
-        asked = [name for name in table.index.names if name and name in expect and name not in table.columns]
-        frame = table.reset_index(asked) if asked else table
-        names = frame.columns.tolist()
-        cells = partial(_pandas_cells, frame, names if frame.columns.is_unique else None)
-        return Sheet(names, cells, np.arange(1, len(frame) + 1), Source())
+        return _pandas_sheet(table, expect)
     other = nw.from_native(table, pass_through=True)
     other = other.collect() if isinstance(other, nw.LazyFrame) else other
     if not isinstance(other, nw.DataFrame):
         raise InputError(
             f"A table is a pandas or polars frame or the path of a file, not {type(table).__name__}."
         )
-    return Sheet(other.columns, partial(_other_cells, other), np.arange(1, len(other) + 1), Source())
+    return Sheet(other.columns, partial(_other_cells, other), np.arange(1, len(other) + 1), Source(), expect)
 
 
-def _pandas_cells(frame: pd.DataFrame, names: list[Any] | None, position: int) -> Any:
-    series = frame[names[position]] if names else frame.iloc[:, position]
-    return series.values if isinstance(series.dtype, np.dtype) else series.array
+def _pandas_sheet(frame: pd.DataFrame, expect: Sequence[object]) -> Sheet:
+    # An index counts as a column only where it is asked for, so it never becomes a covariate unasked.
+    if asked := [name for name in frame.index.names if name and name in expect and name not in frame.columns]:
+        frame = frame.reset_index(asked)
+    names = frame.columns.tolist()
+    # Taking a column from a frame costs far more than reading one cell, so a lone row is taken whole.
+    row = frame.to_numpy(object)[0] if len(frame) == 1 else None
+
+    def cells(position: int) -> Any:
+        if row is not None and isinstance(cell := row[position], int | float | str):
+            return np.array([cell], object if isinstance(cell, str) else None)
+        series = frame[names[position]] if frame.columns.is_unique else frame.iloc[:, position]
+        return series.values if isinstance(series.dtype, np.dtype) else series.array
+
+    return Sheet(names, cells, np.arange(1, len(frame) + 1), Source(), expect)
 
 
 def _other_cells(frame: nw.DataFrame[Any], position: int) -> Any:

@@ -218,11 +218,15 @@ class Trajectories:
                 f"The regime has {len(schema.stages)} stages and these data have {len(self.stages)}. "
                 "Use data with the same decisions."
             )
+        if any(schema.layout.reward) != any(self.schema.layout.reward):
+            raise InputError(
+                "Of the regime and these data, one has times and the other rewards. Use one kind."
+            )
         stages = map(recode_stage, self.stages, self.schema.stages, schema.stages)
         return replace(self, stages=tuple(stages), schema=schema)
 
     def summary(self) -> pd.DataFrame:
-        """Count, for each stage and arm, the patients who entered, moved on, had the event or were censored."""
+        """Count, by stage and arm, the patients who entered, moved on, had the event or were censored."""
         rows = []
         for stage, schema in zip(self.stages, self.schema.stages, strict=True):
             for code, arm in enumerate(schema.arms):
