@@ -10,19 +10,21 @@ from sojourn.data.features import Covariate, Features, LinearTerms
 from sojourn.data.stages import Ending, Stage
 from sojourn.errors import require_choice
 from sojourn.survival.cox import fit_cox
+from sojourn.survival.forest.estimator import SurvivalForest
+from sojourn.survival.forest.trees import CurveForest
+from sojourn.survival.grid import interpolate, make_grid
 from sojourn.survival.kaplan_meier import fit_kaplan_meier
-from sojourn.survival.ties import distinct_times, reaches, read_steps
+from sojourn.survival.outcomes import OutcomeCurves
+from sojourn.survival.ties import TIME_TOLERANCE, distinct_times, reaches, read_steps
 
-CensoringKind: TypeAlias = Literal["cox", "kaplan-meier"]
-CENSORING_KINDS = ("cox", "kaplan-meier")
+CensoringKind: TypeAlias = Literal["cox", "kaplan-meier", "forest"]
+CENSORING_KINDS = ("cox", "kaplan-meier", "forest")
+#: The share of a grid's span that takes a time back past the twin knot of a step.
+BEFORE_STEP = 20 * TIME_TOLERANCE
 
 
 class CensoringModel(Protocol):
-    """A step function of the time since the stage began, for each patient."""
-
-    @property
-    def jumps(self) -> Floats:
-        """The increasing times at which it may fall; none if nobody was censored."""
+    """A falling function of the time since the stage began, for each patient."""
 
     def survival(self, features: Features, arm: Ints, times: Floats, left: bool = True) -> Floats:
         """Return G at times of shape (n_rows,), (n_rows, n_times) or (1, n_times); by default just before."""
@@ -63,6 +65,21 @@ class ProportionalCensoring:
         return np.exp(-(risk if hazard.ndim == 1 else risk[:, None]) * hazard)
 
 
+@dataclass(frozen=True)
+class ForestCensoring:
+    """A survival forest of the history and the arm, whose event is censoring."""
+
+    forest: CurveForest
+    n_arms: int
+
+    def survival(self, features: Features, arm: Ints, times: Floats, left: bool = True) -> Floats:
+        """Return G at times of shape (n_rows,), (n_rows, n_times) or (1, n_times); by default just before."""
+        grid = self.forest.outcomes.grid
+        at = (times[:, None] if times.ndim == 1 else times) - left * BEFORE_STEP * grid[-1]
+        values = interpolate(grid, self.forest.curves(with_arm(features, arm, self.n_arms)), at)
+        return np.maximum(values[:, 0] if times.ndim == 1 else values, 0.5 / len(self.forest.outcomes))
+
+
 def with_arm(features: Features, arm: Ints, n_arms: int) -> Features:
     """Append the arm as a category."""
     return features.with_column(Covariate("arm", tuple(range(n_arms))), arm)
@@ -89,8 +106,8 @@ def fit_censoring(
     stage : Stage
     horizon : float
         On the study's clock; may be infinite.
-    kind : {"cox", "kaplan-meier"}
-        A ridge Cox model of the history and the arm, or one curve for everyone.
+    kind : {"cox", "kaplan-meier", "forest"}
+        A ridge Cox model of the history and the arm, one curve for everyone, or a forest with a fixed seed.
 
     Returns
     -------
@@ -100,7 +117,10 @@ def fit_censoring(
     censored = censored_before(stage, horizon)
     if not censored.any():
         return ProportionalCensoring(np.empty(0), np.empty(0))
-    times, position = distinct_times(np.clip(horizon - stage.start, 0, stage.length))
+    length, n_arms = np.clip(horizon - stage.start, 0, stage.length), stage.open_arms.shape[1]
+    if kind == "forest" and length.any():
+        return ForestCensoring(_grow_forest(with_arm(features, stage.arm, n_arms), length, censored), n_arms)
+    times, position = distinct_times(length)
     # Only the order matters, so ranks can put each censoring just after the other endings that it ties with.
     rank = 2.0 * position + censored
     jumps = times[np.unique(position[censored])]
@@ -109,7 +129,6 @@ def fit_censoring(
         events, at_risk = curve.events[curve.events > 0], curve.at_risk[curve.events > 0]
         # Were the last rows all censored, G would be 0 for a new patient who outlasts them: leave half a row.
         return ProportionalCensoring(jumps, np.cumsum(np.log(at_risk / np.maximum(at_risk - events, 0.5))))
-    n_arms = stage.open_arms.shape[1]
     known = with_arm(features, stage.arm, n_arms)
     terms = LinearTerms.fit(known)
     x = terms(known)
@@ -119,3 +138,13 @@ def fit_censoring(
     hazard = fit.baseline_hazard()[1] * np.exp(-fit.centre @ fit.coefficients)
     span = (float(log_risk.min()), float(log_risk.max()))
     return ProportionalCensoring(jumps, hazard, n_arms, terms, fit.coefficients, span)
+
+
+def _grow_forest(features: Features, length: Floats, censored: Bools) -> CurveForest:
+    grid = make_grid(float(length.max()), 50, "quadratic", length[censored])
+    outcomes = OutcomeCurves.from_times(
+        grid, np.maximum(length - ~censored * BEFORE_STEP * grid[-1], 0), censored
+    )
+    # Weights are the inverse of these curves, so large leaves matter more than fine detail.
+    settings = SurvivalForest(100, min_samples_leaf=max(15, round(len(length) ** 0.5)), min_events_leaf=3)
+    return settings.grow(features, outcomes, np.random.SeedSequence(0))

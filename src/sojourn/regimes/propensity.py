@@ -70,6 +70,11 @@ def fit_propensity(features: Features, stage: Stage, *, covariates: bool = True)
     return PropensityModel(terms, _fit_logistic(x, stage.arm[had_choice], stage.open_arms[had_choice]))
 
 
+def arm_contrasts(n_arms: int) -> Floats:
+    """Return orthonormal contrasts of shape (n_arms - 1, n_arms), under which a ridge treats all arms alike."""
+    return np.linalg.eigh(np.eye(n_arms) - 1 / n_arms)[1][:, 1:].T
+
+
 def _known_constants(stage: Stage) -> Floats | None:
     if stage.propensity is None or not stage.open_arms.all():
         return None
@@ -88,8 +93,7 @@ def _log_softmax(scores: Floats, is_open: Bools) -> Floats:
 
 def _fit_logistic(x: Floats, arm: Ints, open_arms: Bools) -> Floats:
     n_arms, n_terms = open_arms.shape[1], x.shape[1]
-    # Orthonormal contrasts make the ridge treat all arms alike, whichever is listed first.
-    contrasts = np.linalg.eigh(np.eye(n_arms) - 1 / n_arms)[1][:, 1:].T
+    contrasts = arm_contrasts(n_arms)
     rows, is_open, observed = np.arange(len(x)), open_arms.T.copy(), contrasts[:, arm] @ x
 
     def log_likelihood(point: Floats) -> tuple[float, Floats, Floats]:

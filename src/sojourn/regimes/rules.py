@@ -1,0 +1,175 @@
+"""Regimes that the user states and nothing learns: a written rule, or the same arms for everyone."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from os import PathLike
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from sojourn.aliases import Bools, Ints, Label
+from sojourn.data.labels import find_label, several
+from sojourn.data.stages import StageSchema
+from sojourn.data.trajectories import Trajectories
+from sojourn.errors import InputError, some
+from sojourn.regimes.regime import Choice, Regime
+
+StageRule: TypeAlias = Callable[[pd.DataFrame], Any] | Label
+
+
+def open_arm(wanted: Ints | int, open_arms: Bools, fallback: Sequence[int] = ()) -> Ints:
+    """Give each row the arm wanted if it is open, or else the first open one of `fallback`, then of all."""
+    order = np.array([*fallback, *range(open_arms.shape[1])])
+    is_open = open_arms[np.arange(len(open_arms)), wanted]
+    return np.where(is_open, wanted, order[open_arms[:, order].argmax(axis=1)])
+
+
+def history_frame(data: Trajectories, stage: int) -> pd.DataFrame:
+    """Return what was known at a stage's decision, in the user's names and labels, indexed by id."""
+    features, columns = data.features(stage), {}
+    for column, values in zip(features.columns, features.values.T, strict=True):
+        if column.levels is not None:
+            labels = pd.Series([*column.levels, *[None] * int(np.isnan(values).any())])
+            values = labels.to_numpy()[np.nan_to_num(values, nan=-1).astype(np.int64)]
+        columns[column.name] = values
+    frame = pd.DataFrame(columns, pd.Index(data.ids[data.stages[stage].patients], name="id"))
+    frame.attrs["stage"] = data.schema.stages[stage].label
+    return frame
+
+
+class StatedRegime(Regime):
+    """A regime that takes only names and labels from the data, and so may be evaluated on any patients."""
+
+    fallback: Label | Sequence[Label] | None
+
+    @abstractmethod
+    def _rules(self) -> StageRule | Sequence[StageRule]:
+        """Return one rule for all stages, or one for each."""
+
+    def _learn(self, data: Trajectories) -> None:
+        n_rules, n_stages = len(several(self._rules())), len(data.stages)
+        if n_rules not in (1, n_stages):
+            raise InputError(
+                f"The data have {n_stages} stage(s), so give one entry for each or one for all, not {n_rules}."
+            )
+        arms = list(dict.fromkeys(arm for stage in data.schema.stages for arm in stage.arms))
+        if unknown := [label for label in several(self.fallback) if find_label(label, arms) < 0]:
+            raise InputError(f"fallback names {some(unknown)}, but the arms are {some(arms, 12)}.")
+        for stage, schema in enumerate(data.schema.stages):
+            if not callable(rule := self._rule_at(stage)):
+                _arm_code(rule, schema)
+
+    def choose(self, data: Trajectories, stage: int) -> Choice:
+        """Decide for every entrant of a stage (counted from 0), in data coded with the regime's schema."""
+        rule, schema, open_arms = (
+            self._rule_at(stage),
+            data.schema.stages[stage],
+            data.stages[stage].open_arms,
+        )
+        wanted = (
+            _apply(rule, history_frame(data, stage), schema) if callable(rule) else _arm_code(rule, schema)
+        )
+        fallback = [code for label in several(self.fallback) if (code := find_label(label, schema.arms)) >= 0]
+        arm = open_arm(wanted, open_arms, fallback)
+        return Choice(arm, np.full(open_arms.shape, np.nan), np.zeros(len(arm), bool))
+
+    def _rule_at(self, stage: int) -> Any:
+        rules = several(self._rules())
+        return rules[stage % len(rules)]
+
+
+class FixedRegime(StatedRegime):
+    """Give everyone the same arm at each stage.
+
+    Parameters
+    ----------
+    arms : label or list of labels
+        One arm for all stages, or one for each.
+    fallback : label or list of labels, optional
+        Arms to try in turn where that arm is not open. After them comes the first open arm in sorted order.
+    """
+
+    def __init__(
+        self, arms: Label | Sequence[Label], fallback: Label | Sequence[Label] | None = None
+    ) -> None:
+        self.arms = arms
+        self.fallback = fallback
+
+    def _rules(self) -> Label | Sequence[Label]:
+        return self.arms
+
+
+class Rule(StatedRegime):
+    """A rule written as a function of each stage's history.
+
+    Parameters
+    ----------
+    rules : callable, or a list with a callable or an arm for each stage
+        A callable takes a frame with a row per entrant and returns an arm for each row, or one for all. The
+        frame holds the stage's covariates and, after the first stage, `time elapsed`, `arm at stage 1`,
+        earlier covariates that have since changed, as `marker at stage 1`, and so on. ``attrs["stage"]`` is the
+        stage's label. Where the arms are 0 and 1, true and false stand for 1 and 0.
+    fallback : label or list of labels, optional
+        Arms to try in turn where the rule's arm is not open. After them comes the first open arm in sorted order.
+
+    Notes
+    -----
+    An evaluation is honest only if the rule was written without looking at the outcomes that it is judged on.
+    """
+
+    def __init__(
+        self, rules: StageRule | Sequence[StageRule], fallback: Label | Sequence[Label] | None = None
+    ) -> None:
+        self.rules = rules
+        self.fallback = fallback
+
+    def _rules(self) -> StageRule | Sequence[StageRule]:
+        return self.rules
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Refuse, since a saved regime never holds code."""
+        raise InputError(
+            "A Rule is Python code, which a saved regime never holds. Keep it in your own script."
+        )
+
+
+def _arm_code(label: Any, schema: StageSchema) -> int:
+    code = find_label(label, schema.arms)
+    if code < 0 and isinstance(label, bool | np.bool_) and set(schema.arms) == {0, 1}:
+        return schema.arms.index(int(label))
+    if code < 0:
+        raise InputError(
+            f"The regime gives arm {label} at stage {schema.label}, which nobody received there. "
+            f"Choose among {some(schema.arms, 12)}."
+        )
+    return code
+
+
+def _apply(rule: Callable[[pd.DataFrame], Any], history: pd.DataFrame, schema: StageSchema) -> Ints:
+    ids, names = history.index, list(history.columns)
+    try:
+        answer = rule(history)
+    except (KeyError, AttributeError) as error:
+        raise InputError(
+            f"The rule failed at stage {schema.label} with {error!r}. The history there has the columns {some(names, 30)}."
+        ) from error
+    if (
+        isinstance(answer, pd.Series)
+        and len(answer) == len(ids)
+        and ids.is_unique
+        and not answer.index.equals(pd.RangeIndex(len(ids)))
+    ):
+        answer = answer.reindex(ids)  # the rule may have sorted its rows
+    labels = np.asarray(answer)
+    if labels.shape not in ((), (len(ids),)):
+        raise InputError(
+            f"At stage {schema.label} the rule must return one arm, or one for each of the {len(ids)} rows, "
+            f"not an array of shape {labels.shape}."
+        )
+    codes, distinct = pd.factorize(np.broadcast_to(labels, len(ids)))
+    if (codes < 0).any():
+        raise InputError(
+            f"At stage {schema.label} the rule gives no arm to patients {some(ids[codes < 0])}; give each one."
+        )
+    return np.array([_arm_code(label, schema) for label in distinct], np.int64)[codes]
