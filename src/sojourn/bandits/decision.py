@@ -10,10 +10,10 @@ from sojourn.bandits.estimator.arrays import EVENTS, INFORMATION, Posterior, inn
 from sojourn.bandits.quadrature import (
     CENTRE,
     FAILURES,
-    RATE,
+    N_WORK_ROWS,
     SPREAD,
     SUCCESSES,
-    chances_of_largest,
+    add_chances_of_largest,
     normal_below,
 )
 from sojourn.bandits.rule import BALANCE, COMMIT, EQUAL, SHARES, THOMPSON, Rule, current_size
@@ -22,6 +22,10 @@ from sojourn.kernels import kernel
 #: Horizon Thompson sampling narrows in this many steps, so that a batch needs few integrals.
 WIDTH_STEPS = 128
 BALANCE_SCALE = 1.7
+#: The nodes and weights of three-point Gauss-Hermite quadrature.
+HERMITE = ((0.0, 2 / 3), (-sqrt(3), 1 / 6), (sqrt(3), 1 / 6))
+#: A row of the work array after those of the quadrature.
+SHIFT = N_WORK_ROWS
 
 
 class Allocation(NamedTuple):
@@ -58,7 +62,7 @@ class Allocation(NamedTuple):
             np.zeros(n_arms),
             np.zeros(len(rivals)),
             np.zeros(1),
-            np.zeros((RATE + 1, n_arms)),
+            np.zeros((SHIFT + 1, n_arms)),
         )
 
 
@@ -153,32 +157,54 @@ def _width(rule: Rule, mean: Floats, rivals: Ints, assigned: Ints, arrivals: int
 
 @inner_kernel
 def _normal_thompson(direction: float, posterior: Posterior, allocation: Allocation) -> None:
-    """Treat the arms as independent, with variances that give their contrasts the right ones.
+    """Integrate over independent draws whose contrasts have the posterior's variances.
 
-    That is exact for three arms. With more, it is exact for every contrast with the leader and for the one
-    between its two closest challengers.
+    Such draws always exist for three arms. With more, well-observed arms move together against those known
+    mostly from the prior, so an outer integral runs over the best-known arm's value.
     """
     mean, covariance, rivals, work = posterior.mean, posterior.covariance, allocation.rivals, allocation.work
+    n_rivals, best_known, shift = len(rivals), 0, work[SHIFT]
+    for arm in range(len(mean)):
+        best_known = arm if covariance[arm, arm] < covariance[best_known, best_known] else best_known
+    for arm in range(len(mean)):
+        shift[arm] = (n_rivals > 3) * covariance[arm, best_known] / sqrt(covariance[best_known, best_known])
     leader = _leader(direction, mean, rivals, allocation.assigned)
+    own = _leader_variance(posterior, shift, rivals, leader)
+    allocation.chances.fill(0.0)
+    for node, weight in HERMITE:
+        for position in range(n_rivals):
+            arm = rivals[position]
+            moved = allocation.width[0] * node * (shift[arm] - shift[leader])
+            variance = own if arm == leader else _residual(covariance, shift, leader, arm) - own
+            work[CENTRE, position] = direction * (mean[arm] - mean[leader]) + moved
+            work[SPREAD, position] = allocation.width[0] * sqrt(variance)
+        add_chances_of_largest(work, n_rivals, weight if n_rivals > 3 else 1.0, allocation.chances)
+        if n_rivals == 3:
+            break
+
+
+@inner_kernel
+def _residual(covariance: Floats, shift: Floats, arm: int, other: int) -> float:
+    return float(_variance(covariance, arm, other) - (shift[arm] - shift[other]) ** 2)
+
+
+@inner_kernel
+def _leader_variance(posterior: Posterior, shift: Floats, rivals: Ints, leader: int) -> float:
+    """Return the leader's own part of its contrasts' variances, judged by its two closest challengers."""
+    mean, covariance = posterior.mean, posterior.covariance
     second = third = leader
     second_z = third_z = least = inf
     for position in range(len(rivals)):
         arm = rivals[position]
         if arm != leader:
-            variance = _variance(covariance, leader, arm)
+            variance = _residual(covariance, shift, leader, arm)
             z, least = abs(mean[leader] - mean[arm]) / sqrt(variance), min(least, variance)
             if z < second_z:
                 third, third_z, second, second_z = second, second_z, arm, z
             elif z < third_z:
                 third, third_z = arm, z
-    both = _variance(covariance, leader, second) + _variance(covariance, leader, third)
-    own = min(max((both - _variance(covariance, second, third)) / 2, 1e-4 * least), 0.9999 * least)
-    for position in range(len(rivals)):
-        arm = rivals[position]
-        variance = own if arm == leader else _variance(covariance, leader, arm) - own
-        work[CENTRE, position] = direction * (mean[arm] - mean[leader])
-        work[SPREAD, position] = allocation.width[0] * sqrt(variance)
-    chances_of_largest(work, len(rivals), allocation.chances)
+    both = _residual(covariance, shift, leader, second) + _residual(covariance, shift, leader, third)
+    return min(max((both - _residual(covariance, shift, second, third)) / 2, 1e-4 * least), 0.9999 * least)
 
 
 @inner_kernel
@@ -189,7 +215,8 @@ def _beta_thompson(direction: float, outcomes: Floats, allocation: Allocation) -
         work[SUCCESSES, position], work[FAILURES, position] = successes, failures
         work[CENTRE, position] = log(successes / failures)
         work[SPREAD, position] = sqrt(1 / successes + 1 / failures)
-    chances_of_largest(work, len(rivals), allocation.chances)
+    allocation.chances.fill(0.0)
+    add_chances_of_largest(work, len(rivals), 1.0, allocation.chances)
 
 
 @inner_kernel

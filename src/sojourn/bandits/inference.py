@@ -113,6 +113,8 @@ def compare_arms(
     require_choice("better", better, ("longer", "shorter"))
     require_count("n_arms", n_arms, 2, MOST_ARMS)
     require_between("as_of", as_of, -np.inf, np.inf)
+    if contenders is not None and np.shape(contenders) != (n_arms,):
+        raise InputError(f"contenders must be true or false for each of the {n_arms} arms.")
     threshold = evidence_threshold(alpha, n_arms)
     people = _read_people(arms, entries, ends, events, n_arms, as_of, max_age)
     seen = len(people.entry[people.entry <= as_of])
@@ -149,7 +151,10 @@ def _read_people(
     as_of: float,
     max_age: float | None,
 ) -> People:
-    arm, entry, end, event = (kernel_array(column) for column in (arms, entries, ends, events))
+    try:
+        arm, entry, end, event = (kernel_array(column) for column in (arms, entries, ends, events))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"arms, entries, ends and events must be numbers: {error}.") from None
     if arm.ndim != 1 or not arm.shape == entry.shape == end.shape == event.shape:
         raise InputError("arms, entries, ends and events must each have one value for every person.")
     if not (np.isin(arm, np.arange(n_arms)).all() and np.isin(event, (0, 1)).all()):

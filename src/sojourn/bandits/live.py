@@ -14,7 +14,7 @@ from sojourn.bandits.decision import Allocation, decide, pick
 from sojourn.bandits.estimator.arrays import People, censor_at, lean_kernel
 from sojourn.bandits.estimator.tracker import BINNED, MERGE, Tracker, refit, revise
 from sojourn.bandits.policies import Policy
-from sojourn.bandits.rule import Rule
+from sojourn.bandits.rule import COMMIT, Rule
 from sojourn.errors import InputError
 from sojourn.kernels import kernel_array
 
@@ -92,6 +92,8 @@ class LiveState:
 
     def set_active(self, arm: int, active: bool) -> None:
         """Retire an arm or open it again. A retired arm's people still inform the model."""
+        if active and not self.active[arm] and self._rule.choice == COMMIT:
+            raise InputError("Under explore-then-commit, closing an arm commits to the other for good.")
         changed = self.active.copy()
         changed[arm] = active
         if not changed.any():

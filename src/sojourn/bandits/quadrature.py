@@ -8,9 +8,10 @@ from sojourn.bandits.estimator.arrays import lean_kernel
 #: How far each distribution is followed, and in what steps, in its own standard deviations.
 REACH, STRIDE = 5.5, 0.3
 #: Up to this shape a beta distribution is a short exact sum; beyond it Paulson's formula is within 0.0005.
-SMALL_SHAPE = 10
-#: The rows of the work array: each draw's centre and spread, its beta shapes, and two for the integral.
-CENTRE, SPREAD, SUCCESSES, FAILURES, ABOVE, RATE = range(6)
+SMALL_SHAPE = 15
+#: The rows of the work array: each draw's centre and spread, its beta shapes, and three for the integral.
+N_WORK_ROWS = 7
+CENTRE, SPREAD, SUCCESSES, FAILURES, ABOVE, RATE, MASS = range(N_WORK_ROWS)
 
 
 @lean_kernel
@@ -36,18 +37,18 @@ def beta_below(log_odds: float, successes: float, failures: float) -> float:
 
 
 @lean_kernel
-def chances_of_largest(work: Floats, n_draws: int, chances: Floats) -> None:
-    """Fill `chances` for normal draws, or, where shapes are set, for beta draws placed in log odds.
+def add_chances_of_largest(work: Floats, n_draws: int, weight: float, chances: Floats) -> None:
+    """Add weighted chances for normal draws or, where shapes are set, for beta draws placed in log odds.
 
     The integral walks down the distribution of the maximum, in steps set by the narrowest draw in reach, and
     divides each step's mass by how fast each draw's own distribution function falls there.
     """
-    centre, spread, above, rate = work[CENTRE], work[SPREAD], work[ABOVE], work[RATE]
+    centre, spread, above, rate, mass = work[CENTRE], work[SPREAD], work[ABOVE], work[RATE], work[MASS]
     level = bottom = -inf
     for draw in range(n_draws):
         level = max(level, centre[draw] + REACH * spread[draw])
         bottom = max(bottom, centre[draw] - REACH * spread[draw])
-        chances[draw], above[draw] = 0.0, 1.0
+        mass[draw], above[draw] = 0.0, 1.0
     left = 1.0
     while level > bottom and left > 1e-7:
         step = inf
@@ -68,10 +69,10 @@ def chances_of_largest(work: Floats, n_draws: int, chances: Floats) -> None:
             all_below *= below
             total_rate += rate[draw]
         for draw in range(n_draws):
-            chances[draw] += max(0.0, left - all_below) * rate[draw] / total_rate
+            mass[draw] += max(0.0, left - all_below) * rate[draw] / total_rate
         left = all_below
     total = 0.0
     for draw in range(n_draws):
-        total += chances[draw]
+        total += mass[draw]
     for draw in range(n_draws):
-        chances[draw] /= total
+        chances[draw] += weight * mass[draw] / total

@@ -62,7 +62,7 @@ class Posterior(NamedTuple):
     ----------
     mean : ndarray of shape (n_arms,)
     covariance : ndarray of shape (n_arms, n_arms)
-        Only the variances of differences between arms have a meaning.
+        With two arms, only the variances of differences between arms have a meaning.
     outcomes : ndarray of shape (n_arms, 2)
         For dichotomised policies, the people without and with an event by the cutpoint.
     totals : ndarray of shape (2,)

@@ -86,6 +86,9 @@ def fit_arms(
         for arm in range(n_arms):
             score[arm] -= prior_precision * mean[arm]
             covariance[arm, arm] += prior_precision
+            for other in range(n_arms):
+                # Only the prior speaks of the arms' common level. Without one, this pins it.
+                covariance[arm, other] += prior_precision == 0
         _invert(covariance)
         highest = lowest = 0.0
         for arm in range(n_arms):
@@ -107,8 +110,7 @@ def _derivatives(rows: Rows, n_rows: int, mean: Floats, information: Floats, wor
     for arm in range(n_arms):
         score[arm], hazard[arm] = 0.0, exp(mean[arm])
         for other in range(n_arms):
-            # The data say nothing of the arms' common level. This pins it and changes no contrast.
-            information[arm, other] = 1.0
+            information[arm, other] = 0.0
     n_events = 0.0
     for first in range(0, n_rows, CHUNK):
         size = min(CHUNK, n_rows - first)
