@@ -33,6 +33,11 @@ def test_a_median_fixes_the_rate():
     assert weibull(rate=None, median=0.3, shape=2).survival([0.3])[0, 0] == pytest.approx(0.5)
 
 
+def test_medians_count_the_cured():
+    scenario = weibull(log_hazard_ratios=[0, 0, 0], cure_fractions=[0, 0.25, 0.5])
+    assert_allclose(scenario.medians, [np.log(2) / 2, np.log(3) / 2, np.inf])
+
+
 def test_a_person_has_the_same_luck_on_every_arm():
     cohort = draw(weibull(100, dropout_rate=[1, 2]))
     assert_allclose(cohort.times[:, 1], cohort.times[:, 0] * np.exp(-0.5))

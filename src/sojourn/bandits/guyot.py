@@ -8,13 +8,14 @@ from bisect import bisect_left
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.errors import InputError
 
 #: How far a tracing may stray: up or down as a share, and before time 0 as a share of its length.
 TRACING_ERROR = 0.05
+#: Points closer than this share of the length may lie on one vertical step, in either order.
+_SAME_STEP = 0.02
 
 
 class _Stretch(NamedTuple):
@@ -36,20 +37,22 @@ class _Outcome(NamedTuple):
 
 
 def tidy_curve(times: Floats, survival: Floats) -> tuple[Floats, Floats]:
-    """Return distinct times from 0 on, and the falling curve nearest to points traced in any order."""
+    """Return distinct times from 0 on, and a falling curve, from points traced in any order."""
     if times.max() <= 0 or times.min() < -TRACING_ERROR * times.max():
         raise InputError(f"its times run from {times.min():g} to {times.max():g}, but must start near 0.")
     order = np.lexsort((-survival, times))
     times, survival = np.maximum(times[order], 0), survival[order]
-    rise = survival - np.minimum.accumulate(survival)
+    lowest = np.append(np.inf, np.minimum.accumulate(survival))
+    rise = survival - lowest[np.searchsorted(times, times - _SAME_STEP * times[-1])]
     if rise.max() > TRACING_ERROR:
         raise InputError(
             f"it rises by {rise.max():.0%} at time {times[rise.argmax()]:g}, which is more than an error of "
-            "tracing. Correct stray points. If the figure shows the share with the event, subtract it from 100%."
+            "tracing. Correct stray points, or subtract a curve of cumulative events from 100%."
         )
-    if survival[0] < 0.5:
-        raise InputError(f"it starts at {survival[0]:.1%}. Trace it from the top, on one scale for all arms.")
-    falling = np.clip(isotonic_regression(survival, increasing=False).x, 0, 1)
+    # Sorting the heights by themselves mends small rises without blunting a step, as averaging would.
+    falling = np.clip(np.sort(survival)[::-1], 0, 1)
+    if falling[0] < 0.5:
+        raise InputError(f"it starts at {falling[0]:.1%}. Trace it from the top, on one scale for all arms.")
     foot_of_step = np.append(np.diff(times) > 0, True)
     return times[foot_of_step], falling[foot_of_step]
 

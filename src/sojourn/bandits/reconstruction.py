@@ -28,7 +28,7 @@ def reconstruct(
     survival: str | None = None,
     n_risk: str = "n_risk",
 ) -> pd.DataFrame:
-    """Rebuild rows that give a published figure and its numbers at risk, by the method of Guyot et al. (2012).
+    """Rebuild the rows behind a published figure, by the method of Guyot et al. (2012).
 
     Parameters
     ----------

@@ -290,7 +290,7 @@ class Scenario:
         counts = 10_000 if unsized else sizes
         rows = reconstruct(curves, at_risk, sizes=counts, total_events=total_events, **columns)
         scenario = cls.from_data(rows, **settings)
-        scenario.notes = (*rows.attrs["notes"], *scenario.notes)
+        scenario.notes = (*rows.attrs["notes"], *(() if unsized else scenario.notes))
         return scenario
 
     def draw(self, rng: np.random.Generator) -> Cohort:
@@ -315,6 +315,16 @@ class Scenario:
         at = numbers("ages", ages)
         hazards = np.column_stack([law.cumulative_hazard(at) for law in self._laws])
         return np.asarray(self._cured + (1 - self._cured) * np.exp(-hazards))
+
+    @property
+    def medians(self) -> Floats:
+        """The age at which `survival` reaches a half on each arm, infinite if it never does."""
+        return np.array(
+            [
+                law.age_at(np.log([(1 - cured) / (0.5 - cured)]))[0] if cured < 0.5 else np.inf
+                for law, cured in zip(self._laws, self._cured, strict=True)
+            ]
+        )
 
     @property
     def median_cutpoint(self) -> float:

@@ -2,7 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import NullFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from sojourn.bandits.design import limits
 from sojourn.errors import require_between
@@ -95,5 +95,6 @@ def plot_ratio_by_uncertainty(shape: float = 1.0, most: float = 20.0, ax: Axes |
 
 def _log_axis(ax: Axes) -> None:
     ax.set_xscale("log")
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     ax.xaxis.set_major_formatter("{x:g}")
     ax.xaxis.set_minor_formatter(NullFormatter())
