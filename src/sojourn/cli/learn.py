@@ -4,7 +4,9 @@ from pathlib import Path
 
 from sojourn.cli.data_options import DataOptions, print_reading
 from sojourn.cli.learner_options import CriterionOptions, LearnerOptions
+from sojourn.cli.method_options import WITHOUT_CRITERION
 from sojourn.cli.outputs import check_outputs
+from sojourn.errors import InputError
 
 
 def learn(
@@ -25,15 +27,23 @@ def learn(
     out
         Where to save the regime.
     """
-    from sojourn.cli.terminal import working
+    from sojourn.cli.terminal import print_table, working
 
     check_outputs(out, inputs=(file,))
-    criterion = goal.criterion()
+    needless = data.reward is not None or learning.method in WITHOUT_CRITERION
+    if needless and goal != CriterionOptions():
+        cause = "--reward" if data.reward is not None else learning.method
+        raise InputError(f"{cause} uses no criterion; leave out --horizon and --survival-at.")
+    criterion = None if needless else goal.criterion()
     learner, patients = learning.learner(criterion), data.read(file)
     print_reading(patients)
     with working("Learning") as progress:
         learner.fit(patients, progress)
     learner.save(out)
-    print(
-        f"Saved to {out}: the regime for the {criterion} ({patients.better} is better; seed {learner.seed_})."
-    )
+    if hasattr(learner, "coefficients") and learning.others.kernel != "gaussian":
+        print_table(learner.coefficients().fillna({"against": ""}))
+    if hasattr(learner, "arms_"):
+        print(f"Best for everyone: {', then '.join(map(str, learner.arms_))}.")
+    aim = "" if criterion is None else f" for the {criterion}"
+    seed = f"; seed {learner.seed_}" if hasattr(learner, "seed_") else ""
+    print(f"Saved to {out}: the regime{aim} ({patients.better} is better{seed}).")

@@ -1,15 +1,20 @@
 """The flags that describe a criterion and a way of learning, shared by the commands that learn."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
+from inspect import signature
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from sojourn.errors import InputError
+from sojourn.cli.method_options import METHODS, WITHOUT_CRITERION, Method, MethodOptions
+from sojourn.errors import InputError, require_choice
 
 if TYPE_CHECKING:
     from sojourn.regimes.criteria import Criterion
-    from sojourn.regimes.learner import RegimeLearner
+    from sojourn.regimes.regime import Regime
+
+VARIANTS = {"model": ("default", "forest", "cox"), "regressor": ("linear", "forest")}
 
 
 @Parameter(name="*", group="The criterion")
@@ -39,7 +44,9 @@ class CriterionOptions:
         return RestrictedMean(self.horizon)
 
 
-@Parameter(name="*", group="With --model forest")
+@Parameter(
+    name="*", group="With --model forest (the first two and --max-features also with --regressor forest)"
+)
 @dataclass(frozen=True, kw_only=True)
 class ForestOptions:
     """The settings of the paper's forest.
@@ -75,7 +82,7 @@ class ForestOptions:
     time_grid
         uniform (the default), quadratic, exponential, quantile, or the times, as 1,2,5.
     pooled
-        One forest with the arm as a covariate, not one for each arm.
+        One forest, or for Q-learning one regression, with the arm as a covariate, not one for each arm.
     """
 
     n_estimators: int | None = None
@@ -108,41 +115,114 @@ class ForestOptions:
 
 @Parameter(name="*", group="The learner")
 @dataclass(frozen=True, kw_only=True)
-class LearnerOptions:
-    """How the regime is learned.
+class LearningOptions:
+    """How regimes are learned.
 
     Parameters
     ----------
     model
-        The stage model: our best, the paper's forest, or a Cox regression for each arm.
+        The stage model of regime-learner: our best (the default), the paper's forest, or Cox regressions.
     history
-        Whether a stage sees all that came before, or only its own covariates and the time elapsed.
+        Whether a stage sees all that came before (the default), or only its own covariates and the time elapsed.
     ties
-        Which of several equally good arms is recommended.
+        Which of several equally good arms regime-learner recommends; by default the first.
     censoring
-        The model of censoring within a stage.
+        The model of censoring: cox, kaplan-meier or forest within each stage, or for some methods marginal
+        (one curve on the study's clock) or logistic (DWSurv as published). Each method has its default.
     seed
         One seed gives one result. By default one is drawn and printed.
     n_jobs
         Threads; -1 for all cores. The result does not depend on it.
     """
 
-    model: Literal["default", "forest", "cox"] = "default"
-    history: Literal["full", "current"] = "full"
-    ties: Literal["first", "last", "random"] = "first"
-    censoring: Literal["cox", "kaplan-meier", "forest"] = "cox"
+    model: Literal["default", "forest", "cox"] | None = None
+    history: Literal["full", "current"] | None = None
+    ties: Literal["first", "last", "random"] | None = None
+    censoring: Literal["cox", "kaplan-meier", "forest", "marginal", "logistic"] | None = None
     seed: Annotated[int | None, Parameter(alias="--random-state")] = None
     n_jobs: int = -1
     forest: ForestOptions = ForestOptions()
+    others: MethodOptions = MethodOptions()
 
-    def learner(self, criterion: "Criterion") -> "RegimeLearner":
-        """Return the learner that the flags describe."""
-        from sojourn import CoxModel, RegimeLearner, SurvivalForest
+    @property
+    def shared_censoring(self) -> str:
+        """The model of censoring for an evaluation, which has only those within a stage."""
+        return "cox" if self.censoring in (None, "marginal", "logistic") else str(self.censoring)
 
-        settings = self.forest.settings()
-        if settings and self.model != "forest":
-            raise InputError(f"--{next(iter(settings)).replace('_', '-')} needs --model forest.")
-        model = {"default": None, "forest": SurvivalForest(**settings), "cox": CoxModel()}[self.model]
-        return RegimeLearner(
-            criterion, model, self.history, self.seed, self.n_jobs, ties=self.ties, censoring=self.censoring
-        )
+    def learners(self, methods: Sequence[str], criterion: "Criterion | None") -> dict[str, "Regime"]:
+        """Return each method with the flags that it takes; a flag that none takes is an error.
+
+        A method may be followed by its model or regressor, as in censored-q-learning:forest.
+        """
+        flags = {name: getattr(self, name) for name in ("model", "history", "ties", "censoring")}
+        flags = {name: value for name, value in flags.items() if value is not None}
+        flags |= self.forest.settings() | self.others.settings()
+        built = {method: self._build(method, flags, criterion) for method in methods}
+        if ignored := [name for name in flags if not any(name in used for _, used in built.values())]:
+            raise InputError(
+                f"--{ignored[0].replace('_', '-')} has no part in {' or '.join(methods)} as set here; "
+                f"it needs {_home_of(ignored[0])}."
+            )
+        return {method: learner for method, (learner, _) in built.items()}
+
+    def _build(
+        self, entry: str, flags: dict[str, Any], criterion: "Criterion | None"
+    ) -> tuple["Regime", set[str]]:
+        """Return a method's learner and the flags that went into it."""
+        import sojourn
+
+        method, _, variant = entry.partition(":")
+        require_choice("A method", method, METHODS)
+        accepted = _arguments(METHODS[method])
+        settings = {name: value for name, value in flags.items() if name in accepted}
+        used, part = set(settings), "model" if "model" in accepted else "regressor"
+        if variant:
+            if part not in accepted:
+                raise InputError(f"{method} has no model or regressor to choose; leave out :{variant}.")
+            require_choice(f"The {part} of {method}", variant, VARIANTS[part])
+            settings[part] = variant
+            used.discard(part)
+        if settings.get(part) == "forest":
+            forest = "SurvivalForest" if part == "model" else "RegressionForest"
+            inner = {name: flags[name] for name in self.forest.settings() if name in _arguments(forest)}
+            settings[part], used = getattr(sojourn, forest)(**inner), used | set(inner)
+        elif part == "model":
+            settings[part] = sojourn.CoxModel() if settings.get(part) == "cox" else None
+        if criterion is None and method not in ("best-fixed", *WITHOUT_CRITERION):
+            raise InputError(f"{method} needs times to an event, and --horizon or --survival-at.")
+        common = {"criterion": criterion, "random_state": self.seed, "n_jobs": self.n_jobs}
+        settings |= {name: value for name, value in common.items() if name in accepted}
+        return getattr(sojourn, METHODS[method])(**settings), used
+
+
+@Parameter(name="*", group="The learner")
+@dataclass(frozen=True, kw_only=True)
+class LearnerOptions(LearningOptions):
+    """How one regime is learned.
+
+    Parameters
+    ----------
+    method
+        By default regime-learner, or for rewards q-learning.
+    """
+
+    method: Method | None = None
+
+    def learner(self, criterion: "Criterion | None") -> "Regime":
+        """Return the learner that the flags describe. Rewards have no criterion."""
+        method = self.method or ("q-learning" if criterion is None else "regime-learner")
+        return self.learners([method], criterion)[method]
+
+
+def _arguments(class_name: str) -> set[str]:
+    import sojourn
+
+    return set(signature(getattr(sojourn, class_name)).parameters)
+
+
+def _home_of(flag: str) -> str:
+    """Say what would give a flag an effect."""
+    homes = [f"--method {method}" for method, name in METHODS.items() if flag in _arguments(name)]
+    if flag in (field.name for field in fields(ForestOptions)):
+        homes += ["--model forest", *["--regressor forest"] * (flag in _arguments("RegressionForest"))]
+    return " or ".join(homes)

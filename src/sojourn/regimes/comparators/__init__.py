@@ -1,0 +1,1 @@
+"""The established methods of learning a regime, behind the interface of `RegimeLearner`."""

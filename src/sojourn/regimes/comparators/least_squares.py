@@ -1,0 +1,163 @@
+"""Weighted least squares of an outcome on the history, the arm and their products.
+
+The mean is ``main(h) · β + blip(h) · ψ[a]``, where ψ is 0 for a reference arm. With the same terms in both
+parts that is one regression for each arm.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from sojourn.aliases import Bools, Floats, Ints
+from sojourn.data.features import Features
+from sojourn.data.stages import Stage, StageSchema
+from sojourn.errors import InputError, some
+from sojourn.regimes.comparators.checks import warn
+from sojourn.regimes.comparators.terms import Terms, independent_columns
+
+#: With fewer usable rows than this for each coefficient, a fit would mostly repeat its noise.
+ROWS_PER_COEFFICIENT = 2
+
+
+@dataclass(frozen=True)
+class ArmTerms:
+    """The columns of a stage's regression.
+
+    Attributes
+    ----------
+    main, blip : Terms
+    reference : int
+        The arm whose blip is 0.
+    free : ndarray of shape (n_arms, n_blip_terms)
+        Marks the blip coefficients that are estimated; the others are 0.
+    known : ndarray of shape (n_arms,)
+        Marks the arms that the data say anything about.
+    """
+
+    main: Terms
+    blip: Terms
+    reference: int
+    free: Bools
+    known: Bools
+
+    @classmethod
+    def choose(
+        cls,
+        features: Features,
+        stage: Stage,
+        schema: StageSchema,
+        weights: Floats,
+        main: Ints | None = None,
+        blip: Ints | None = None,
+    ) -> Self:
+        """Choose terms that the rows with weight can bear.
+
+        Columns that the user named are kept or refused. By default a part reads the whole history, or where
+        rows are too few for that the stage's own covariates, or else nothing.
+        """
+        usable, where = weights > 0, f"At stage {schema.label}"
+        features, arm, n_arms = features[usable], stage.arm[usable], len(schema.arms)
+        counts = np.bincount(arm, minlength=n_arms)
+        main_terms, main_cut = _affordable(features, schema, main, counts.max())
+        blip_terms, blip_cut = _affordable(features, schema, blip, np.sort(counts)[-2:][0])
+        if blip is None and len(blip_terms) > len(main_terms) and main is None:
+            blip_terms = main_terms
+        ample = counts >= (ROWS_PER_COEFFICIENT if blip is None else 1) * len(blip_terms)
+        reference = int(ample.argmax() if ample.any() else counts.argmax())
+        free = np.repeat(ample[:, None], len(blip_terms), axis=1)
+        free[:, 0] = counts > 0
+        free[reference] = False
+
+        thin = [schema.arms[code] for code in np.flatnonzero(~ample & (counts > 0)) if len(blip_terms) > 1]
+        if (main is not None and 0 < len(arm) < len(main_terms) + free.sum()) or (blip is not None and thin):
+            raise InputError(
+                f"{where}, too few patients have a complete outcome ({some(counts, n_arms)} by arm) for the "
+                "covariates named. Name fewer, or use RegimeLearner."
+            )
+        if main_cut or blip_cut or thin:
+            constant = f"; arms {some(thin)} differ from {schema.arms[reference]} by a constant" * bool(thin)
+            warn(
+                f"{where}, too few patients have a complete outcome for a regression on the whole history, so "
+                f"it is narrowed{constant}. RegimeLearner copes better with few patients."
+            )
+        known = counts > 0
+        x = cls(main_terms, blip_terms, reference, free, known).design(features, arm)
+        kept = independent_columns((x.T * weights[usable]) @ x)
+        free = free.copy()
+        free[free.copy()] = kept[len(main_terms) :]
+        if stage.open_arms.all():  # otherwise the arms that were open may rightly follow from the history
+            known = free[:, 0] | (known & (np.arange(n_arms) == reference))
+        offered = stage.open_arms[stage.open_arms.sum(axis=1) > 1].any(axis=0)
+        if unknown := [schema.arms[code] for code in np.flatnonzero(offered & ~known)]:
+            warn(
+                f"{where}, these arms get no value and are avoided, since no patient on them has a complete "
+                f"outcome or the history fixes who got them: {some(unknown)}."
+            )
+        return cls(main_terms, blip_terms, reference, free, known)
+
+    def design(self, features: Features, arm: Ints) -> Floats:
+        """Return the main terms, then each free blip term times the indicator of its arm."""
+        arms, terms = np.nonzero(self.free)
+        return np.column_stack([self.main(features), self.blip(features)[:, terms] * (arm[:, None] == arms)])
+
+
+def _affordable(
+    features: Features, schema: StageSchema, columns: Ints | None, n_rows: int
+) -> tuple[Terms, bool]:
+    """Return the widest terms that so many rows can bear, and whether any had to go."""
+    terms = Terms.fit(features, columns)
+    if columns is not None:
+        return terms, False
+    n_wanted, n_own = len(terms), len(schema.covariates)
+    elapsed = any(column.name.startswith("time elapsed") for column in features.columns[n_own : n_own + 1])
+    for n_columns in (n_own + elapsed, 0):
+        if n_rows < ROWS_PER_COEFFICIENT * len(terms):
+            terms = Terms.fit(features, np.arange(n_columns))
+    return terms, len(terms) < n_wanted
+
+
+@dataclass(frozen=True)
+class ArmRegression:
+    """A fitted regression.
+
+    Attributes
+    ----------
+    terms : ArmTerms
+    coefficients : ndarray of shape (n_columns,)
+        In the order of `ArmTerms.design`; NaN for a column that these rows cannot tell from earlier ones.
+    covariance : ndarray of shape (n_columns, n_columns)
+        The sandwich estimate, which takes the weights as known.
+    """
+
+    terms: ArmTerms
+    coefficients: Floats
+    covariance: Floats
+
+    @classmethod
+    def fit(cls, terms: ArmTerms, features: Features, arm: Ints, outcome: Floats, weights: Floats) -> Self:
+        """Fit to the rows with weight."""
+        usable, n_entrants = weights > 0, len(weights)
+        x, outcome, weights = terms.design(features[usable], arm[usable]), outcome[usable], weights[usable]
+        gram = (x.T * weights) @ x
+        kept = independent_columns(gram)
+        x, inverse = x[:, kept], np.linalg.inv(gram[np.ix_(kept, kept)])
+        solution = inverse @ ((weights * outcome) @ x)
+        influence = (x * (weights * (outcome - x @ solution))[:, None]) @ inverse
+        # A fit through every row has no residuals to tell its error by.
+        factor = n_entrants / (n_entrants - 1) if len(x) > kept.sum() else np.nan
+        coefficients, covariance = np.full(len(kept), np.nan), np.zeros(gram.shape)
+        coefficients[kept], covariance[np.ix_(kept, kept)] = solution, influence.T @ influence * factor
+        return cls(terms, coefficients, covariance)
+
+    def blips(self, features: Features) -> Floats:
+        """Return each arm's gain over the reference, of shape (n_rows, n_arms); NaN for an unknown arm."""
+        terms = self.terms
+        by_arm = np.zeros(terms.free.shape)
+        by_arm[terms.free] = np.nan_to_num(self.coefficients[len(terms.main) :])
+        return np.where(terms.known, terms.blip(features) @ by_arm.T, np.nan)
+
+    def predict(self, features: Features, n_jobs: int | None = None) -> Floats:
+        """Return the mean outcome under each arm, of shape (n_rows, n_arms); NaN for an unknown arm."""
+        main = self.terms.main(features) @ np.nan_to_num(self.coefficients[: len(self.terms.main)])
+        return main[:, None] + self.blips(features)

@@ -1,0 +1,204 @@
+"""Outcome weighted learning: the best arm as a weighted classification."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from sojourn.aliases import Floats
+from sojourn.data.features import Features
+from sojourn.data.stages import Stage
+from sojourn.data.trajectories import History, Trajectories
+from sojourn.errors import InputError, require_choice, require_positive
+from sojourn.parallel import in_parallel, require_jobs, seed_sequence
+from sojourn.regimes.censoring import CENSORING_KINDS, CensoringKind
+from sojourn.regimes.comparators.checks import require_criterion, require_two_arms
+from sojourn.regimes.comparators.choices import chance_received, choose_by_sign, deciding, only_side
+from sojourn.regimes.comparators.coefficients import rule_table
+from sojourn.regimes.comparators.follow_up import carried_back, seen_outcome, stage_weights, whole_follow_up
+from sojourn.regimes.comparators.hinge import WIDTHS, fit_hinge
+from sojourn.regimes.comparators.terms import Named, Terms, named_columns
+from sojourn.regimes.criteria import Criterion, RestrictedMean
+from sojourn.regimes.evaluation.doubly_robust import completed_outcomes
+from sojourn.regimes.recursion import backward
+from sojourn.regimes.regime import Choice, Regime
+from sojourn.survival.ties import reaches
+
+PENALTIES = (10.0, 1.0, 0.1, 0.01, 1e-3, 1e-4)
+N_FOLDS = 5
+#: Random frequencies, each with a sine and a cosine, that stand in for the Gaussian kernel.
+N_FREQUENCIES = 64
+
+
+@dataclass(frozen=True)
+class SignRule:
+    """A score that is linear in the terms or, given frequencies, in waves of them."""
+
+    terms: Terms
+    frequencies: Floats | None
+    coefficients: Floats
+
+    def score(self, features: Features) -> Floats:
+        """Return a number that is above 0 where the second arm is preferred."""
+        return _basis(self.terms(features), self.frequencies) @ self.coefficients
+
+
+def _basis(x: Floats, frequencies: Floats | None) -> Floats:
+    if frequencies is None:
+        return x
+    phases, height = x[:, 1:] @ frequencies, frequencies.shape[1] ** -0.5
+    return np.column_stack([x[:, 0], height * np.cos(phases), height * np.sin(phases)])
+
+
+class OutcomeWeightedLearning(Regime):
+    """Outcome weighted learning for censored times (Zhao and colleagues, 2012 and 2015), for two arms.
+
+    A support vector machine classifies the arm received, with each patient weighted by outcome over propensity.
+    An earlier stage learns from the patients who went on to follow the later rules. Propensities must be right.
+    It gives a rule only: `value_<arm>` is empty.
+
+    Parameters
+    ----------
+    criterion : RestrictedMean or SurvivalAt
+        Not the composite.
+    rule_covariates : list of str, or one such list for each stage, optional
+        What the rule may read; by default the history, which the other models read in any case.
+    history : {"full", "current"}, default "full"
+    random_state : int, optional
+    n_jobs : int, optional
+        Threads for the choice of penalty. The result does not depend on it.
+    kernel : {"linear", "gaussian"}, default "linear"
+        The Gaussian kernel is exp(−mean squared difference of the standardised terms), by random waves.
+    penalty : float, optional
+        λ, for weights with a mean of 1. By default the best of 10⁻⁴ to 10 in five-fold cross-validation.
+    outcome : {"doubly-robust", "weighted"}, optional
+        How censored outcomes are made good: with a Cox model of the outcome too (the default for one stage, and
+        only possible there), or by inverse weights alone.
+    residualise : bool, default True
+        First subtract a regression of the outcome on the history. The best rule stays the same.
+    censoring : {"cox", "kaplan-meier"}, default "cox"
+
+    Attributes
+    ----------
+    seed_ : int
+    """
+
+    def __init__(
+        self,
+        criterion: Criterion,
+        rule_covariates: Named = None,
+        history: History = "full",
+        random_state: int | None = None,
+        n_jobs: int | None = None,
+        *,
+        kernel: Literal["linear", "gaussian"] = "linear",
+        penalty: float | None = None,
+        outcome: Literal["doubly-robust", "weighted"] | None = None,
+        residualise: bool = True,
+        censoring: CensoringKind = "cox",
+    ) -> None:
+        self.criterion = criterion
+        self.rule_covariates = rule_covariates
+        self.history = history
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.kernel = kernel
+        self.penalty = penalty
+        self.outcome = outcome
+        self.residualise = residualise
+        self.censoring = censoring
+
+    def _learn(self, data: Trajectories) -> None:
+        self._check(data)
+        root, end = seed_sequence(self.random_state), self.criterion.end
+        seeds, self.seed_ = root.spawn(len(data.stages)), root.entropy
+        columns = named_columns("rule_covariates", self.rule_covariates, data, self.history)
+        completed = len(data.stages) == 1 and self.outcome != "weighted"
+        outcomes = (
+            completed_outcomes(data, self.criterion, self.censoring)
+            if completed
+            else seen_outcome(self.criterion, *whole_follow_up(data))
+        )
+
+        def fit_stage(position: int, later: Floats | None) -> tuple[SignRule, Floats]:
+            stage, features = data.stages[position], data.features(position, self.history)
+            chance, rows = chance_received(features, stage), deciding(stage, end)
+            weights = (
+                np.ones(len(stage)) if completed else stage_weights(features, stage, end, self.censoring)
+            )
+            weights = weights * carried_back(stage, later, 1)
+            outcome = outcomes[stage.patients] - stage.start * isinstance(self.criterion, RestrictedMean)
+            if self.residualise:
+                outcome = _residuals(features, outcome, rows * weights / chance)
+            gains = (2 * stage.arm - 1) * (1 if data.better == "longer" else -1) * outcome * weights / chance
+            terms = Terms.fit(features[rows], columns[position])
+            rule = self._classify(terms, features[rows], stage[rows], gains[rows], seeds[position])
+            followed = choose_by_sign(rule.score(features), stage, end).arm == stage.arm
+            return rule, np.where(reaches(stage.start, end), 1, weights * followed / chance)
+
+        self.rules_ = backward(data, fit_stage)
+
+    def _check(self, data: Trajectories) -> None:
+        require_choice("kernel", self.kernel, ("linear", "gaussian"))
+        require_choice("outcome", self.outcome, ("doubly-robust", "weighted", None))
+        require_choice("residualise", self.residualise, (True, False))
+        require_choice("censoring", self.censoring, CENSORING_KINDS)
+        require_jobs(self.n_jobs)
+        if self.penalty is not None:
+            require_positive("penalty", self.penalty)
+        require_two_arms("OutcomeWeightedLearning", data, "RegimeLearner or CensoredQLearning")
+        if self.outcome == "doubly-robust" and len(data.stages) > 1:
+            raise InputError("The doubly robust outcome serves one stage only; use outcome='weighted'.")
+        require_criterion("OutcomeWeightedLearning", data, self.criterion)
+
+    def _classify(
+        self, terms: Terms, features: Features, stage: Stage, gains: Floats, seed: np.random.SeedSequence
+    ) -> SignRule:
+        """Fit a rule to gains, whose sign says which arm a patient speaks for and whose size how strongly."""
+        rng, frequencies, n_terms = np.random.default_rng(seed), None, len(terms) - 1
+        if self.kernel == "gaussian" and n_terms:
+            frequencies = rng.normal(0, (2 / n_terms) ** 0.5, (n_terms, N_FREQUENCIES))
+        x = _basis(terms(features), frequencies)
+        if (side := only_side(stage, self.criterion.end)) is not None:
+            return SignRule(terms, frequencies, side * np.eye(x.shape[1])[0])
+        gains = gains / (np.abs(gains).mean() or 1)
+        penalty = self.penalty or _best_penalty(x, gains, rng.permutation(len(x)) % N_FOLDS, self.n_jobs)
+        return SignRule(terms, frequencies, fit_hinge(x, gains, penalty))
+
+    def choose(self, data: Trajectories, stage: int) -> Choice:
+        """Decide for every entrant of a stage (counted from 0), in data coded with the regime's schema."""
+        score = self.rules_[stage].score(data.features(stage, self.history))
+        return choose_by_sign(score, data.stages[stage], self.criterion.end)
+
+    def coefficients(self) -> pd.DataFrame:
+        """Return each stage's linear rule, as `SurvivalRuleSearch.coefficients` does."""
+        self.require_fitted()
+        if any(rule.frequencies is not None for rule in self.rules_):
+            raise InputError(
+                "A rule with the Gaussian kernel has no coefficients to read; use kernel='linear'."
+            )
+        return rule_table([(rule.terms, rule.coefficients) for rule in self.rules_], self.schema_)
+
+
+def _residuals(features: Features, outcome: Floats, weights: Floats) -> Floats:
+    """Subtract a weighted regression, with a slight ridge so that few rows are not fitted exactly."""
+    if not weights.any():
+        return outcome
+    x, weights = Terms.fit(features)(features), weights / weights[weights > 0].mean()
+    ridge = np.diag(np.append(0, np.full(x.shape[1] - 1, x.shape[1])))
+    return np.asarray(outcome - x @ np.linalg.solve((x.T * weights) @ x + ridge, (weights * outcome) @ x))
+
+
+def _best_penalty(x: Floats, gains: Floats, folds: np.ndarray, n_jobs: int | None) -> float:
+    """Return the penalty whose rules gain most on held-out patients; the strongest wins a tie."""
+
+    def held_out_gains(fold: int) -> list[float]:
+        taught, point, totals = folds != fold, None, []
+        training, tested = (x[taught], gains[taught]), (x[~taught], gains[~taught])
+        for penalty in PENALTIES:
+            point = fit_hinge(*training, penalty, point, WIDTHS[:2] if point is None else WIDTHS[1:2])
+            totals.append(tested[1] @ (tested[0] @ point > 0))
+        return totals
+
+    return PENALTIES[int(np.sum(in_parallel(held_out_gains, range(N_FOLDS), n_jobs), axis=0).argmax())]

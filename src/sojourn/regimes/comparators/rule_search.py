@@ -1,0 +1,186 @@
+"""Jiang, Lu, Song and Davidian's search for the linear rule with the best estimated survival."""
+
+from collections.abc import Callable, Sequence
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import differential_evolution, minimize
+
+from sojourn.aliases import Floats
+from sojourn.data.trajectories import History, Trajectories
+from sojourn.errors import InputError, require_choice, require_count
+from sojourn.parallel import seed_sequence
+from sojourn.regimes.censoring import CENSORING_KINDS, CensoringKind
+from sojourn.regimes.comparators.checks import require_criterion, require_two_arms
+from sojourn.regimes.comparators.choices import choose_by_sign, only_side
+from sojourn.regimes.comparators.coefficients import rule_table
+from sojourn.regimes.comparators.follow_up import whole_follow_up
+from sojourn.regimes.comparators.rule_values import RuleValues
+from sojourn.regimes.comparators.terms import Named, Terms, named_columns
+from sojourn.regimes.criteria import Criterion
+from sojourn.regimes.regime import Choice, Regime
+from sojourn.survival.ties import reaches
+
+#: The global search of a smoothed value sees about this many patients and events; a local one then sees all.
+SEARCHED_PATIENTS, SEARCHED_EVENTS = 2_000, 500
+MOST_LOCAL_STEPS = 20
+MOST_COEFFICIENTS = 100
+
+
+class SurvivalRuleSearch(Regime):
+    """Search for the linear rule with the best weighted Kaplan-Meier curve (Jiang and colleagues, 2017).
+
+    For two arms and one or two stages. It needs right propensities or, if augmented, a right Cox model. It
+    gives a rule only: `value_<arm>` is empty, and the coefficients have no standard errors.
+
+    Parameters
+    ----------
+    criterion : SurvivalAt or RestrictedMean
+        Not the composite.
+    rule_covariates : list of str, or one such list for each stage, optional
+        What the rule may read; by default the history, which the other models read in any case.
+    history : {"full", "current"}, default "full"
+    random_state : int, optional
+    smooth : bool, default True
+        Search with a normal ramp in place of the rule's step.
+    augmented : bool, optional
+        Add the Cox model. By default wherever that is possible: one stage and "kaplan-meier" censoring.
+    censoring : {"cox", "kaplan-meier"}, optional
+        By default "kaplan-meier" for one stage, which assumes that censoring is independent of the covariates
+        and the arm, and "cox" for two.
+    n_generations : int, default 40
+        Of the differential evolution.
+
+    Attributes
+    ----------
+    seed_ : int
+    """
+
+    def __init__(
+        self,
+        criterion: Criterion,
+        rule_covariates: Named = None,
+        history: History = "full",
+        random_state: int | None = None,
+        *,
+        smooth: bool = True,
+        augmented: bool | None = None,
+        censoring: CensoringKind | None = None,
+        n_generations: int = 40,
+    ) -> None:
+        self.criterion = criterion
+        self.rule_covariates = rule_covariates
+        self.history = history
+        self.random_state = random_state
+        self.smooth = smooth
+        self.augmented = augmented
+        self.censoring = censoring
+        self.n_generations = n_generations
+
+    def _learn(self, data: Trajectories) -> None:
+        censoring, augmented = self._checked_models(data)
+        root, end = seed_sequence(self.random_state), self.criterion.end
+        columns = named_columns("rule_covariates", self.rule_covariates, data, self.history)
+        terms = [
+            Terms.fit(data.features(position, self.history), each) for position, each in enumerate(columns)
+        ]
+        if (size := sum(map(len, terms))) > MOST_COEFFICIENTS:
+            raise InputError(
+                f"The rule would have {size} coefficients, and a search can tune at most {MOST_COEFFICIENTS}. "
+                "Name fewer in rule_covariates, or use OutcomeWeightedLearning."
+            )
+        sides, sign = [only_side(stage, end) for stage in data.stages], -1 if data.better == "longer" else 1
+
+        def loss_on(patients: Trajectories) -> Callable[[Sequence[Floats]], float]:
+            models = {"smooth": self.smooth, "augmented": augmented, "censoring": censoring}
+            values = RuleValues(patients, self.criterion, terms, self.history, **models)  # type: ignore[arg-type]
+            return lambda rules: sign * values(rules)
+
+        def constant(position: int, side: float) -> Floats:
+            return side * np.eye(len(terms[position]))[0]
+
+        def rules_of(point: Floats) -> list[Floats]:
+            rules, used = [], 0
+            for position, side in enumerate(sides):
+                width = len(terms[position]) if side is None else 0
+                rules.append(point[used : used + width] if side is None else constant(position, side))
+                used += width
+            return rules
+
+        point = np.empty(sum(len(each) for each, side in zip(terms, sides, strict=True) if side is None))
+        rules = rules_of(point)
+        if len(point):
+            rng, loss = np.random.default_rng(root), loss_on(data)
+            searched = self._searched(data, rng)
+            rough = loss if searched is data else loss_on(searched)
+            point = self._evolve(lambda point: rough(rules_of(point)), len(point), rng)
+            if self.smooth:
+                options = {"maxiter": MOST_LOCAL_STEPS, "gtol": 1e-4}
+                point = minimize(lambda point: loss(rules_of(point)), point, method="BFGS", options=options).x
+            # Constant rules come first, so that they win a tie.
+            rivals = [
+                [constant(position, -1), constant(position, 1), rule] if sides[position] is None else [rule]
+                for position, rule in enumerate(rules_of(point))
+            ]
+            rules = list(min(product(*rivals), key=loss))
+        self.rules_, self.seed_ = tuple(zip(terms, rules, strict=True)), root.entropy
+
+    def _checked_models(self, data: Trajectories) -> tuple[CensoringKind, bool]:
+        """Refuse what the method cannot do, and settle the censoring model and the augmentation."""
+        require_choice("censoring", self.censoring, (*CENSORING_KINDS, None))
+        require_choice("augmented", self.augmented, (True, False, None))
+        require_choice("smooth", self.smooth, (True, False))
+        require_count("n_generations", self.n_generations, 1, 100_000)
+        require_two_arms("SurvivalRuleSearch", data, "RegimeLearner or CensoredQLearning")
+        if (n_stages := len(data.stages)) > 2:
+            raise InputError(
+                f"SurvivalRuleSearch takes one or two stages, and these data have {n_stages}. "
+                "Use RegimeLearner, CensoredQLearning or OutcomeWeightedLearning."
+            )
+        require_criterion("SurvivalRuleSearch", data, self.criterion)
+        censoring = self.censoring or ("kaplan-meier" if n_stages == 1 else "cox")
+        possible = n_stages == 1 and censoring == "kaplan-meier"
+        if self.augmented and not possible:
+            raise InputError(
+                "The augmented search needs one stage and 'kaplan-meier' censoring; turn it off."
+            )
+        return censoring, possible and self.augmented in (True, None)
+
+    def _searched(self, data: Trajectories, rng: np.random.Generator) -> Trajectories:
+        """Return the patients that the global search sees."""
+        total, event = whole_follow_up(data)
+        share_with_event = np.mean(event & reaches(self.criterion.end, total))
+        size = max(SEARCHED_PATIENTS, round(SEARCHED_EVENTS / share_with_event))
+        return data.take(rng.permutation(len(data))[:size]) if self.smooth and size < len(data) else data
+
+    def _evolve(self, loss: Callable[[Floats], float], size: int, rng: np.random.Generator) -> Floats:
+        population = rng.uniform(-1, 1, (min(20 + 2 * size, 80), size))
+        found = differential_evolution(
+            loss,
+            [(-1, 1)] * size,
+            maxiter=self.n_generations,
+            tol=1e-4,
+            rng=rng,
+            polish=False,
+            init=population,
+        )
+        return np.asarray(found.x)
+
+    def choose(self, data: Trajectories, stage: int) -> Choice:
+        """Decide for every entrant of a stage (counted from 0), in data coded with the regime's schema."""
+        terms, rule = self.rules_[stage]
+        score = terms(data.features(stage, self.history)) @ rule
+        return choose_by_sign(score, data.stages[stage], self.criterion.end)
+
+    def coefficients(self) -> pd.DataFrame:
+        """Return each stage's rule in the covariates' own units, scaled to length 1.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row per term: `stage`, `arm`, `against`, `term` and `estimate`. `arm` is given where the sum of the
+            terms times their estimates is above 0. A missing covariate stands at its training mean.
+        """
+        self.require_fitted()
+        return rule_table(self.rules_, self.schema_)

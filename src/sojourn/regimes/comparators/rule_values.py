@@ -1,0 +1,74 @@
+"""The estimated value of linear rules, which `SurvivalRuleSearch` maximises."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import ndtr
+
+from sojourn.aliases import Floats
+from sojourn.data.trajectories import History, Trajectories
+from sojourn.regimes.censoring import CensoringKind, fit_censoring
+from sojourn.regimes.comparators.augmented import AugmentedCurve
+from sojourn.regimes.comparators.choices import chance_received
+from sojourn.regimes.comparators.terms import Terms
+from sojourn.regimes.criteria import Criterion, SurvivalAt
+from sojourn.regimes.evaluation.weighted import WeightedKaplanMeier
+
+
+class RuleValues:
+    """A function from each stage's coefficients to the criterion, as a share of its greatest value."""
+
+    def __init__(
+        self,
+        data: Trajectories,
+        criterion: Criterion,
+        terms: Sequence[Terms],
+        history: History,
+        *,
+        smooth: bool,
+        augmented: bool,
+        censoring: CensoringKind,
+    ) -> None:
+        self._stages, self._smooth, horizon = data.stages, smooth, criterion.end
+        features = [data.features(position, history) for position in range(len(data.stages))]
+        pairs = list(zip(features, data.stages, strict=True))
+        self._x = [each(known) for each, known in zip(terms, features, strict=True)]
+        self._chances = [chance_received(known, stage) for known, stage in pairs]
+        self._forced = [np.flatnonzero(stage.open_arms.sum(axis=1) == 1) for stage in data.stages]
+        self._curve: AugmentedCurve | WeightedKaplanMeier
+        if augmented:
+            x = Terms.fit(features[0])(features[0])
+            self._curve = AugmentedCurve.of(data, x, self._chances[0], horizon)
+        elif len(pairs) == 1 and censoring == "kaplan-meier":  # a weight that all share cancels
+            self._curve = WeightedKaplanMeier.of(data.stages, None, horizon)
+        else:
+            models = [(fit_censoring(known, stage, horizon, censoring), known) for known, stage in pairs]
+            self._curve = WeightedKaplanMeier.of(data.stages, models, horizon)
+        # The criterion is a weighted sum of the curve's steps, of which the first is 1.
+        self._shares = np.diff(np.minimum(self._curve.times / horizon, 1), prepend=0, append=1)
+        if isinstance(criterion, SurvivalAt):
+            self._shares[:-1], self._shares[-1] = 0, 1
+
+    def __call__(self, rules: Sequence[Floats]) -> float:
+        """Return the value of giving the second arm where a stage's terms times its coefficients exceed 0."""
+        seconds = [self._second(position, rule) for position, rule in enumerate(rules)]
+        if isinstance(self._curve, AugmentedCurve):
+            survival = self._curve.survival(seconds[0])
+        else:
+            ratios = [
+                np.where(stage.arm == 1, second, 1 - second) / chance
+                for stage, second, chance in zip(self._stages, seconds, self._chances, strict=True)
+            ]
+            survival = self._curve.survival(ratios, self._curve.times)
+        return float(self._shares[0] + self._shares[1:] @ survival)
+
+    def _second(self, position: int, rule: Floats) -> Floats:
+        """Return each entrant's chance of the second arm under the smoothed rule."""
+        score, forced = self._x[position] @ rule, self._forced[position]
+        n_rows, width = len(score), 0.0
+        if self._smooth and n_rows > 1 and rule[1:].any():
+            centred = score - score.sum() / n_rows
+            width = (4 / n_rows) ** (1 / 3) * np.sqrt(centred @ centred / (n_rows - 1))
+        second: Floats = ndtr(score / width) if width else 1.0 * (score > 0)
+        second[forced] = self._stages[position].arm[forced]
+        return second
