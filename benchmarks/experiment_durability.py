@@ -15,9 +15,8 @@ def main():
         folder = Path(name)
         places = {"SQLite": lambda file: str(folder / file), "PostgreSQL": lambda _: server.new_database()}
         for kind, place in places.items():
-            print(
-                f"{kind}, 100 kills: all {stress.kill_writers(place('kills.db'), 100):,} acknowledged facts kept"
-            )
+            facts = stress.kill_writers(place("kills.db"), 100)
+            print(f"{kind}, 100 kills: all {facts:,} acknowledged facts kept")
             requests, people = stress.race(place("race.db"), 2000)
             print(f"{kind}, 8 processes: {requests:,} requests, {people:,} people, one arm each")
         print(f"PostgreSQL, 5 crashes: all {stress.restart_server(server, 5):,} acknowledged facts kept")

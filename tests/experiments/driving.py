@@ -21,26 +21,23 @@ def drive(scenario, seed, **settings):
     return given
 
 
-def weekly_programme(seed, *, rates, weeks, per_week, delay, every=1, **settings):
-    """Enrol a batch a day, and record every few days the events whose report has come in.
+def weekly_programme(seed, *, rate, weeks, per_week, joins, delay, **settings):
+    """Run two equal arms, the second open from the week `joins`, with a file of outcomes at each week's start.
 
-    `delay` gives each event's days until it is reported. Returns the experiment and the arm codes.
+    `delay` gives each event's days until it can be reported. Returns the arm codes, and marks those who could
+    have had either arm.
     """
     random = np.random.default_rng(seed)
     experiment = Experiment.create(":memory:", arms=[0, 1], better="shorter", random_state=seed, **settings)
-    n_people = weeks * per_week
-    entry = np.sort(random.uniform(0, 7 * weeks, n_people))
-    times, delays = random.exponential(size=n_people), delay(random, n_people)
-    arm, ended = np.zeros(n_people, int), np.full(n_people, np.inf)
-    for start in range(0, 7 * weeks, every):
-        reported = ended + delays
-        due = np.flatnonzero((start - every < reported) & (reported <= start))
-        if len(due):
-            experiment.record_batch(pd.DataFrame({"id": due, "at": ended[due]}))
-        arriving = np.flatnonzero((start <= entry) & (entry < start + every))
-        if len(arriving):
-            arm[arriving] = experiment.assign_batch(pd.DataFrame({"id": arriving, "at": entry[arriving]}))[
-                "arm"
-            ]
-            ended[arriving] = entry[arriving] + times[arriving] / np.take(rates, arm[arriving])
-    return experiment, arm
+    entry = np.sort(random.uniform(0, 7 * weeks, weeks * per_week))
+    ended = entry + random.exponential(1 / rate, len(entry))
+    entry_week, file_week = entry // 7, (ended + delay(random, len(entry))) // 7 + 1
+    arms = np.zeros(len(entry), int)
+    experiment.retire_arm(1)
+    for week in range(weeks):
+        if week == joins:
+            experiment.add_arm(1)
+        due, arriving = np.flatnonzero(file_week == week), np.flatnonzero(entry_week == week)
+        experiment.record_batch(pd.DataFrame({"id": due, "at": ended[due]}))
+        arms[arriving] = experiment.assign_batch(pd.DataFrame({"id": arriving, "at": entry[arriving]}))["arm"]
+    return arms, entry_week >= joins

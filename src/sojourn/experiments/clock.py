@@ -32,7 +32,7 @@ _DATE_AS_NUMBER = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3
 
 
 class Clock:
-    """Reads and shows moments of one kind. Without a kind, it takes that of the first moment that it reads."""
+    """Reads and shows moments of one kind. Without a kind, it takes that of the first moment read."""
 
     def __init__(self, kind: Kind | None, date_order: str | None = None) -> None:
         self.kind, self.date_order = kind, date_order

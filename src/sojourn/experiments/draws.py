@@ -8,7 +8,7 @@ _BLOCK = 1024
 
 
 class Draws:
-    """Philox's counter-based stream, read at any place. numpy keeps its raw output the same in all releases."""
+    """Philox's counter-based stream, read at any place. numpy keeps its raw output across releases."""
 
     def __init__(self, seed: int) -> None:
         self._key = np.random.SeedSequence(seed).generate_state(2, np.uint64)

@@ -29,8 +29,8 @@ from sojourn.storage.database.store import Store
 class Experiment:
     """An adaptive experiment whose whole state is in a database. Get one from `create` or `open`.
 
-    What a method has returned is on disk, and every method is safe to repeat. Any number of threads, processes
-    and hosts may use one experiment at once. A `with` block disconnects at its end.
+    What a method has returned is on disk, and every method is safe to repeat. Many threads, processes and
+    hosts may use one experiment at once. A `with` block disconnects at its end.
     """
 
     def __init__(self, store: Store) -> None:

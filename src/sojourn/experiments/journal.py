@@ -51,7 +51,7 @@ class Journal:
         self._apply(kind, entries, self.store.append(self.ledger.position, kind, entries))
 
     def try_assignment(self, values: tuple[Any, ...], open_arms: str | None, covariates: str | None) -> bool:
-        """Commit one assignment without a lock or a read; False if the ledger was behind, or on any failure."""
+        """Commit one assignment without a lock or a read; False if behind the log, or on any failure."""
         written = self.store.try_assignment(self.ledger.position, values, open_arms, covariates)
         if written is None:
             return False

@@ -48,7 +48,7 @@ class Ledger:
     numeric : list
         Whether each covariate is a number; None until it has had a value.
     previous : bytes or None
-        The latest probabilities that were free to range over all arms. They show whether a policy has committed.
+        The latest probabilities with every arm open. They show whether a policy has committed.
     """
 
     def __init__(self, settings: Settings) -> None:

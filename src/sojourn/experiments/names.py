@@ -15,7 +15,8 @@ def require_storable(names: Sequence[str], what: str) -> None:
     if max(map(len, names), default=0) > LONGEST_NAME or _UNSTORABLE.search("".join(names)):
         bad = next(name for name in names if len(name) > LONGEST_NAME or _UNSTORABLE.search(name))
         raise InputError(
-            f"{what} may have at most {LONGEST_NAME} characters and no control characters, unlike {bad[:60]!r}."
+            f"{what} may have at most {LONGEST_NAME} characters and no control characters, "
+            f"unlike {bad[:60]!r}."
         )
 
 

@@ -1,7 +1,7 @@
 """A person's covariates and open arms, from a call or from a table, as the JSON that the log stores."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from math import isfinite
 
 import numpy as np
@@ -51,18 +51,18 @@ def covariates_of(ledger: Ledger, values: object, numeric: list[bool | None]) ->
     if values is None and not names:
         return None
     if not isinstance(values, Mapping):
-        raise InputError(
-            f"covariates must give a value, or None, by name. This experiment has {some(names, 12) or 'none'}."
-        )
+        raise InputError(f"covariates must give a value, or None, by name. {_known(names)}")
     if unknown := [name for name in values if name not in names]:
-        raise InputError(
-            f"There is no covariate {some(map(repr, unknown))}. This experiment has {some(names, 12) or 'none'}."
-        )
+        raise InputError(f"There is no covariate {some(map(repr, unknown))}. {_known(names)}")
     coded = [_value(name, values.get(name), known) for name, known in zip(names, numeric, strict=True)]
     for position, value in enumerate(coded):
         if value is not None:
             numeric[position] = isinstance(value, float)
     return _encode(coded) if names else None
+
+
+def _known(names: Sequence[str]) -> str:
+    return f"This experiment has {some(names, 12) or 'none'}."
 
 
 def _value(name: str, value: object, numeric: bool | None) -> float | str | None:

@@ -35,7 +35,7 @@ def _compare(ledger: Ledger, entries: Columns) -> None:
     if not agree.all():
         row = int(agree.argmin())
         raise InputError(
-            f"Entry {entries['position'][row]} of the log does not replay: {entries['person'][row]!r} has the "
-            f"arm {ledger.arms[entries['arm'][row]]!r} from {logged[row].tolist()}, but the entries before it "
-            f"give {ledger.arms[arms[row]]!r} from {chances[row].tolist()}."
+            f"Entry {entries['position'][row]} of the log does not replay: {entries['person'][row]!r} has "
+            f"the arm {ledger.arms[entries['arm'][row]]!r} from {logged[row].tolist()}, but the entries "
+            f"before it give {ledger.arms[arms[row]]!r} from {chances[row].tolist()}."
         )

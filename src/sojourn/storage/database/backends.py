@@ -55,7 +55,7 @@ class Backend(Protocol):
 
 
 class StorageError(OSError):
-    """The database could not be reached or written. Nothing was acknowledged, and the call can be repeated."""
+    """The database could not be reached or written. Nothing was acknowledged; repeat the call."""
 
 
 def locate(database: str | os.PathLike[str], *, create: bool) -> Backend:
@@ -184,7 +184,8 @@ class Postgres:
     def prepare(self, cursor: Any) -> None:
         """Bound the wait for a lock, read doubles exactly, and overrule a server that commits lazily."""
         cursor.execute(
-            f"SET lock_timeout = '{WAIT_SECONDS}s'; SET extra_float_digits = 3; SET client_encoding = 'UTF8'; "
+            f"SET lock_timeout = '{WAIT_SECONDS}s'; SET extra_float_digits = 3; "
+            "SET client_encoding = 'UTF8'; "
             "SELECT set_config('synchronous_commit', 'on', false) "
             "WHERE current_setting('synchronous_commit') = 'off'"
         )

@@ -1,4 +1,4 @@
-"""Bringing a database to the current schema. Imported only when that is needed, since alembic is slow to load."""
+"""Bringing a database to the current schema. Imported only then, since alembic is slow to load."""
 
 from pathlib import Path
 from threading import Lock

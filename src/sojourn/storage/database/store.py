@@ -181,7 +181,7 @@ class Store:
         return now
 
     def disconnect(self) -> None:
-        """Close the connection; the next use opens another. A database in memory lasts only while connected."""
+        """Close the connection; the next use opens another. A database in memory stays connected."""
         with self.guard:
             if not self._backend.in_memory:
                 self._cursor = None
@@ -204,14 +204,15 @@ class Store:
 
     @contextmanager
     def _transaction(self, begin: tuple[str, ...]) -> Iterator[None]:
+        cursor = self._cursor
         try:
             for statement in begin:
-                self._cursor.execute(statement)
+                cursor.execute(statement)
             yield
-            self._cursor.execute("COMMIT")
+            cursor.execute("COMMIT")
         except BaseException:
             with suppress(self._driver.Error):  # a full disk or a lost server has rolled back already
-                self._cursor.execute("ROLLBACK")
+                cursor.execute("ROLLBACK")
             raise
 
 

@@ -1,0 +1,30 @@
+"""What the experiment's commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
+
+from sojourn.cli.outputs import check_outputs
+
+if TYPE_CHECKING:
+    from sojourn.experiments.experiment import Experiment
+
+Database = Annotated[str, Parameter(help="A SQLite file, or a URL such as postgresql://user@host/name.")]
+DateOrder = Annotated[
+    Literal["dmy", "mdy", "ymd"] | None, Parameter(help="How to read dates such as 01/02/2024.")
+]
+
+
+def opened(database: str, out: Path | None = None, file: Path | None = None) -> "Experiment":
+    """Open an experiment, having made sure that the output would overwrite neither it nor the input."""
+    from sojourn.experiments.experiment import Experiment
+
+    own = [Path(database.removeprefix("sqlite:///") + end).expanduser() for end in ("", "-wal", "-shm")]
+    check_outputs(out, inputs=(*own, *filter(None, [file])))
+    return Experiment.open(database)
+
+
+def tell(changed: bool, news: str) -> None:
+    """Say what a command that is safe to repeat has done."""
+    print(news if changed else "Nothing changed: that was so already.")

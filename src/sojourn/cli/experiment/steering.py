@@ -1,0 +1,99 @@
+"""Creating an experiment and changing whom it enrols."""
+
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from sojourn.cli.data_options import _items as items
+from sojourn.cli.experiment.common import Database, opened, tell
+
+
+def create(
+    database: Database,
+    /,
+    *,
+    arms: str,
+    better: Literal["longer", "shorter"],
+    planned_size: int | None = None,
+    policy: str | None = None,
+    reporting_lag: float | None = None,
+    covariates: str | None = None,
+    categorical: str | None = None,
+    clock: Literal["number", "date", "timestamp", "zoned"] | None = None,
+    seed: Annotated[int | None, Parameter(alias="--random-state")] = None,
+) -> None:
+    """Start an experiment.
+
+    Parameters
+    ----------
+    arms
+        The arms, as letter,kit. The first is the reference.
+    better
+        Whether a longer or a shorter time to the event is better.
+    planned_size
+        How many people are expected.
+    policy
+        Another policy than the default: a name, or JSON such as {"name": "survival-thompson", "floor": 0.1}.
+    reporting_lag
+        A promise that every outcome is recorded within this time (in days, if moments are dates).
+    covariates
+        What is logged about each person, as age,site.
+    categorical
+        Covariates whose numbers are codes.
+    clock
+        The kind of every moment; by default, that of the first assignment.
+    seed
+        Whoever knows it can foresee assignments. By default it is secret.
+    """
+    from sojourn.bandits.policies import BalanceRule, HorizonThompson, Policy
+    from sojourn.experiments.experiment import Experiment
+
+    chosen = None
+    if policy is not None and policy.lstrip().startswith("{"):
+        chosen = Policy.from_json(policy)
+    elif policy is not None:
+        sized = policy in (HorizonThompson.name, BalanceRule.name) and planned_size is not None
+        chosen = Policy.from_dict({"name": policy} | ({"planned_size": planned_size} if sized else {}))
+    with Experiment.create(
+        database,
+        arms=items(arms),
+        better=better,
+        planned_size=planned_size,
+        policy=chosen,
+        reporting_lag=reporting_lag,
+        covariates=items(covariates),
+        categorical=items(categorical),
+        clock=clock,
+        random_state=seed,
+    ) as experiment:
+        print(f"Created an experiment in which {better} is better, run by {experiment.policy}.")
+
+
+def pause(database: Database, /) -> None:
+    """Refuse new people for now. Outcomes are still accepted."""
+    with opened(database) as experiment:
+        tell(experiment.pause(), "Enrolment is paused.")
+
+
+def resume(database: Database, /) -> None:
+    """End a pause."""
+    with opened(database) as experiment:
+        tell(experiment.resume(), "Enrolment is running.")
+
+
+def close(database: Database, /) -> None:
+    """Refuse new people for good. Outcomes are still accepted."""
+    with opened(database) as experiment:
+        tell(experiment.close_enrolment(), "Enrolment is closed.")
+
+
+def add_arm(database: Database, /, arm: str) -> None:
+    """Offer a new arm, or a retired one again."""
+    with opened(database) as experiment:
+        tell(experiment.add_arm(arm), f"{arm} is now offered.")
+
+
+def retire_arm(database: Database, /, arm: str) -> None:
+    """Stop assigning an arm. Its people still count."""
+    with opened(database) as experiment:
+        tell(experiment.retire_arm(arm), f"{arm} is retired.")

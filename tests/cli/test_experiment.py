@@ -1,0 +1,102 @@
+import os
+import re
+import signal
+import subprocess
+import sys
+from io import StringIO
+from pathlib import Path
+
+import httpx
+import pandas as pd
+import pytest
+
+import sojourn as sj
+from sojourn.cli import main
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, status=0):
+        name, *rest = command.split()
+        assert main(["experiment", name, "e.db", *rest]) == status
+        printed = capsys.readouterr()
+        return printed.err if status else printed.out
+
+    run("create --arms letter,kit --better shorter --planned-size 100 --covariates age --seed 0")
+    Path("people.csv").write_text("Week 12;;\n\nPatient;Invited;Age\n001;18.03.2024;41,5\n=2+2;19.03.2024;\n")
+    return run
+
+
+def table(text):
+    return pd.read_csv(StringIO(text), dtype={"id": str})
+
+
+def test_a_programme_runs_from_spreadsheets(run):
+    assert table(run("assign people.csv --id patient --at invited"))["id"].tolist() == ["001", "'=2+2"]
+    single = table(run("assign --id p3 --at 01/04/2024 --date-order dmy --covariates age=60 --open-arms kit"))
+    assert single[["arm", "at", "probability_kit"]].to_numpy().tolist() == [["kit", "2024-04-01", 1]]
+    pd.DataFrame({"id": ["001"], "returned": [pd.Timestamp("2024-03-28")]}).to_excel("back.xlsx", index=False)
+    assert "Events: 1." in run("record back.xlsx --at returned --complete-to 2024-04-10")
+    assert "Dropouts: 1." in run("record --id p3 --at 2024-04-03 --event no")
+    people = table(run("export"))
+    assert people[["time", "event"]].to_numpy().tolist() == [[10, 1], [22, 0], [2, 0]]
+    assert people["age"].tolist()[::2] == [41.5, 60]
+    status = run("status --by 10 --report status.html")
+    assert "complete to 2024-04-10" in status
+    assert "No verdict yet" in Path("status.html").read_text(encoding="utf-8")
+    assert "Replayed 3" in run("verify")
+
+
+def test_steering_is_logged(run):
+    run("assign --id p --at 1 --covariates age=")
+    run("record --id p --at 2")
+    for command in ("retract p", "pause", "resume", "add-arm call", "retire-arm kit", "close"):
+        assert "Nothing changed" not in run(command)
+    assert "Nothing changed" in run("close")
+    details = table(run("export --log"))["detail"].dropna().tolist()
+    assert details == ["number", "paused", "running", "call", "kit", "closed"]
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("create --arms a,b --better longer", "already"),
+        ("assign", "--id"),
+        ("assign absent.csv", "absent.csv"),
+        ("assign --id p --covariates age", "no ="),
+        ("assign --id p --at 01/02/2024 --covariates age=1", "day and the month"),
+        ("assign people.csv --id patient --at invited --out people.csv", "lose"),
+        ("assign people.csv --id patient --at invited --out absent/arms.csv", "folder"),
+        ("record", "--id"),
+        ("record --id p --at 3", "not been assigned"),
+        ("export --out e.db", "lose"),
+        ("status --report ./e.db", "lose"),
+        ("serve --token short", "token"),
+    ],
+)
+def test_bad_input_gives_one_message_and_changes_nothing(run, command, message):
+    assert message in run(command, status=1)
+    assert sj.Experiment.open("e.db").export_log().empty
+
+
+def test_a_policy_can_be_named(run):
+    main(["experiment", "create", "named.db", "--arms", "a,b", "--better", "longer", "--policy", "balance", "--planned-size", "50"])
+    assert sj.Experiment.open("named.db").policy == sj.BalanceRule(planned_size=50)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGINT")
+def test_serve_binds_to_loopback_and_makes_a_token(run, monkeypatch):
+    monkeypatch.delenv("SOJOURN_TOKEN", raising=False)
+    command = [sys.executable, "-m", "sojourn", "experiment", "serve", "e.db", "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            url = re.search(r"http://127\.0\.0\.1:\d+/", server.stderr.readline())[0]
+            token = server.stderr.readline().split()[-1]
+            with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
+                assert client.get("/openapi.json").status_code == 401
+                assert client.get("/openapi.json", auth=("", token)).status_code == 200
+        finally:
+            server.send_signal(signal.SIGTERM)
+        assert "Traceback" not in server.stderr.read()

@@ -1,0 +1,177 @@
+import shutil
+import sqlite3
+import subprocess
+import sys
+import traceback
+from contextlib import closing
+from io import StringIO
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy.exc import DBAPIError
+
+from sojourn import Experiment, InputError
+from sojourn.storage.database import migrate, schema, store
+from sojourn.storage.database.backends import StorageError, locate
+from tests.experiments.test_experiment import create, eventful_run
+
+KEPT = sorted(Path(__file__).with_name("kept").glob("*.db"))
+
+
+def alter(file, script):
+    with closing(sqlite3.connect(file)) as connection:
+        connection.executescript(script)
+
+
+@pytest.fixture
+def file(tmp_path):
+    eventful_run(create(tmp_path / "e.db")).disconnect()
+    return tmp_path / "e.db"
+
+
+def test_create_refuses_an_experiment_and_open_never_makes_one(database, tmp_path):
+    with pytest.raises(InputError, match="no experiment"):
+        Experiment.open(database)
+    assert not list(tmp_path.iterdir())
+    create(database).assign("p", at=0)
+    with pytest.raises(InputError, match="already"):
+        create(database)
+    assert len(Experiment.open(database)) == 1
+
+
+def test_the_migrations_give_the_schema(database):
+    create(database)
+    with locate(database, create=False).engine.connect() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
+        assert context.get_current_revision() == schema.REVISION
+        assert compare_metadata(context, schema.metadata) == []
+
+
+def test_the_database_itself_refuses_to_rewrite_the_log(database):
+    create(database).assign("p", at=0)
+    with locate(database, create=False).engine.connect() as connection:
+        for statement in (schema.log.delete(), schema.log.update().values(arm=1), schema.settings.delete()):
+            with pytest.raises(DBAPIError, match="append-only"):
+                connection.execute(statement)
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_an_older_database_is_migrated_whole_or_not_at_all(database, tmp_path, monkeypatch, fails):
+    create(database).assign("p", at=0)
+    scripts = shutil.copytree(Path(migrate.__file__).with_name("migrations"), tmp_path / "migrations")
+    (scripts / "versions" / "next.py").write_text(
+        f"from alembic import op\nrevision, down_revision = '9999', {schema.REVISION!r}\n"
+        f"def upgrade():\n    op.execute('CREATE TABLE added (x INT)')\n    op.execute({'wrong' if fails else 'SELECT 1'!r})"
+    )
+    monkeypatch.setattr(migrate, "__file__", str(tmp_path / "migrate.py"))
+    monkeypatch.setattr(store, "REVISION", "9999")
+    if fails:
+        with pytest.raises(StorageError):
+            Experiment.open(database)
+    else:
+        assert not Experiment.open(database).assign("p").new
+    with locate(database, create=False).engine.connect() as connection:
+        assert connection.dialect.has_table(connection, "added") != fails
+        revision = connection.exec_driver_sql(f"SELECT * FROM {schema.VERSION_TABLE}").scalar()
+        assert revision == (schema.REVISION if fails else "9999")
+
+
+@pytest.mark.parametrize("kept", KEPT, ids=lambda path: path.stem)
+def test_a_database_of_each_schema_opens_replays_and_goes_on(kept, tmp_path):
+    experiment = Experiment.open(shutil.copy(kept, tmp_path))
+    expected = pd.read_csv(kept.with_suffix(".csv"))
+    found = pd.read_csv(StringIO(experiment.export("2024-03-15").to_csv()))
+    pd.testing.assert_frame_equal(found[expected.columns], expected)
+    assert experiment.verify() == 60
+    assert experiment.assign("new", at="2024-03-15", covariates={"age": 50}).new
+
+
+def test_the_current_schema_has_a_kept_database():
+    assert KEPT[-1].stem == schema.REVISION
+
+
+@pytest.mark.parametrize("cut", [1, 512, 4096, 20_000])
+def test_a_truncated_file_is_refused(file, cut):
+    file.write_bytes(file.read_bytes()[:-cut])
+    with pytest.raises(InputError, match="truncated"):
+        Experiment.open(file)
+
+
+@pytest.mark.parametrize("kind", ["text", "pages", "database"])
+def test_somebody_elses_file_is_refused_and_left_as_it_was(tmp_path, kind):
+    file = tmp_path / "theirs"
+    if kind == "database":
+        alter(file, "CREATE TABLE patients (id)")
+    else:
+        file.write_bytes(b"id,arm\r\n" * (512 if kind == "pages" else 3))
+    before = file.read_bytes()
+    for use in (Experiment.open, create):
+        with pytest.raises(InputError, match="theirs"):
+            use(file)
+    assert file.read_bytes() == before
+    assert list(tmp_path.iterdir()) == [file]
+
+
+def test_a_newer_database_asks_for_an_upgrade(file):
+    alter(file, "UPDATE sojourn_version SET version_num = '9999'")
+    with pytest.raises(InputError, match="upgrade"):
+        Experiment.open(file)
+
+
+def test_a_missing_entry_is_noticed(file):
+    alter(file, "DROP TRIGGER sojourn_log_no_delete; DELETE FROM sojourn_log WHERE position = 40")
+    with pytest.raises(InputError, match="damaged"):
+        Experiment.open(file)
+
+
+@pytest.mark.parametrize("change", ["arm = 1 - arm WHERE person = '20'", "event = 1 - event WHERE kind = 2"])
+def test_replay_notices_an_altered_entry(file, change):
+    alter(file, f"DROP TRIGGER sojourn_log_no_update; UPDATE sojourn_log SET {change}")
+    with pytest.raises(InputError, match="does not replay"):
+        Experiment.open(file).verify()
+
+
+def test_a_restored_backup_is_not_written_to_from_stale_memory(file, tmp_path):
+    backup, experiment = file.read_bytes(), Experiment.open(file)
+    experiment.assign("lost", at=100)
+    experiment.disconnect()
+    file.write_bytes(backup)
+    for _ in range(2):
+        with pytest.raises(InputError, match="restored"):
+            experiment.assign("next", at=101)
+    assert Experiment.open(file).verify() == 150
+
+
+def test_a_password_is_never_shown(postgres):
+    secret, good = postgres.PASSWORD, postgres.new_database()
+    assert secret not in repr(create(good))
+    wrong = [
+        good,
+        postgres.url("absent"),
+        good.replace(secret, secret + "x"),
+        good.replace(secret, "x@" + secret),
+        good.replace("://", ":/"),
+        good.replace("postgresql://", ""),
+        good.replace("postgresql", "mysql"),
+        good.replace("@/", "@:port/"),
+        f"postgresql://sojourn@/absent?host={postgres.folder}&password={secret}",
+        f"host={postgres.folder} password={secret}",
+    ]
+    for url in wrong:
+        with pytest.raises((InputError, StorageError)) as caught:
+            create(url)
+        assert secret not in "".join(traceback.format_exception(caught.value))
+
+
+def test_a_process_that_just_exits_leaves_one_file_and_loads_nothing_heavy(file):
+    script = (
+        "import sys, sojourn; experiment = sojourn.Experiment.open(sys.argv[1]); experiment.assign('last', 100);"
+        "print(*{'sklearn', 'alembic', 'matplotlib', 'fastapi'} & set(sys.modules))"
+    )
+    done = subprocess.run([sys.executable, "-c", script, file], capture_output=True, text=True, check=True)
+    assert (done.stdout.strip(), done.stderr) == ("", "")
+    assert list(file.parent.iterdir()) == [file]
+    assert len(Experiment.open(file)) == 151

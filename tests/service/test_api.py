@@ -1,0 +1,148 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+
+from sojourn import Experiment, InputError
+from sojourn.service import messages
+from sojourn.service.app import create_app
+from sojourn.service.gate import MOST_REQUEST_BYTES
+from tests.service.serving import TOKEN, serving
+
+BEARER = {"Authorization": f"Bearer {TOKEN}"}
+
+
+@pytest.fixture
+def experiment(tmp_path):
+    settings = {"arms": ["letter", "kit"], "better": "shorter", "covariates": ["age"], "random_state": 0}
+    with Experiment.create(tmp_path / "e.db", **settings) as experiment:
+        yield experiment
+
+
+@pytest.fixture
+def client(experiment):
+    with (
+        serving(create_app(experiment, TOKEN)) as url,
+        httpx.Client(base_url=url, headers=BEARER, trust_env=False) as client,
+    ):
+        yield client
+
+
+def arrival(id, at="2024-03-01", **more):
+    return {"id": id, "at": at, "covariates": {"age": 41}} | more
+
+
+def test_a_person_goes_from_assignment_to_status(client, experiment):
+    first = client.post("/assignments", json=arrival(17, open_arms=["kit"])).json()
+    chances = {"letter": 0, "kit": 1}
+    assert first == {"id": "17", "arm": "kit", "at": "2024-03-01", "probabilities": chances, "new": True}
+    for spelling in ("17", 17.0):
+        assert client.post("/assignments", json={"id": spelling}).json() == first | {"new": False}
+    outcome = {"id": 17, "at": "2024-03-11"}
+    assert [client.post("/outcomes", json=outcome).json()["changed"] for _ in range(2)] == [True, False]
+    assert client.post("/outcomes", json=outcome | {"event": False}).status_code == 409
+    status = messages.Status(**client.get("/status", params={"by": 12}).json())
+    assert (status.better, status.complete_to) == ("shorter", "2024-03-11")
+    assert (status.arms[1].events, status.arms[1].share_with_event, status.arms[1].upper) == (1, 1, None)
+    assert experiment.export()[["age", "time"]].to_numpy().tolist() == [[41, 10]]
+    assert client.post("/outcomes/retract", json={"id": 17}).json() == {"changed": True}
+
+
+def test_batches_are_applied_whole_or_not_at_all(client, experiment):
+    people = [arrival("a"), arrival("b", open_arms=["kti"])]
+    assert client.post("/assignments/batch", json={"people": people}).status_code == 422
+    assert len(experiment) == 0
+    answers = client.post("/assignments/batch", json={"people": [arrival("a"), arrival("b")]}).json()
+    assert [messages.Assigned(**each).id for each in answers] == ["a", "b"]
+    outcomes = [{"id": "a", "at": "2024-03-05"}, {"id": "c", "at": "2024-03-05"}]
+    assert client.post("/outcomes/batch", json={"outcomes": outcomes}).status_code == 422
+    counts = client.post(
+        "/outcomes/batch", json={"outcomes": outcomes[:1], "complete_to": "2024-03-08"}
+    ).json()
+    assert counts == {"new": 1, "corrected": 0, "repeated": 0}
+    assert experiment.export()["time"].tolist() == [4, 7]
+
+
+def test_enrolment_and_arms_can_be_steered(client):
+    client.post("/state", json={"state": "paused"})
+    assert client.post("/assignments", json=arrival("a")).status_code == 409
+    client.post("/state", json={"state": "running"})
+    client.post("/arms", json={"arm": "call"})
+    client.post("/arms/retire", json={"arm": "kit"})
+    chances = client.post("/assignments", json=arrival("a")).json()["probabilities"]
+    assert chances == pytest.approx({"letter": 0.5, "kit": 0, "call": 0.5})
+
+
+def test_every_route_but_the_health_check_needs_the_token(client, experiment):
+    routes = [
+        (method, path)
+        for path, methods in client.get("/openapi.json").json()["paths"].items()
+        for method in methods
+    ]
+    assert len(routes) > 10
+    for method, path in [*routes, ("get", "/docs"), ("get", "/openapi.json")]:
+        for wrong in ("", "Bearer", f"Bearer {TOKEN}x", "Basic a", TOKEN):
+            answer = client.request(method, path, headers={"Authorization": wrong}, json=arrival("a"))
+            assert answer.status_code == (200 if path == "/health" else 401)
+    assert len(experiment) == 0
+
+
+def test_a_browsers_password_can_read_but_not_write(client):
+    assert "/assignments" in client.get("/docs", auth=("anybody", TOKEN)).text
+    assert client.post("/state", json={"state": "closed"}, auth=("anybody", TOKEN)).status_code == 401
+
+
+@pytest.mark.parametrize("token", ["", "short", "sixteen with spaces", "é" * 20])
+def test_a_weak_or_unusable_token_is_refused(experiment, token):
+    with pytest.raises(InputError, match="token"):
+        create_app(experiment, token)
+
+
+def test_a_large_request_is_refused_even_without_a_declared_length(client):
+    body = b" " * (MOST_REQUEST_BYTES + 1)
+    for content in (body, iter([body])):
+        assert client.post("/assignments", content=content).status_code == 413
+
+
+def test_malformed_requests_get_one_message(client, experiment):
+    bodies = [
+        b"{",
+        b"[]",
+        b'{"id": NaN}',
+        b'{"id": true}',
+        b'{"id": "\\ud800", "covariates": {}}',
+        b'{"id": "a", "at": 1e999, "covariates": {}}',
+        b'{"id": "a", "at": "9999-12-31", "covariates": {}}',
+        b'{"id": "a", "open_arm": ["kit"], "covariates": {}}',
+        b'{"id": 1e30, "covariates": {}}',
+    ]
+    for body in bodies:
+        answer = client.post("/assignments", content=body, headers={"Content-Type": "application/json"})
+        assert answer.status_code == 422
+        assert isinstance(answer.json()["detail"], str)
+    assert len(experiment) == 0
+    assert client.get("/status", params={"by": "nan"}).status_code == 422
+
+
+def test_exported_text_cannot_become_a_formula(client):
+    client.post("/assignments", json=arrival("=1+1"))
+    assert client.get("/export").text.splitlines()[1].startswith("'=1+1,")
+
+
+def test_simultaneous_requests_for_an_id_get_one_arm(client, experiment):
+    with ThreadPoolExecutor(8) as pool:
+        answers = list(
+            pool.map(lambda n: client.post("/assignments", json=arrival(n // 4)).json(), range(80))
+        )
+    assert len({(each["id"], each["arm"]) for each in answers}) == sum(each["new"] for each in answers) == 20
+    assert experiment.verify() == 20
+
+
+def test_the_health_check_fails_without_the_database_and_tells_no_path(client, experiment, tmp_path):
+    experiment.disconnect()
+    (tmp_path / "e.db").rename(tmp_path / "moved.db")
+    answer = client.get("/health")
+    assert answer.status_code == client.post("/assignments", json=arrival("a")).status_code == 503
+    assert "e.db" not in answer.text
+    (tmp_path / "moved.db").rename(tmp_path / "e.db")
+    assert client.get("/health").json() == {"status": "ok"}
