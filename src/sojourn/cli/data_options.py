@@ -91,10 +91,10 @@ class DataOptions:
         from sojourn.data.trajectories import Trajectories
 
         shared: dict[str, Any] = {
-            "covariates": [_items(names) for names in self.covariates.split(";")],
-            "event_value": _items(self.event_value),
-            "no_event_values": _items(self.no_event_values),
-            "categorical": _items(self.categorical),
+            "covariates": [items(names) for names in self.covariates.split(";")],
+            "event_value": items(self.event_value),
+            "no_event_values": items(self.no_event_values),
+            "categorical": items(self.categorical),
         }
         for name in ("id", "better", "drop_unassigned", "entry", "follow_up", "date_order"):
             shared[name] = getattr(self, name)
@@ -107,17 +107,17 @@ class DataOptions:
             )
         columns = {name: getattr(self, name) for name in (*given, "propensity", "open_arms", "reward")}
         if self.arm is not None:
-            columns["stage_order"] = _items(self.stage_order)
+            columns["stage_order"] = items(self.stage_order)
             return Trajectories.from_long(file, **columns, **shared)
         for name, text in columns.items():  # an empty item is a stage without that column
             shared[name] = text and [item.strip() or None for item in text.split(",")]
         return Trajectories.from_wide(file, **shared)
 
 
-def _items(text: str | None) -> list[str]:
+def items(text: str | None) -> list[str]:
     """Split a flag at its commas; an item that holds one goes in double quotes."""
-    items = next(csv.reader([text or ""], skipinitialspace=True))
-    return [item.strip() for item in items if item.strip()]
+    parts = next(csv.reader([text or ""], skipinitialspace=True))
+    return [item.strip() for item in parts if item.strip()]
 
 
 def print_reading(data: "Trajectories") -> None:

@@ -189,6 +189,7 @@ class Column:
         """Return lengths of time, none missing or negative."""
         times = self.numbers(required=True)
         self.refuse(times < 0, "has negative times", "A time is the length of a stage: 0 or more.")
+        self.refuse(times > 1e30, "has times too large to add up", "Correct them, or use a larger unit.")
         return times
 
     def _absent(self) -> Bools:
@@ -200,7 +201,7 @@ class Column:
         if not doubtful.all() and all(map(numerals.is_number, compress(keys, ~doubtful))):
             return doubtful
         if self.source.typed:  # such a table has a missing value of its own, so its text is meant
-            return numerals.missing(keys, frozenset({"", "<na>"})) | np.equal(np.array(keys, object), "nan")
+            return np.fromiter(map({"", "nan", "<NA>"}.__contains__, keys), bool, len(keys))
         return numerals.missing(keys, numerals.MISSING - {"-"} if "+" in keys else numerals.MISSING)
 
     def labels(self, required: bool = False, least: int = 0) -> tuple[Ints, tuple[Label, ...]]:

@@ -19,6 +19,7 @@ from sojourn.data.export import GUARD
 from sojourn.data.grid import MARGIN, Grid, find_header, most_names, trim
 from sojourn.errors import InputError, some
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _ONE_COLUMN = "\x1f"
 _MEASUREMENT = re.compile(r"-?[0-9]+\.[0-9]{6,}")
@@ -26,13 +27,14 @@ _MEASUREMENT = re.compile(r"-?[0-9]+\.[0-9]{6,}")
 
 def read_delimited(content: bytes, expect: set[str]) -> Grid:
     """Read the bytes of a text file. Cells keep their spelling, except long decimals in a long file."""
-    match = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    text = "\0" if match is None else str(match)
+    matches = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=np.inf)
+    # Tables are too unlike prose for the library's own ranking, which takes some UTF-8 for Windows-1252.
+    text = str(min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default="\0"))
     if "\0" in text:
         raise InputError("it is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     content = (GUARD.sub("", text) if "'" in text else text).encode()
-    del match, text  # each holds a copy of the file
+    del matches, text  # each holds a copy of the file
     separator = _separator(content[: 2**20].decode(errors="ignore").split("\n")[:MARGIN], expect)
 
     def records() -> Iterator[list[str]]:
@@ -63,7 +65,6 @@ def read_delimited(content: bytes, expect: set[str]) -> Grid:
             na_values=empty,
             skip_blank_lines=False,
             skipinitialspace=True,
-            float_precision="round_trip",
         )
     if len(frame) != len(widths) - header - 1:
         raise InputError("its quotation marks do not pair up. Close or remove the stray one.")

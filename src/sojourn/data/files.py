@@ -108,7 +108,11 @@ def _read_workbook(path: Path, expect: set[str]) -> Grid:
                 for sheet in book.sheets_metadata
                 if sheet.visible == calamine.SheetVisibleEnum.Visible
             ]
-            sheets = {name: sheet for name in visible if (sheet := book.get_sheet_by_name(name)).height}
+            sheets = {
+                name: sheet
+                for name in visible
+                if (sheet := book.get_sheet_by_name(name, load_merged_cells=False)).height
+            }
     except (calamine.CalamineError, zipfile.BadZipFile) as error:
         raise _damaged("a workbook", error) from None
     if not sheets:

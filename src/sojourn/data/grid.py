@@ -119,14 +119,15 @@ def _rows_reading(columns: list[NDArray[Any]], texts: list[str]) -> Bools:
 
 
 def _units(columns: list[NDArray[Any]]) -> Bools:
-    """Mark the first row if it holds no number at all, and words above two or more columns of numbers."""
+    """Mark the first row if it holds only dashes, or no number and words above several numeric columns."""
     units = np.zeros(len(columns[0]), bool)
     if len(units) > 2 and not any(numerals.is_number(spelling(column[0])) for column in columns):
         tops = ([spelling(cell) for cell in column[:10]] for column in columns)
         heads = [
             top[0] for top in tops if any(top[1:]) and all(map(numerals.is_number, filter(None, top[1:])))
         ]
-        units[0] = np.count_nonzero(~numerals.missing(heads)) > 1
+        only_dashes = set("".join(spelling(column[0]) for column in columns)) == {"-"}
+        units[0] = only_dashes or np.count_nonzero(~numerals.missing(heads)) > 1
     return units
 
 

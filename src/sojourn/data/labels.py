@@ -14,7 +14,8 @@ from sojourn.aliases import Label
 from sojourn.errors import InputError
 
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]*)(?:\.0+)?")
-_UNTIDY = re.compile(r"\s|\.0+\x00")
+_SPACE = re.compile(r"\s")
+_POINT_ZERO = re.compile(r"\x00(0|-?[1-9][0-9]*)\.0+(?=\x00)")
 _TRUTH = {"true": 1.0, "false": 0.0}
 _DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]*)(?:[.,][0-9]+)?")
 
@@ -37,8 +38,9 @@ def spellings(values: list[Any]) -> list[str]:
     kinds = set(map(type, values))
     if kinds == {int}:
         return list(map(str, values))
-    if kinds == {str} and (joined := "\0".join(values) + "\0").isascii() and not _UNTIDY.search(joined):
-        return values
+    joined = "\0".join(["", *values, ""]) if kinds == {str} else ""
+    if joined.isascii() and joined.count("\0") == len(values) + 1 and not _SPACE.search(joined):
+        return _POINT_ZERO.sub("\0\\1", joined).split("\0")[1:-1] if "." in joined else values
     return list(map(spelling, values))
 
 

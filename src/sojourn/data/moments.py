@@ -7,9 +7,8 @@ import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from itertools import compress
-from math import isfinite
 from numbers import Real
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -46,7 +45,11 @@ def read_moment(value: object, date_order: str | None = None) -> Moment:
     number = (
         numerals.read_number(value.strip(), ".") if isinstance(value, str) and "," not in value else value
     )
-    if isinstance(number, Real) and isfinite(number) and str(value).strip().lower() not in ("true", "false"):
+    if (
+        isinstance(number, Real)
+        and abs(cast(float, number)) < 1e300
+        and str(value).strip().lower() not in ("true", "false")
+    ):
         return Moment("number", float(number))
     readings = {
         found for order in _orders(date_order, [str(value)]) if (found := _calendar(value, order)) is not None
@@ -159,7 +162,7 @@ def _calendar(value: object, order: str) -> date | None:
     if isinstance(value, pd.Timestamp):
         return value.to_pydatetime(warn=False)
     if isinstance(value, date):
-        return None if value is pd.NaT else value
+        return value if value == value else None  # NaT is a date too
     if not isinstance(value, str) or len(value) > 80:
         return None
     try:

@@ -18,7 +18,9 @@ def recode_stage(stage: Stage, own: StageSchema, other: StageSchema) -> Stage:
     arm = _recode(stage.arm, own.arms, other.arms, f"The arms {where}")
     arm_here = np.array(find_labels([spelling(label) for label in other.arms], own.arms))
     # An arm that nobody was given here is still open to those who had no restriction.
-    open_arms = np.where(arm_here >= 0, stage.open_arms[:, arm_here], stage.open_arms.all(axis=1)[:, None])
+    open_arms = np.where(
+        arm_here >= 0, stage.open_arms[:, arm_here], stage.open_arms.all(axis=1, keepdims=True)
+    )
     positions = find_labels(
         [column.name for column in other.covariates], [column.name for column in own.covariates]
     )

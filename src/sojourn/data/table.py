@@ -39,7 +39,7 @@ class Sheet:
         expect: Sequence[object],
     ) -> None:
         self.names = tuple(str(name).strip() for name in names)
-        self.places, self.source, self._cells, self._expect = places, source, cells, expect
+        self.places, self.source, self._cells, self._expect = places, source, cells, set(expect)
         self._exact: dict[str, list[int]] = {}
         for position, name in enumerate(self.names):
             self._exact.setdefault(name, []).append(position)
@@ -68,14 +68,16 @@ class Sheet:
     @cached_property
     def _loose(self) -> dict[str, list[int]]:
         loose: dict[str, list[int]] = {}
-        spoken_for = set(self._expect)  # an absent time T1 is not the covariate t1
         for position, name in enumerate(self.names):
-            if name not in spoken_for:
-                loose.setdefault(name_key(name), []).append(position)
+            loose.setdefault(name_key(name), []).append(position)
         return loose
 
     def _positions(self, name: object) -> list[int]:
-        return self._exact.get(str(name).strip()) or self._loose.get(name_key(str(name)), [])
+        if exact := self._exact.get(str(name).strip()):
+            return exact
+        loose = self._loose.get(name_key(str(name)), [])
+        # An absent time T1 is not the covariate t1.
+        return [at for at in loose if not {name, self.names[at]} <= self._expect]
 
     def position(self, name: object) -> int:
         """Return where a column stands, and refuse a name that fits none, or several that differ."""
