@@ -47,6 +47,8 @@ def replay(rows, replicates, seed, **settings):
             )
     result = sj.simulate(scenario, policies, replicates=replicates, random_state=seed, inference=False)
     regrets = result.regrets.assign(equal=scenario.n * np.mean(~scenario.best))
+    if len(scenario.arms) > 2:
+        return regrets, {"n": scenario.n}
     cox_prefers = int((effect > 0) == (scenario.better == "shorter"))
     return regrets, {"n": scenario.n, "hazard ratio": np.exp(effect), "agree": scenario.best[cox_prefers]}
 
@@ -145,7 +147,7 @@ def main():
     results = {f"offer {arm}": replay(rows, runs, arm, **settings) for arm, rows in offers.items()}
     tables["bonus"] = report("Pennsylvania bonus, each offer against control", results)
     report(
-        "Pennsylvania bonus, all arms (the ratio is that of any offer)",
+        "Pennsylvania bonus, all arms",
         {"all": replay(penn, runs, 0, **settings)},
     )
     if options.figures:

@@ -48,6 +48,11 @@ def test_with_only_a_size_nobody_is_censored_before_the_end():
     assert rows["event"].tolist() == [1] * 7 + [0] * 3
 
 
+def test_percentages_may_carry_their_sign():
+    signed = CURVE.assign(survival=["100%", "80.0%", "60 %", "30%", "30"])
+    assert reconstruct(signed, sizes=10).equals(reconstruct(CURVE, sizes=10))
+
+
 def test_numbers_at_risk_place_the_censoring():
     # Two of 10 die at 0.5, four leave at even intervals, and a quarter of the other four die at 3.5.
     curve = CURVE.assign(time=[0, 0.5, 3.5, 6, 6])

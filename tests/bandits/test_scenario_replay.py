@@ -86,6 +86,7 @@ def test_rows_without_an_arm_are_left_out_only_on_request():
         (ROWS, {"entry": "week", "enrolment": "random"}, "not both"),
         (ROWS.assign(week=1), {"entry": "week"}, "all the same"),
         (ROWS.assign(arm="a"), {}, "2 to 100 arms"),
+        (pd.concat([ROWS] * 4 + [ROWS[:1].assign(arm="bb")]), {}, "very few rows in row 37"),
         (ROWS.assign(event=0), {}, "no events"),
         (ROWS.assign(event=ROWS["event"] + 1), {}, "event_value"),
         (ROWS.assign(time=-ROWS["time"]), {}, "negative"),

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -56,8 +57,12 @@ def reconstruct(
     """
     sheet = read_table(curves, [arm, time, survival])
     heights = sheet[survival or ("survival_percent" if "survival_percent" in sheet else "survival")]
+    if heights.cells.dtype.kind == "O":  # percentages may carry their sign
+        cells = [cell.strip().removesuffix("%") if isinstance(cell, str) else cell for cell in heights.cells]
+        heights = replace(heights, cells=np.array(cells, object))
     codes, labels = sheet[arm].labels(required=True)
-    require_count("The number of curves", len(labels), 1, MOST_ARMS)
+    if not 1 <= len(labels) <= MOST_ARMS:
+        raise InputError(f"Column {arm!r} must name 1 to {MOST_ARMS} curves, not {len(labels):,}.")
     times, shares = sheet[time].numbers(required=True), heights.numbers(required=True)
     shares = shares / 100 if np.median(shares) > 1 + TRACING_ERROR else shares
     stray = abs(shares - 0.5) > 0.5 + TRACING_ERROR
@@ -93,7 +98,7 @@ def _read_at_risk(
     codes, times, counts = arm.codes(labels, required=True), time.times(), n_risk.numbers(required=True)
     invalid = (counts < 0) | (counts > MOST_PATIENTS) | (counts != counts.round())
     n_risk.refuse(invalid, "has values that are not counts", f"Give whole numbers up to {MOST_PATIENTS:,}.")
-    reports = []
+    reports: list[tuple[Floats, Ints]] = []
     for code in range(len(labels)):
         rows = np.flatnonzero(codes == code)
         rows = rows[np.argsort(times[rows], kind="stable")]

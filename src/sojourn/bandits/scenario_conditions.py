@@ -109,4 +109,4 @@ class Conditions:
 
 def _round_up(values: Floats) -> Floats:
     """Round up, but leave alone what is a whole number but for rounding error."""
-    return np.ceil(values * (1 - 1e-12))
+    return np.asarray(np.ceil(values * (1 - 1e-12)))

@@ -54,6 +54,13 @@ def read_trial(
     if not 2 <= len(chosen) <= MOST_ARMS:
         raise InputError(f"A replay needs 2 to {MOST_ARMS} arms of column {arm.name!r}, not {len(chosen):,}.")
 
+    if arms is None:  # a mistyped label would become an arm, and with no event the best one
+        sizes = np.bincount(codes[codes >= 0])
+        stray = np.isin(codes, np.flatnonzero(sizes < min(5, sizes.max() / 10)))
+        arm.refuse(
+            stray, "has an arm of very few rows", "Correct its label, or list those to replay in arms."
+        )
+
     rows = np.isin(codes, chosen)
     codes, times, events = codes[rows], time[rows].times(), event[rows].events(*event_codes) == 1
     if not events.any():

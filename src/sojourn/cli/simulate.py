@@ -83,7 +83,9 @@ class PolicyOptions:
         built = {}
         for name in (item.strip() for item in self.policies.split(",")):
             require_choice("Each of --policies", name, ("default", *POLICIES))
-            settings = default_policy(scenario.n).to_dict() if name == "default" else {"name": name}
+            settings: dict[str, Any] = {"name": name}
+            if name == "default":
+                settings = default_policy(scenario.n).to_dict()
             takes = {field.name for field in fields(POLICIES[settings["name"]])}
             usual = {"floor": "auto", "planned_size": scenario.n}
             settings |= {key: value for key, value in (usual | given).items() if key in takes}
