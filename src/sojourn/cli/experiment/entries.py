@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from sojourn.cli.data_options import _items as items
+from sojourn.cli.data_options import items
 from sojourn.cli.experiment.common import Database, DateOrder, opened, tell
 from sojourn.cli.outputs import write_table
 from sojourn.errors import InputError

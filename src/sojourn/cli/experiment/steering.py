@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from sojourn.cli.data_options import _items as items
+from sojourn.cli.data_options import items
 from sojourn.cli.experiment.common import Database, opened, tell
 
 
