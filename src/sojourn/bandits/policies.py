@@ -16,7 +16,9 @@ Floor: TypeAlias = float | Literal["auto"]
 
 #: The share of people that the automatic floor spreads evenly over the arms.
 AUTO_FLOOR_TOTAL = 0.1
-DEFAULT_PERIODS = 8
+#: The default's settings, chosen on quasi-random scenarios outside the benchmark suite. Without a plan the
+#: periods keep doubling, so between a half and all of them are in use.
+PLANNED_PERIODS, UNPLANNED_PERIODS, DEFAULT_URGENCY = 4, 8, 40.0
 MOST_PERIODS = 100
 MOST_PLANNED = 10**12
 
@@ -326,5 +328,5 @@ def default_policy(
     """
     options: dict[str, Any] = {"floor": floor, "control_share": control_share, "max_age": max_age}
     if planned_size is None:
-        return SurvivalThompson(periods=DEFAULT_PERIODS, **options)
-    return HorizonThompson(planned_size, periods=DEFAULT_PERIODS, **options)
+        return SurvivalThompson(periods=UNPLANNED_PERIODS, **options)
+    return HorizonThompson(planned_size, DEFAULT_URGENCY, periods=PLANNED_PERIODS, **options)
