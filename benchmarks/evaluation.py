@@ -1,6 +1,6 @@
 """Bias, coverage and width of `evaluate` in simulation, with every model right and with each one wrong.
 
-    python -m benchmarks.evaluation [--runs 1000] [--outcome-model cox] [--learner default] [--jobs 2] [ROW ...]
+    python -m benchmarks.evaluation [--runs 1000] [--outcome-model cox] [--learner default] [ROW ...]
 
 A model is made wrong by hiding the history from it. The targets are a bias under a fifth of a standard error,
 coverage of at least 93%, and a mean standard error within 1.25 times the spread of the estimates.

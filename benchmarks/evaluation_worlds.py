@@ -12,7 +12,7 @@ BEST_RULE = Rule([lambda history: history["x"] > 0, lambda history: history["z"]
 
 
 def two_stages(first, second, names=("x", "z"), n_arms=2):
-    """Build Trajectories from each stage's (covariate, arm, length, ending); the second is cut to its entrants."""
+    """Join two stages of (covariate, arm, length, ending); the second is cut to its entrants."""
     moved, stages = first[3] == Ending.MOVED_ON, []
     for (covariate, arm, length, ending), start, rows in (
         (first, 0 * first[2], moved | True),

@@ -49,7 +49,7 @@ class EvaluationOptions:
     def settings(self, learning: LearnerOptions) -> dict[str, Any]:
         """Return the arguments of `evaluate`, with those that it shares with the learner."""
         return asdict(self) | {
-            "censoring": learning.censoring,
+            "censoring": learning.shared_censoring,
             "random_state": learning.seed,
             "n_jobs": learning.n_jobs,
         }
@@ -96,7 +96,8 @@ def evaluate(
     shared = LearnerOptions(censoring=learning.censoring, seed=learning.seed, n_jobs=learning.n_jobs)
     if (regime is not None) + (fixed is not None) + (learning != shared) > 1:
         raise InputError(
-            "Evaluate one thing: a saved --regime, --fixed arms, or the learner that the other flags describe."
+            "Evaluate one thing: a saved --regime, --fixed arms, or the learner that the other flags "
+            "describe."
         )
     if (refit is False and not regime) or (fallback and not fixed):
         raise InputError("--no-refit needs --regime, and --fallback needs --fixed.")
@@ -106,8 +107,6 @@ def evaluate(
         learner = sojourn.load(regime)
     elif fixed is not None:
         learner = sojourn.FixedRegime(fixed.split(","), fallback.split(",") if fallback else None)
-    elif criterion is None:
-        learner = sojourn.QLearning()
     else:
         learner = replace(learning, n_jobs=1).learner(criterion)  # the folds share the cores
     patients = data.read(file)

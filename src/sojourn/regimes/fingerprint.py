@@ -28,8 +28,9 @@ def fingerprint(data: Trajectories) -> Ints:
 def share_patients(one: Ints, other: Ints) -> bool:
     """Return whether two fingerprints are more alike than two samples of one population would be.
 
-    Where records are discrete, different patients match by chance. But then each copy of a record is as likely
-    to lie in one sample as any other copy is, whereas a patient who is in both always puts one copy in each.
+    Where records are discrete, different patients match by chance. But then each copy of a record is as
+    likely to lie in one sample as any other copy is, whereas a patient who is in both always puts one copy in
+    each.
     """
     if np.array_equal(one, other):
         return True

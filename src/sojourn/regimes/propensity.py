@@ -12,6 +12,7 @@ from sojourn.survival.newton import maximise
 
 #: Just enough to keep the odds of an arm that nobody received finite.
 INTERCEPT_RIDGE = 0.01
+HEAVY_RIDGE = 1e9
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def fit_propensity(features: Features, stage: Stage, *, covariates: bool = True)
 
 
 def arm_contrasts(n_arms: int) -> Floats:
-    """Return orthonormal contrasts of shape (n_arms - 1, n_arms), under which a ridge treats all arms alike."""
+    """Return orthonormal contrasts (n_arms - 1, n_arms), under which a ridge treats all arms alike."""
     return np.linalg.eigh(np.eye(n_arms) - 1 / n_arms)[1][:, 1:].T
 
 
@@ -107,7 +108,21 @@ def _fit_logistic(x: Floats, arm: Ints, open_arms: Bools) -> Floats:
         gradient = (observed - means @ x).ravel()
         return float(log_chances[arm, rows].sum()), gradient, information.reshape(len(point), -1)
 
-    # As a prior, this gives the log odds a variance of about 2, however many terms there are.
-    ridge = np.tile(np.append(INTERCEPT_RIDGE, np.full(n_terms - 1, n_terms - 1)), n_arms - 1)
-    best = maximise(log_likelihood, np.zeros(len(ridge)), ridge, tolerance=1e-6)
+    start = np.zeros((n_arms - 1, n_terms))
+    start[:, 0] = contrasts @ np.log(np.bincount(arm, minlength=n_arms) + 0.5)
+    is_slope = np.tile(np.arange(n_terms) > 0, n_arms - 1)
+    _, gradient, information = log_likelihood(start.ravel())
+    ridge = _slope_ridge(gradient[is_slope], information[np.ix_(is_slope, is_slope)], n_terms - 1)
+    best = maximise(log_likelihood, start.ravel(), np.where(is_slope, ridge, INTERCEPT_RIDGE), tolerance=1e-6)
     return best.point.reshape(-1, n_terms).T @ contrasts
+
+
+def _slope_ridge(gradient: Floats, information: Floats, least: float) -> float:
+    """Return a ridge that is light where the history drives the arm, and heavy where it seems not to.
+
+    In a randomised trial, fitted slopes are only noise in the weights. If slopes have a variance v, the
+    squared gradient at 0 has the mean trace(I) + v trace(I²), and 1 / v is the ridge that suits them. Bias
+    costs more than noise here, so a quarter of it is used.
+    """
+    excess = gradient @ gradient - np.trace(information)
+    return max(float(np.sum(information**2) / (4 * excess)), least) if excess > 0 else HEAVY_RIDGE

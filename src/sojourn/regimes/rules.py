@@ -51,7 +51,8 @@ class StatedRegime(Regime):
         n_rules, n_stages = len(several(self._rules())), len(data.stages)
         if n_rules not in (1, n_stages):
             raise InputError(
-                f"The data have {n_stages} stage(s), so give one entry for each or one for all, not {n_rules}."
+                f"The data have {n_stages} stage(s), so give one entry for each or one for all, not "
+                f"{n_rules}."
             )
         arms = list(dict.fromkeys(arm for stage in data.schema.stages for arm in stage.arms))
         if unknown := [label for label in several(self.fallback) if find_label(label, arms) < 0]:
@@ -108,10 +109,11 @@ class Rule(StatedRegime):
     rules : callable, or a list with a callable or an arm for each stage
         A callable takes a frame with a row per entrant and returns an arm for each row, or one for all. The
         frame holds the stage's covariates and, after the first stage, `time elapsed`, `arm at stage 1`,
-        earlier covariates that have since changed, as `marker at stage 1`, and so on. ``attrs["stage"]`` is the
-        stage's label. Where the arms are 0 and 1, true and false stand for 1 and 0.
+        earlier covariates that have since changed, as `marker at stage 1`, and so on. ``attrs["stage"]`` is
+        the stage's label. Where the arms are 0 and 1, true and false stand for 1 and 0.
     fallback : label or list of labels, optional
-        Arms to try in turn where the rule's arm is not open. After them comes the first open arm in sorted order.
+        Arms to try in turn where the rule's arm is not open. After them comes the first open arm in sorted
+        order.
 
     Notes
     -----
@@ -152,7 +154,8 @@ def _apply(rule: Callable[[pd.DataFrame], Any], history: pd.DataFrame, schema: S
         answer = rule(history)
     except (KeyError, AttributeError) as error:
         raise InputError(
-            f"The rule failed at stage {schema.label} with {error!r}. The history there has the columns {some(names, 30)}."
+            f"The rule failed at stage {schema.label} with {error!r}. The history there has the columns "
+            f"{some(names, 30)}."
         ) from error
     if (
         isinstance(answer, pd.Series)
@@ -170,6 +173,7 @@ def _apply(rule: Callable[[pd.DataFrame], Any], history: pd.DataFrame, schema: S
     codes, distinct = pd.factorize(np.broadcast_to(labels, len(ids)))
     if (codes < 0).any():
         raise InputError(
-            f"At stage {schema.label} the rule gives no arm to patients {some(ids[codes < 0])}; give each one."
+            f"At stage {schema.label} the rule gives no arm to patients {some(ids[codes < 0])}; give each "
+            "one."
         )
     return np.array([_arm_code(label, schema) for label in distinct], np.int64)[codes]

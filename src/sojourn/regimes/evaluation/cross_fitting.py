@@ -3,9 +3,9 @@
 Each fold's score depends on the other folds through its regime, so the folds' errors are correlated wherever
 the regime is unstable. For a choice between two arms by the sign of a normal estimate, with nothing to gain,
 that adds (Δ² / 2π) / n to the variance, where Δ is the difference that the choice makes to a patient's score.
-Two of K fold regimes then disagree with chance arccos((K − 2) / (K − 1)) / π. So the added variance is the mean,
-over patients, of the variance of the score across the K regimes, divided by that arccosine and by n. Where one
-arm is really better, this errs on the safe side, and it vanishes as the fold regimes come to agree.
+Two of K fold regimes then disagree with chance arccos((K − 2) / (K − 1)) / π. So the added variance is the
+mean, over patients, of the variance of the score across the K regimes, divided by that arccosine and by n.
+Where one arm is really better, this errs on the safe side, and it vanishes as the fold regimes come to agree.
 """
 
 from collections.abc import Mapping, Sequence
@@ -18,6 +18,7 @@ from sklearn.base import clone
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError
+from sojourn.parallel import chunks
 from sojourn.regimes.evaluation.doubly_robust import Scorer, Terms, plan_losses
 from sojourn.regimes.evaluation.fixed import Arms, FixedRegimes
 from sojourn.regimes.evaluation.overlap import HeldOutWeights
@@ -25,7 +26,7 @@ from sojourn.regimes.evaluation.result import BEST_FIXED, OBSERVED, Estimate
 from sojourn.regimes.evaluation.study import Plan, Study
 from sojourn.regimes.evaluation.weighted import WeightedKaplanMeier
 from sojourn.regimes.evaluation.weights import StageWeights
-from sojourn.regimes.regime import PATIENTS_PER_CHUNK, Regime
+from sojourn.regimes.regime import Regime
 
 Estimator: TypeAlias = Literal["doubly-robust", "weighted"]
 
@@ -79,10 +80,8 @@ def assign_folds(data: Trajectories, n_folds: int, seed: np.random.SeedSequence)
 def plan_of(regime: Regime, data: Trajectories) -> Plan:
     """Return a fitted regime's arm for every entrant of every stage."""
     arms: list[list[Ints]] = [[np.empty(0, np.int64)] for _ in data.stages]
-    for first in range(0, len(data), PATIENTS_PER_CHUNK):
-        chunk = (
-            data if len(data) <= PATIENTS_PER_CHUNK else data.take(slice(first, first + PATIENTS_PER_CHUNK))
-        )
+    for patients in chunks(len(data)):
+        chunk = data.take(patients)
         for position, stage in enumerate(chunk.stages):
             if len(stage):
                 arms[position].append(regime.choose(chunk, position).arm)

@@ -91,7 +91,7 @@ class Scorer:
             ]
 
     def predict(self, plans: Sequence[Plan], patients: Bools) -> None:
-        """Refit the outcome models to each plan's later arms, for these patients, unless that has been done."""
+        """Refit the outcome models to each new plan's later arms, and predict for these patients."""
         stages = self.study.data.stages
         for position in reversed(range(len(stages))):
             sequels = {_sequel(plan, position): plan for plan in plans}

@@ -1,4 +1,4 @@
-"""The fixed regimes of a study: which to list, what to call them, and which looks best on training patients."""
+"""A study's fixed regimes: which to list, what to call them, and which looks best in training."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -85,17 +85,19 @@ class FixedRegimes:
         notes = []
         if self.left_out:
             notes.append(
-                f"Nobody followed these fixed regimes, so they are left out: {some(map(self.name, self.left_out))}."
+                "Nobody followed these fixed regimes, so they are left out: "
+                f"{some(map(self.name, self.left_out))}."
             )
         if not self.complete:
             notes.append(
-                f"Of {prod(map(len, self.offered)):,} fixed regimes, only those that never change arm have a row; "
-                "raise most_fixed for all. The best fixed regime was sought among all, a stage at a time."
+                f"Of {prod(map(len, self.offered)):,} fixed regimes, only those that never change arm have a "
+                "row; raise most_fixed for all. The best fixed regime was sought among all, a stage at a "
+                "time."
             )
         return tuple(notes)
 
     def best(self, value_of: Callable[[Plan], float]) -> Arms:
-        """Return the sequence of highest value; among many, by changing one stage at a time while that gains."""
+        """Return the sequence of highest value; among many, by changing one stage at a time."""
         if self.complete and self.listed:
             return max(self.listed, key=lambda arms: value_of(self.plan(arms)))
 

@@ -16,7 +16,7 @@ from sojourn.data.labels import find_label
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, SojournWarning, require_choice, require_count, some
 from sojourn.limits import MOST_GRID_TIMES
-from sojourn.parallel import in_parallel, require_jobs, seed_sequence
+from sojourn.parallel import in_parallel, one_blas_thread, require_jobs, seed_sequence
 from sojourn.regimes.censoring import CENSORING_KINDS, CensoringKind
 from sojourn.regimes.criteria import Criterion, RestrictedMean, SurvivalAt
 from sojourn.regimes.evaluation import cross_fitting
@@ -43,9 +43,9 @@ def evaluate(
 ) -> Evaluation:
     """Estimate what a regime is worth, and whether it beats giving everyone the same treatment.
 
-    A learner is learned anew outside each fold, fitted or not, and scored inside it. The estimate assumes that
-    the history holds everything that drove both the choice of arm and the outcome, and that censoring within a
-    stage depends only on the history and the arm.
+    A learner is learned anew outside each fold, fitted or not, and scored inside it. The estimate assumes
+    that the history holds everything that drove both the choice of arm and the outcome, and that censoring
+    within a stage depends only on the history and the arm.
 
     Parameters
     ----------
@@ -96,7 +96,8 @@ def evaluate_together(
         If false, fitted regimes are scored as they stand, which is refused on patients they were fitted to.
     folds : int, default 5
     estimator : {"doubly-robust", "weighted"}, default "doubly-robust"
-        "weighted" is the weighted Kaplan-Meier curve, which needs both propensities and censoring to be right.
+        "weighted" is the weighted Kaplan-Meier curve, which needs both propensities and censoring to be
+        right.
     outcome_model : {"forest", "cox", "arm"}, default "forest"
         The doubly robust estimator's model of each stage: forests, Cox models (quicker; least squares for
         rewards), or the arm alone. It is separate from whatever the learner fits.
@@ -105,8 +106,8 @@ def evaluate_together(
         Used at stages whose propensities the data do not hold.
     level : float, default 0.95
     most_fixed : int, default 32
-        With more fixed regimes than this, only those that never change arm get a row. The best fixed regime is
-        still sought among all.
+        With more fixed regimes than this, only those that never change arm get a row. The best fixed regime
+        is still sought among all.
     curve_steps : int, default 50
         The curves are estimated at the ends of this many equal steps. It does not affect the tables.
     random_state : int or None, default 0
@@ -202,8 +203,8 @@ def _run(
     """Work in rounds if progress is wanted, so that tasks stay pure and any back end can run them."""
     done: list[Fold] = []
     size = effective_n_jobs(n_jobs) if progress else len(tasks)
-    with warnings.catch_warnings():
-        # A learner's warnings would come once for each fold, about patients that the user never passed as such.
+    with one_blas_thread, warnings.catch_warnings():
+        # A learner's warnings would come once for each fold, with counts that are not the user's.
         warnings.simplefilter("ignore", SojournWarning)
         for first in range(0, len(tasks), size):
             done += in_parallel(work, tasks[first : first + size], n_jobs)
@@ -224,7 +225,8 @@ def _as_regimes(learners: Mapping[str, Any]) -> dict[str, Regime]:
     for learner in learners.values():
         if isinstance(learner, type) or not (isinstance(learner, Regime) or callable(learner)):
             raise InputError(
-                f"Cannot evaluate {learner!r}: give a learner such as RegimeLearner(criterion), a Rule or a FixedRegime."
+                f"Cannot evaluate {learner!r}: give a learner such as RegimeLearner(criterion), a Rule or a "
+                "FixedRegime."
             )
     return {
         name: learner if isinstance(learner, Regime) else Rule(learner) for name, learner in learners.items()
@@ -264,8 +266,8 @@ def _require_follow_up(study: Study, folds: int) -> None:
     longest = float(study.follow_up.max())
     if not reaches(longest, study.horizon):
         raise InputError(
-            f"Nobody is followed to {study.horizon:g}: the longest follow-up is {longest:g}. Choose an earlier time; "
-            f"nine patients in ten have left by {np.quantile(study.follow_up, 0.9):.3g}."
+            f"Nobody is followed to {study.horizon:g}: the longest follow-up is {longest:g}. Choose an "
+            f"earlier time; nine patients in ten have left by {np.quantile(study.follow_up, 0.9):.3g}."
         )
     if not (study.event & reaches(study.horizon, study.follow_up)).any():
         raise InputError(
@@ -293,12 +295,12 @@ def _plan_of_fitted(regime: Regime, data: Trajectories) -> Plan:
     recoded = data.recoded(regime.schema_)
     if share_patients(regime.fingerprint_, fingerprint(recoded)):
         raise InputError(
-            "The regime was fitted to these patients, or to many of them, so its score here would flatter it. "
-            "Use other patients, or refit=True (--refit) to relearn it inside each fold."
+            "The regime was fitted to these patients, or to many of them, so its score here would flatter "
+            "it. Use other patients, or refit=True (--refit) to relearn it inside each fold."
         )
     schemas = list(zip(regime.schema_.stages, data.schema.stages, strict=False))
     codes = [np.array([find_label(arm, here.arms) for arm in there.arms]) for there, here in schemas]
-    # The regime must be free to want an arm that these data lack, or another regime would be scored in its place.
+    # The regime must be free to want an arm that these data lack, or another would be scored in its place.
     opened = [
         replace(stage, open_arms=stage.open_arms | (here < 0))
         for stage, here in zip(recoded.stages, codes, strict=False)
@@ -318,6 +320,6 @@ def _require_received(study: Study, plan: Plan) -> None:
 
 def _never_received(arms: list[Any], stage: object) -> InputError:
     return InputError(
-        f"The regime gives arm {some(arms)} at stage {stage}, which nobody in these data received there, so its "
-        "value cannot be estimated. Use data that include it."
+        f"The regime gives arm {some(arms)} at stage {stage}, which nobody in these data received there, so "
+        "its value cannot be estimated. Use data that include it."
     )

@@ -109,18 +109,20 @@ def measure_overlap(study: Study, plan: Plan, weights: Sequence[HeldOutWeights],
         table.append((label, in_time.sum(), follows.sum(), *quantiles, size, floored))
         if in_time.any() and size < LEAST_EFFECTIVE_SIZE:
             advice.append(
-                f"At stage {label} only {follows.sum()} patients followed the regime (effective size {size:.0f}), "
-                "so its interval is rough. Merge rare arms, or gather more patients."
+                f"At stage {label} only {follows.sum()} patients followed the regime (effective size "
+                f"{size:.0f}), so its interval is rough. Merge rare arms, or gather more patients."
             )
         if _falls_short(weight[in_time, None], carried[in_time, None])[0]:
             advice.append(
-                f"At stage {label} the regime gives some patients an arm that patients like them seldom or never "
-                "received, so its value there is extrapolated. State the arms that were possible with open_arms."
+                f"At stage {label} the regime gives some patients an arm that patients like them seldom or "
+                "never received, so its value there is extrapolated. State the arms that were possible with "
+                "open_arms."
             )
         if floored:
             advice.append(
-                f"At stage {label}, {floored} followers had a fitted chance of their arm or of staying uncensored "
-                f"below {FLOOR:.0%}, which was raised. Give known propensities if there are any, or shorten the horizon."
+                f"At stage {label}, {floored} followers had a fitted chance of their arm or of staying "
+                f"uncensored below {FLOOR:.0%}, which was raised. Give known propensities if there are any, "
+                "or shorten the horizon."
             )
         final[stage.patients] += weight[:, None] * held.known
         present = (held.known[weight > 0] > 0) & reaches(

@@ -157,7 +157,8 @@ class Evaluation:
             return "mean total reward"
         if measure == "restricted mean":
             return f"restricted mean to {self.criterion.end:g}"
-        return f"survival at {self.criterion.time if isinstance(self.criterion, SurvivalAt) else self.criterion.end:g}"
+        moment = self.criterion.time if isinstance(self.criterion, SurvivalAt) else self.criterion.end
+        return f"survival at {moment:g}"
 
     def verdict_on(self, regime: str) -> str:
         """Say whether one of the evaluated regimes beats the best fixed one.
@@ -166,15 +167,15 @@ class Evaluation:
         """
         require_choice("regime", regime, self.evaluated)
         sign, contrasts = 1 if self.better == "longer" else -1, self.contrasts_of(regime)
-        rivals = contrasts.loc[[*self.fixed, BEST_FIXED]]
-        if not self.evaluated[regime] and (rivals["se"] > 0).any():  # a fixed regime is no rival to itself
-            rivals = rivals.loc[[name for name in self.fixed if rivals.at[name, "se"] > 0] or [BEST_FIXED]]
+        usual = Counter(self.best_fixed).most_common(1)[0][0]
+        has_row, rivals = usual in self.fixed.values(), contrasts.loc[[*self.fixed, BEST_FIXED]]
+        if not self.evaluated[regime]:  # a fixed regime is no rival to itself, under either name
+            others = rivals.drop([BEST_FIXED] * has_row).query("se > 0")
+            rivals = others if len(others) else rivals
         gains = sign * rivals["estimate"]
         least = gains - normal_quantile(self.level) * rivals["se"]
-        usual = Counter(self.best_fixed).most_common(1)[0][0]
         # Speak of the strongest named rival, unless the evidence turns on another.
-        named = gains.drop(BEST_FIXED, errors="ignore")
-        rival = str(named.idxmin()) if usual in self.fixed.values() and len(named) else BEST_FIXED
+        rival = str(gains.drop(BEST_FIXED, errors="ignore").idxmin()) if has_row else BEST_FIXED
         if rival not in least or least[rival] > 0 >= least.min():
             rival = str(least.idxmin())
         arms, subject = (
@@ -184,7 +185,7 @@ class Evaluation:
         if least.min() > 0:
             claim = f"{subject.capitalize()} beats giving everyone {arms}"
         elif 2 * gains[rival] - least[rival] < 0:
-            claim = f"There is no evidence that {subject} beats giving everyone {arms}, and it appears to do worse"
+            claim = f"There is no evidence that {subject} beats giving everyone {arms}, and it does worse"
         else:
             claim = f"There is no evidence that {subject} beats giving everyone {arms}"
         estimate, error, lower, upper = contrasts.loc[rival].to_numpy()

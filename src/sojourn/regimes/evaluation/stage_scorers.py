@@ -1,8 +1,9 @@
 """One stage's part of the doubly robust score, for times to an event and for uncensored rewards.
 
-In terms of what is lost, with F the outcome model's loss and G the chance of staying uncensored, a stage scores
+In terms of what is lost, with F the outcome model's loss and G the chance of staying uncensored, a stage
+scores
 
-    L_k = F(π's arm) + 1{A = π's arm} / p(A) · (own loss / G(X−) + ∫ F_u dM(u) / G(u) − F(A) + L_{k+1} / G(X−)),
+    L_k = F(π's arm) + 1{A = π's arm} / p(A) · ((own loss + L_{k+1}) / G(X−) + ∫ F_u dM(u) / G(u) − F(A)),
 
 where M is the martingale of censoring and F_u the loss of a patient who is still in the stage at u.
 """
@@ -30,7 +31,8 @@ class StageScorer(Protocol):
     def predict(self, rows: Ints, later: Floats) -> Floats:
         """Return predictions of shape (n_plans, n_slots, n_rows, width), whose first slots are the arms.
 
-        `later`, of shape (n_plans, n_moved, width), holds the next stage's for the training rows that reach it.
+        `later`, of shape (n_plans, n_moved, width), holds the next stage's for the training rows that reach
+        it.
         """
 
     def read(self, rows: Ints, predicted: Floats, measures: Measures) -> tuple[Floats, Floats]:

@@ -48,8 +48,8 @@ class _StageRisk:
 class WeightedKaplanMeier:
     """All that does not depend on the regime, so that each regime costs a few sparse products.
 
-    Methods take `ratios`: for each stage, the chance that the regime gives each entrant the arm received (0 or
-    1 for a firm rule), divided by that arm's propensity.
+    Methods take `ratios`: for each stage, the chance that the regime gives each entrant the arm received (0
+    or 1 for a firm rule), divided by that arm's propensity.
 
     Attributes
     ----------
@@ -153,7 +153,7 @@ def _stage_risk(
     end: Ints,
     died: Bools,
 ) -> _StageRisk:
-    """Lay out entrants who are at risk from the event time `first` up to, but without, the event time `end`."""
+    """Lay out entrants who are at risk at the event times from `first` until just before `end`."""
     n_runs = 1 if censoring is None else max(min(len(times), MOST_RUNS), 1)
     edges = np.arange(n_runs + 1) * len(times) // n_runs
     weight, carry = np.ones((len(stage), n_runs)), np.ones(len(stage))

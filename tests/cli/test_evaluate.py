@@ -1,0 +1,60 @@
+"""`sojourn evaluate`."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import sojourn as sj
+from sojourn.cli import main
+from tests.regimes.test_evaluate import read, trial
+
+ROLES = ["--arm", "arm", "--time", "time", "--event", "event", "--covariates", "x", "--outcome-model", "cox"]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name, seed in (("training.csv", 0), ("fresh.csv", 1)):
+        trial(800, seed, lambda x: 2 * x).to_csv(name, index=False)
+
+    def run(flags):
+        status = main(["evaluate", *flags.split(), *ROLES])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def test_the_command_prints_the_verdict_and_writes_the_librarys_numbers(run):
+    status, out, _ = run("training.csv --horizon 2 --model cox --seed 3 --out values.csv --curves curves.csv")
+    learner = sj.RegimeLearner(sj.RestrictedMean(2), sj.CoxModel(), random_state=3)
+    result = sj.evaluate(learner, read("training.csv"), outcome_model="cox", random_state=3)
+    assert status == 0
+    assert result.verdict in out
+    values = pd.read_csv("values.csv").query("measure == 'restricted mean to 2'")
+    np.testing.assert_allclose(values.estimate, [*result.summary.estimate, *result.contrasts.estimate])
+    np.testing.assert_allclose(pd.read_csv("curves.csv").upper, result.curves.upper)
+
+
+def test_a_saved_regime_is_scored_on_new_patients_and_relearned_only_if_asked(run):
+    sj.RegimeLearner(sj.RestrictedMean(2), sj.CoxModel()).fit(read("training.csv")).save("regime.sojourn")
+    assert "Personalising beats" in run("fresh.csv --regime regime.sojourn")[1]
+    status, _, error = run("training.csv --regime regime.sojourn")
+    assert status == 1
+    assert "--refit" in error
+    assert run("training.csv --regime regime.sojourn --refit")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--fixed new", "--horizon"),
+        ("--fixed new --model cox --horizon 2", "Evaluate one thing"),
+        ("--horizon 2 --no-refit", "needs --regime"),
+        ("--horizon 2 --out training.csv", "named twice"),
+        ("--horizon 900", "Nobody is followed"),
+    ],
+)
+def test_a_mistake_gets_one_message(run, flags, message):
+    status, _, error = run(f"training.csv {flags}")
+    assert status == 1
+    assert message in error
