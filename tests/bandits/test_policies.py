@@ -117,13 +117,24 @@ def test_horizon_thompson_narrows_by_the_people_to_come_and_doubles_an_overrun_p
     assert z / -special.ndtri(trailing) == pytest.approx(np.sign(z) / narrowing, abs=1 / 256)
 
 
+@pytest.mark.parametrize("n_arms", [3, 4, 5, 30])
+@pytest.mark.parametrize(
+    "policy",
+    [sj.default_policy(100), sj.BalanceRule(100), sj.DichotomisedThompson(1), sj.NaiveThompson()],
+    ids=lambda policy: policy.name,
+)
+def test_many_arms_start_level(policy, n_arms):
+    assert LiveState(policy, n_arms, "shorter").probabilities(0, 0) == pytest.approx(1 / n_arms, abs=1e-12)
+
+
+@pytest.mark.parametrize("n", [4, 30, 500])
 @pytest.mark.parametrize("n_arms", [3, 5, 8])
 @pytest.mark.parametrize("lopsided", [False, True])
-def test_quadrature_agrees_with_draws_from_the_posterior(n_arms, lopsided):
+def test_quadrature_agrees_with_draws_from_the_posterior(n, n_arms, lopsided):
     rng = np.random.default_rng(n_arms)
-    people = slow_cox.random_people(6, n=500)
+    people = slow_cox.random_people(6, n=n)
     shares = 0.3 ** np.arange(n_arms) if lopsided else np.ones(n_arms)
-    people.arm[:] = rng.choice(n_arms, 500, p=shares / shares.sum())
+    people.arm[:] = rng.choice(n_arms, n, p=shares / shares.sum())
     draws = rng.multivariate_normal(*slow_posterior(people, n_arms), size=400_000)
     expected = np.bincount(draws.argmax(axis=1), minlength=n_arms) / len(draws)
     assert loaded(sj.SurvivalThompson(), people, n_arms).probabilities(1, 1) == pytest.approx(

@@ -160,14 +160,12 @@ def _normal_thompson(direction: float, posterior: Posterior, allocation: Allocat
     """Integrate over independent draws whose contrasts have the posterior's variances.
 
     Such draws always exist for three arms. With more, well-observed arms move together against those known
-    mostly from the prior, so an outer integral runs over the best-known arm's value.
+    mostly from the prior, so an outer integral runs over the error that they share.
     """
     mean, covariance, rivals, work = posterior.mean, posterior.covariance, allocation.rivals, allocation.work
-    n_rivals, best_known, shift = len(rivals), 0, work[SHIFT]
-    for arm in range(len(mean)):
-        best_known = arm if covariance[arm, arm] < covariance[best_known, best_known] else best_known
-    for arm in range(len(mean)):
-        shift[arm] = (n_rivals > 3) * covariance[arm, best_known] / sqrt(covariance[best_known, best_known])
+    n_rivals, shift = len(rivals), work[SHIFT]
+    shift.fill(0.0)
+    shared = n_rivals > 3 and _shared_error(covariance, shift)
     leader = _leader(direction, mean, rivals, allocation.assigned)
     own = _leader_variance(posterior, shift, rivals, leader)
     allocation.chances.fill(0.0)
@@ -178,9 +176,23 @@ def _normal_thompson(direction: float, posterior: Posterior, allocation: Allocat
             variance = own if arm == leader else _residual(covariance, shift, leader, arm) - own
             work[CENTRE, position] = direction * (mean[arm] - mean[leader]) + moved
             work[SPREAD, position] = allocation.width[0] * sqrt(variance)
-        add_chances_of_largest(work, n_rivals, weight if n_rivals > 3 else 1.0, allocation.chances)
-        if n_rivals == 3:
+        add_chances_of_largest(work, n_rivals, weight if shared else 1.0, allocation.chances)
+        if not shared:
             break
+
+
+@inner_kernel
+def _shared_error(covariance: Floats, shift: Floats) -> bool:
+    """Set how far each arm moves with the error that the best-known arm shares, if it shares any."""
+    anchor, shared = 0, 0.0
+    for arm in range(len(shift)):
+        anchor = arm if covariance[arm, arm] < covariance[anchor, anchor] else anchor
+    for arm in range(len(shift)):
+        shared = shared if arm == anchor else max(shared, covariance[arm, anchor])
+    if shared > 0:
+        for arm in range(len(shift)):
+            shift[arm] = min(covariance[arm, anchor], shared) / sqrt(shared)
+    return shared > 0
 
 
 @inner_kernel
