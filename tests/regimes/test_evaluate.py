@@ -120,7 +120,7 @@ def test_the_verdict_follows_the_truth_in_either_direction(benefit, better, open
 def test_the_verdict_says_when_a_rule_does_harm_and_when_a_fixed_regime_wins():
     data = read(trial(1500, benefit=lambda x: 1 + 0 * x))
     harmful = sj.evaluate(lambda history: np.where(history.x > 0, "new", "old"), data, MEAN, **QUICK)
-    assert "giving everyone new, and it does worse" in harmful.verdict
+    assert "giving everyone new, and it looks worse" in harmful.verdict
     assert sj.evaluate(sj.FixedRegime("new"), data, MEAN, **QUICK).verdict.startswith(
         "This regime beats giving everyone old"
     )
@@ -239,6 +239,14 @@ def test_sequences_that_the_design_never_gives_are_left_out_or_called_extrapolat
         result = sj.evaluate(BEST_RULE, data, MEAN, **QUICK)
     assert list(result.fixed) == ["always 0", "always 1"]
     assert "0 then 1, 1 then 0" in result.notes[0]
+
+
+def test_a_sequence_whose_later_arm_is_never_open_after_its_first_has_no_row():
+    data = confounded(300, 0)
+    first, second = data.stages
+    before = first.arm[second.patients]
+    data = replace(data, stages=(first, replace(second, arm=before, open_arms=np.eye(2, dtype=bool)[before])))
+    assert list(sj.evaluate(BEST_RULE, data, MEAN, **QUICK).fixed) == ["always 0", "always 1"]
 
 
 def test_thin_follow_up_earns_a_horizon_that_needs_no_warning():

@@ -182,13 +182,9 @@ def test_either_the_weights_or_the_outcome_model_suffices(large, options):
     assert np.abs(misses(large, **options)).max() < 3
 
 
-def test_with_both_wrong_the_same_data_show_the_bias(large):
-    assert (
-        np.abs(
-            misses(large, outcome_model="arm", propensity_model="constant", censoring="kaplan-meier")
-        ).max()
-        > 6
-    )
+def test_with_all_models_wrong_every_estimate_misses_that_bound(large):
+    wrong = {"outcome_model": "arm", "propensity_model": "constant", "censoring": "kaplan-meier"}
+    assert np.abs(misses(large, **wrong)).min() > 3
 
 
 def test_the_in_stage_form_survives_a_wrong_model_of_censoring_before_the_last_stage():

@@ -71,6 +71,16 @@ def test_the_unit_of_time_does_not_matter(kind):
     )
 
 
+def test_the_forest_follows_dependent_censoring_and_steps_exactly_at_whole_numbers():
+    features, stage, rate = dependent_censoring(4000)
+    rng = np.random.default_rng(1)
+    event, lost = np.ceil(rng.exponential(3, len(rate))), np.ceil(rng.exponential(1 / rate))
+    model = fit_censoring(features, stage_of(np.minimum(event, lost), event <= lost, stage.arm), 5, "forest")
+    before = model.survival(features, stage.arm, np.array([[1.0, 2, 3]]))
+    assert (before[:, 0] == 1).all()
+    assert np.abs(before[:, 1:] - np.exp(-np.outer(rate, [1, 2]))).mean() < 0.05
+
+
 def test_two_censorings_that_a_covariate_separates_give_mild_weights():
     features, stage, _ = dependent_censoring(60, n_columns=15)
     stage = replace(stage, ending=(np.argsort(np.argsort(features.values[:, 0])) >= 2).astype(int))
@@ -90,6 +100,14 @@ def test_propensities_recover_a_multinomial_model_over_the_open_arms():
     assert np.abs(found - truth).max() < 0.03
     assert (found[~is_open] == 0).all()
     assert (found[is_open.sum(axis=1) == 1, 0] == 1).all()
+
+
+def test_in_small_randomised_trials_many_covariates_add_little_noise_to_the_propensities():
+    spreads = []
+    for seed in range(20):
+        features, stage, _ = dependent_censoring(120, n_columns=8, seed=seed)
+        spreads.append(fit_propensity(features, stage).probabilities(features, stage.open_arms)[:, 0].std())
+    assert np.mean(spreads) < np.sqrt(8 / 120 / 4) / 2  # half that of an unpenalised fit
 
 
 def test_separated_arms_and_an_arm_nobody_got_keep_finite_odds():

@@ -3,11 +3,11 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from sojourn.aliases import Bools, Floats, Ints, Label, Table
 from sojourn.data.covariates import learn_features
@@ -247,7 +247,7 @@ def _weights(sheet: Sheet, name: str | None) -> Floats | None:
     return weights
 
 
-def _labels(sheet: Sheet, name: str) -> ArrayLike:
+def _labels(sheet: Sheet, name: str) -> NDArray[Any]:
     codes, levels = sheet[name].labels(required=True)
     return pd.Index(levels).to_numpy()[codes]
 

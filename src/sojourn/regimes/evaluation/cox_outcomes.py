@@ -71,7 +71,8 @@ class CoxOutcomes:
         grid, (n_plans, _, n_knots), n_arms = self.endings.grid, later.shape, len(self.risks)
         # A cell between twin knots stands for the instant at which it closes.
         when = np.where(np.diff(grid, prepend=0) < 100 * TIME_TOLERANCE * grid[-1], grid, midpoints(grid))
-        after, slopes = np.zeros((n_arms, len(rows), 0)), np.zeros((n_knots, n_plans * n_knots))
+        after: Floats = np.zeros((n_arms, len(rows), 0))
+        slopes: Floats = np.zeros((n_knots, n_plans * n_knots))
         if len(self.movers):
             length = self.endings.length[self.movers]
             centre, spread = length.mean(), max(length.std(), 1e-3 * grid[-1])

@@ -27,6 +27,7 @@ from sojourn.regimes.evaluation.study import Plan, Study
 from sojourn.regimes.evaluation.weighted import WeightedKaplanMeier
 from sojourn.regimes.evaluation.weights import StageWeights
 from sojourn.regimes.regime import Regime
+from sojourn.regimes.rules import StatedRegime
 
 Estimator: TypeAlias = Literal["doubly-robust", "weighted"]
 
@@ -80,7 +81,8 @@ def assign_folds(data: Trajectories, n_folds: int, seed: np.random.SeedSequence)
 def plan_of(regime: Regime, data: Trajectories) -> Plan:
     """Return a fitted regime's arm for every entrant of every stage."""
     arms: list[list[Ints]] = [[np.empty(0, np.int64)] for _ in data.stages]
-    for patients in chunks(len(data)):
+    # A written rule sees all patients at once, in case it compares them with each other.
+    for patients in [slice(None)] if isinstance(regime, StatedRegime) else chunks(len(data)):
         chunk = data.take(patients)
         for position, stage in enumerate(chunk.stages):
             if len(stage):

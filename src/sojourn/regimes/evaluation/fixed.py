@@ -10,9 +10,9 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from sojourn.errors import some
-from sojourn.regimes.evaluation.overlap import abandoned_stage
 from sojourn.regimes.evaluation.study import Plan, Study
 from sojourn.regimes.rules import open_arm
+from sojourn.regimes.support import FEW
 
 #: An arm's code for each stage.
 Arms: TypeAlias = tuple[int, ...]
@@ -66,7 +66,16 @@ class FixedRegimes:
 
     def followed(self, arms: Arms) -> bool:
         """Return whether the data show what a sequence does at every stage."""
-        return abandoned_stage(self.study, self.plan(arms)) is None
+        so_far, stages = np.ones(len(self.study.data), bool), self.study.data.stages
+        for position, (stage, wanted, given) in enumerate(zip(stages, arms, self.plan(arms), strict=True)):
+            eligible = so_far[stage.patients] & self.study.in_time(position)
+            # An arm that is open to none of them would only lend its name to the fallback.
+            if eligible.any() and not stage.open_arms[eligible, wanted].any():
+                return False
+            if eligible.sum() >= FEW and not (given == stage.arm)[eligible].any():
+                return False
+            so_far[stage.patients] &= given == stage.arm
+        return True
 
     def words(self, arms: Arms) -> str:
         """Return a sequence as it reads in a sentence: "A", or "A then B"."""

@@ -10,6 +10,7 @@ from scipy import sparse
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.features import Covariate, Features
 from sojourn.kernels import kernel, kernel_array
+from sojourn.parallel import chunks
 from sojourn.regimes.evaluation.endings import Endings
 from sojourn.survival.forest.estimator import SurvivalForest
 from sojourn.survival.forest.trees import Trees
@@ -19,6 +20,8 @@ from sojourn.survival.outcomes import OutcomeCurves
 N_TREES = 60
 LEAST_LEAF = 10
 ROWS_PER_CHUNK = 5_000
+MOST_ALIKE = 20
+MOST_UNSORTED = 1_000
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class ArmNeighbours:
     members : ndarray
         The training rows on the arm, or all of them if there are none.
     forests : tuple of Trees
-        Empty if the members are too few to split; they are then everyone's neighbours.
+        Empty if there is nothing to split on; a sample of the members are then everyone's neighbours.
     """
 
     features: Features
@@ -55,6 +58,10 @@ class ArmNeighbours:
             features = features.with_column(Covariate("index"), index.round(6))
         members = training[on_arm[training]] if on_arm[training].any() else training
         leaf = max(LEAST_LEAF, round(1.5 * len(members) ** (1 / 3)))
+        rng = np.random.default_rng(seed)
+        if len(np.unique(indices[members, 0])) * MOST_ALIKE < len(members):
+            # Patients who are all alike would share vast leaves, at a cost that grows with their square.
+            features = features.with_column(Covariate("lot"), rng.random(len(features)))
         settings = SurvivalForest(N_TREES // len(targets), leaf, max_features=0.5, max_samples=0.5)
         forests = []
         for (time, event), child in zip(targets, seed.spawn(len(targets)), strict=True):
@@ -64,19 +71,18 @@ class ArmNeighbours:
                     make_grid(time.max(), 32, "quantile", time[event]), time, event
                 )
                 forests.append(settings.grow(features[members], outcomes, child).trees)
-        return cls(features, members, tuple(forests))
+        return cls(features, members if forests else rng.permutation(members)[:MOST_UNSORTED], tuple(forests))
 
     def weights(self, rows: Ints) -> Iterator[tuple[slice, "sparse.csr_array"]]:
         """Yield chunks of `rows` with their weights on `members`. A member is weighed out of bag."""
         place = np.full(len(self.features), -1)
         place[self.members] = np.arange(len(self.members))
-        size = ROWS_PER_CHUNK if self.forests else ROWS_PER_CHUNK * 200 // max(len(self.members), 200) + 1
-        for first in range(0, len(rows), size):
-            chunk = rows[first : first + size]
+        for part in chunks(len(rows), ROWS_PER_CHUNK) if len(rows) else ():
+            chunk = rows[part]
             parts = [trees.neighbour_weights(self.features[chunk], place[chunk]) for trees in self.forests]
             if not parts:
                 parts = [sparse.csr_array(np.ones((len(chunk), len(self.members)), np.float32))]
-            yield slice(first, first + size), sum(parts[1:], parts[0])
+            yield part, sum(parts[1:], parts[0])
 
 
 @dataclass(frozen=True)

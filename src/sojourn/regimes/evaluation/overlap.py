@@ -84,17 +84,6 @@ def _effective_size(weights: Floats) -> Floats:
     return np.asarray(weights.sum(axis=0) ** 2 / np.maximum((weights**2).sum(axis=0), 1e-300))
 
 
-def abandoned_stage(study: Study, plan: Plan) -> int | None:
-    """Return the first stage at which nobody got the plan's arm, though enough had followed it until then."""
-    so_far = np.ones(len(study.data), bool)
-    for position, (stage, arms) in enumerate(zip(study.data.stages, plan, strict=True)):
-        eligible = so_far[stage.patients] & study.in_time(position)
-        if eligible.sum() >= FEW and not (arms == stage.arm)[eligible].any():
-            return position
-        so_far[stage.patients] &= arms == stage.arm
-    return None
-
-
 def measure_overlap(study: Study, plan: Plan, weights: Sequence[HeldOutWeights], survival: Floats) -> Overlap:
     """Describe the weights of a plan, given those of all entrants and the plan's curve at `study.times`."""
     times, table, advice = _times(study), [], []

@@ -185,7 +185,7 @@ class Evaluation:
         if least.min() > 0:
             claim = f"{subject.capitalize()} beats giving everyone {arms}"
         elif 2 * gains[rival] - least[rival] < 0:
-            claim = f"There is no evidence that {subject} beats giving everyone {arms}, and it does worse"
+            claim = f"There is no evidence that {subject} beats giving everyone {arms}, and it looks worse"
         else:
             claim = f"There is no evidence that {subject} beats giving everyone {arms}"
         estimate, error, lower, upper = contrasts.loc[rival].to_numpy()

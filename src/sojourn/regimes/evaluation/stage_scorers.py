@@ -127,7 +127,7 @@ class RewardScorer:
         if study.outcome_model == "forest" and training.any():
             totals = np.zeros(len(study.data))
             for later in study.data.stages[position:]:
-                totals[later.patients] += later.reward
+                totals[later.patients] += np.asarray(later.reward)
             # A survival forest splits ranks as well as it splits times.
             rank = np.unique(totals[stage.patients], return_inverse=True)[1] + 1.0
             indices = self._regress(np.arange(len(stage)), rank[:, None] / len(rank))

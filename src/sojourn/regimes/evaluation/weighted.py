@@ -129,7 +129,8 @@ class WeightedKaplanMeier:
         return estimate, influence
 
     def _weights(self, ratios: Sequence[Floats]) -> list[Floats]:
-        weights, carried = [], np.ones(1)
+        weights: list[Floats] = []
+        carried: Floats = np.ones(1)
         for stage, ratio in zip(self.stages, ratios, strict=True):
             weights.append(carried * ratio)
             carried = weights[-1][stage.moved] * stage.carry
@@ -156,7 +157,8 @@ def _stage_risk(
     """Lay out entrants who are at risk at the event times from `first` until just before `end`."""
     n_runs = 1 if censoring is None else max(min(len(times), MOST_RUNS), 1)
     edges = np.arange(n_runs + 1) * len(times) // n_runs
-    weight, carry = np.ones((len(stage), n_runs)), np.ones(len(stage))
+    weight: Floats = np.ones((len(stage), n_runs))
+    carry: Floats = np.ones(len(stage))
     if censoring is not None and len(times):
         since = np.maximum(times[(edges[:-1] + edges[1:]) // 2] - stage.start[:, None], 0)
         weight, carry = (censoring_weights(*censoring, stage.arm, at) for at in (since, stage.length))
