@@ -1,4 +1,4 @@
-"""The varied worlds on which the default stage model is tuned. None of them is used to compare with dtrSurv."""
+"""The varied worlds on which the default stage model is tuned. dtrSurv is compared on others."""
 
 import numpy as np
 
@@ -26,6 +26,16 @@ class Surgery(HazardWorld):
         length, event, after = super().treat(stage, state, arm, rng)
         fatal = (arm == 1) & (rng.random(len(arm)) < 1 / (1 + np.exp(1.5 - 1.3 * state["covariates"][:, 0])))
         return np.where(fatal, length / 20, length), event | fatal, after
+
+
+class Crossing(HazardWorld):
+    """Under arm 1, z1 sets the spread of the times about one median, so that hazards cross twice."""
+
+    def treat(self, stage, state, arm, rng):
+        length, event, after = super().treat(stage, state, arm, rng)
+        z = state["covariates"]
+        spread = np.exp(arm * np.tanh(2 * z[:, 0]))
+        return (3.4 + 3 * arm * (z[:, 1] > 0)) * (length / 3.4) ** spread, event, after
 
 
 class Toxic(HazardWorld):
@@ -129,6 +139,15 @@ WORLDS = {
         two_arms(lambda k, z, _: -1.8 + 0.6 * z[:, 0] - 0.5 * np.abs(z[:, 1]), lambda k, z, _: -0.35),
         n_covariates=10,
     ),
+    "three-way": HazardWorld(
+        two_arms(
+            lambda k, z, _: -1.7 + 0.5 * z[:, 3], lambda k, z, _: 0.4 * z[:, 0] + step(z[:, :3].prod(1))
+        ),
+        n_stages=1,
+    ),
+    "crossing": Crossing(
+        two_arms(lambda k, z, _: -1.6 + 0.3 * z[:, 2], lambda k, z, _: 0 * z[:, 0]), n_stages=1
+    ),
     "surgery": Surgery(
         two_arms(lambda k, z, _: -2 + 0.4 * z[:, 2], lambda k, z, _: -0.9 + 0.4 * z[:, 1]), n_stages=1
     ),
@@ -148,4 +167,4 @@ WORLDS = {
     ),
 }
 #: In these the lowest hazard now is not always the best arm, so the best regime is known only approximately.
-FAR_SIGHTED = {"surgery", "toxic", "remission"}
+FAR_SIGHTED = {"crossing", "surgery", "toxic", "remission"}

@@ -1,10 +1,13 @@
-"""Running independent tasks on threads, or on whichever joblib back end the user has chosen."""
+"""Dividing work: into chunks, and among threads or whichever joblib back end the user has chosen."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from functools import cached_property
+from threading import Lock
+from typing import Any, TypeVar
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
+from threadpoolctl import ThreadpoolController
 
 from sojourn.errors import InputError, require_count
 
@@ -17,6 +20,40 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], n_jobs: i
     if len(items) == 1 or effective_n_jobs(n_jobs) == 1:
         return [work(item) for item in items]
     return list(Parallel(n_jobs, prefer="threads")(delayed(work)(item) for item in items))
+
+
+def chunks(n_rows: int, size: int = 20_000) -> list[slice]:
+    """Cut rows into runs that bound the memory used. No rows give one empty run."""
+    return [slice(first, first + size) for first in range(0, max(n_rows, 1), size)]
+
+
+class _OneBlasThread:
+    """Holds BLAS to one thread while any block is open, and then gives the user's setting back.
+
+    On our small matrices more threads only wait for each other, and their number would change the rounding.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._n_open = Lock(), 0
+
+    @cached_property
+    def _controller(self) -> Any:
+        return ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._n_open:
+                self._limit = self._controller.limit(limits=1, user_api="blas")
+            self._n_open += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._n_open -= 1
+            if not self._n_open:
+                self._limit.restore_original_limits()
+
+
+one_blas_thread = _OneBlasThread()
 
 
 def require_jobs(n_jobs: object) -> None:

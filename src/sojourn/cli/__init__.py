@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Sequence
+from io import TextIOWrapper
 
 from cyclopts import App
 
@@ -12,10 +13,17 @@ app = App(name="sojourn", help="Treatment regimes and adaptive experiments for c
 app.command("sojourn.cli.demo:demo", name="demo")
 app.command("sojourn.cli.learn:learn", name="learn")
 app.command("sojourn.cli.recommend:recommend", name="recommend")
+app.command("sojourn.cli.design:design", name="design")
+app.command("sojourn.cli.simulate:simulate", name="simulate")
+app.command("sojourn.cli.experiment:experiment", name="experiment")
+app.command("sojourn.cli.evaluate:evaluate", name="evaluate")
+app.command("sojourn.cli.compare:compare", name="compare")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Bad input gives one message and no traceback."""
+    if isinstance(sys.stdout, TextIOWrapper):  # a label may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
         try:

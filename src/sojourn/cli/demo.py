@@ -52,6 +52,4 @@ def demo(folder: Path = Path("sojourn-demo"), /, *, n: int = 1000, seed: int = 0
     learned, usual = (
         world.value(played, RestrictedMean(10), 10_000, seed + 2) for played in (load(regime), None)
     )
-    print(
-        f"\nOf the next 10 years, new patients live {learned:.2f} under this regime and {usual:.2f} in usual care."
-    )
+    print(f"\nOf 10 years, new patients live {learned:.2f} under this regime and {usual:.2f} in usual care.")

@@ -11,15 +11,15 @@ from sojourn.aliases import Better, Floats, Table
 from sojourn.data.stages import Stage
 from sojourn.data.trajectories import History, Trajectories
 from sojourn.errors import InputError, require_choice
-from sojourn.parallel import require_jobs, seed_sequence
-from sojourn.regimes.censoring import CENSORING_KINDS, CensoringKind, fit_censoring
+from sojourn.parallel import chunks, require_jobs, seed_sequence
+from sojourn.regimes.censoring import CENSORING_KINDS, CensoringKind
 from sojourn.regimes.criteria import Criterion, RestrictedMean, SurvivalAt
 from sojourn.regimes.recursion import backward
 from sojourn.regimes.regime import Choice, Regime, best_arms, open_decisions
 from sojourn.regimes.stage_curves import CurveFitter, StageCurves
-from sojourn.regimes.stage_models.cox import CoxModel
+from sojourn.regimes.stage_models.adaptive.model import adaptive_models
 from sojourn.regimes.stage_models.forest import ForestModel
-from sojourn.regimes.stage_models.problem import ROWS_PER_CHUNK, Curves, StageModel
+from sojourn.regimes.stage_models.problem import Curves, StageModel
 from sojourn.regimes.support import check_support
 from sojourn.regimes.values import criterion_values
 from sojourn.survival.forest.estimator import SurvivalForest
@@ -43,8 +43,8 @@ class RegimeLearner(Regime):
     model : SurvivalForest, CoxModel or a list with one for each stage, optional
         By default our best stage model, which needs no tuning. `SurvivalForest` is the paper's method.
     history : {"full", "current"}, default "full"
-        Whether a stage sees all earlier covariates, arms and stage lengths, or only its own covariates and the
-        time elapsed.
+        Whether a stage sees all earlier covariates, arms and stage lengths, or only its own covariates and
+        the time elapsed.
     random_state : int, optional
         Governs the model too.
     n_jobs : int, optional
@@ -86,20 +86,14 @@ class RegimeLearner(Regime):
         require_choice("censoring", self.censoring, CENSORING_KINDS)
         require_jobs(self.n_jobs)
         check_support(data, self.criterion)
-        models, root = self._stage_models(len(data.stages)), seed_sequence(self.random_state)
-        seeds, fitter = root.spawn(len(models)), CurveFitter(data, self.criterion, self.n_jobs)
-        self.seed_ = root.entropy
+        root = seed_sequence(self.random_state)
+        self.seed_, seeds = root.entropy, root.spawn(len(data.stages) + 1)
+        models = self._stage_models(data, seeds[-1])
+        fitter = CurveFitter(data, self.criterion, self.history, self.censoring, self.n_jobs)
 
         def fit_stage(position: int, later: Curves | None) -> tuple[StageCurves, Curves | None]:
-            stage, features = data.stages[position], data.features(position, self.history)
-            fitted, held_out = fitter.fit(
-                position,
-                features,
-                models[position],
-                later,
-                lambda: fit_censoring(features, stage, self.criterion.end, self.censoring),
-                seeds[position],
-            )
+            stage = data.stages[position]
+            fitted, held_out = fitter.fit(position, models[position], later, seeds[position])
             if not position:
                 return fitted, None
             best = np.ones((len(stage), len(fitted.grid)), np.float32)
@@ -110,12 +104,18 @@ class RegimeLearner(Regime):
 
         self.stages_ = backward(data, fit_stage)
 
-    def _stage_models(self, n_stages: int) -> list[StageModel]:
-        given = self.model if isinstance(self.model, Sequence) else [self.model] * n_stages
-        models = [stage_model(model) for model in given]
-        if len(models) != n_stages:
-            raise InputError(f"model lists {len(models)} models, but the data have {n_stages} stages.")
-        return models
+    def _stage_models(self, data: Trajectories, seed: np.random.SeedSequence) -> list[StageModel]:
+        given = self.model if isinstance(self.model, list | tuple) else [self.model] * len(data.stages)
+        if len(given) != len(data.stages):
+            raise InputError(f"model lists {len(given)} models, but the data have {len(data.stages)} stages.")
+        for model in given:
+            if not isinstance(model, SurvivalForest | StageModel | None):
+                raise InputError(f"model must be None, a SurvivalForest or a CoxModel, not {model!r}.")
+        defaults = adaptive_models(data, self.history, self.criterion.end, seed) if None in given else []
+        return [
+            ForestModel(model) if isinstance(model, SurvivalForest) else model or defaults[position]
+            for position, model in enumerate(given)
+        ]
 
     def choose(self, data: Trajectories, stage: int) -> Choice:
         """Decide for every entrant of a stage (counted from 0), in data coded with the regime's schema."""
@@ -125,8 +125,7 @@ class RegimeLearner(Regime):
             self.stages_[stage],
         )
         parts = []
-        for first in range(0, max(len(entrants), 1), ROWS_PER_CHUNK):
-            rows = slice(first, first + ROWS_PER_CHUNK)
+        for rows in chunks(len(entrants)):
             curves = fitted.predict(features[rows], entrants.start[rows], self.n_jobs)
             parts.append(self._decide(fitted, curves, entrants[rows], self.better_))
         return Choice(
@@ -192,14 +191,3 @@ class RegimeLearner(Regime):
         frame = frame.iloc[np.argsort(place, kind="stable")]
         frame.attrs["better"] = self.better_
         return frame
-
-
-def stage_model(model: Model) -> StageModel:
-    """Return the stage model that a `model` setting stands for."""
-    if model is None:
-        return CoxModel()
-    if isinstance(model, SurvivalForest):
-        return ForestModel(model)
-    if not isinstance(model, StageModel):
-        raise InputError(f"model must be None, a SurvivalForest or a CoxModel, not {model!r}.")
-    return model

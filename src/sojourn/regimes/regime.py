@@ -15,12 +15,12 @@ from sojourn.aliases import Better, Bools, Floats, Ints, Progress, Table
 from sojourn.data.stages import Ending
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError
+from sojourn.parallel import chunks, one_blas_thread
 from sojourn.regimes.fingerprint import fingerprint
 from sojourn.regimes.recursion import reporting_to
 
 #: Values this close, relative to their size, are tied. Curves are single precision.
 TIE_TOLERANCE = 1e-6
-PATIENTS_PER_CHUNK = 20_000
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,8 @@ def open_decisions(patients: Trajectories) -> Iterator[tuple[int, Ints, Trajecto
     """Yield chunks of patients who wait at the same stage: that stage, their positions, and their paths."""
     for position, stage in enumerate(patients.stages):
         waiting = stage.patients[stage.ending == Ending.OPEN]
-        for first in range(0, len(waiting), PATIENTS_PER_CHUNK):
-            rows = waiting[first : first + PATIENTS_PER_CHUNK]
+        for chunk in chunks(len(waiting)) if len(waiting) else ():
+            rows = waiting[chunk]
             yield position, rows, patients if len(rows) == len(patients) else patients.take(rows)
 
 
@@ -92,7 +92,7 @@ class Regime(BaseEstimator, ABC):
         """
         if not isinstance(data, Trajectories):
             raise InputError("fit takes Trajectories: build them with Trajectories.from_long or from_wide.")
-        with reporting_to(progress):
+        with reporting_to(progress), one_blas_thread:
             self._learn(data)
         self.schema_, self.better_, self.fingerprint_ = data.schema, data.better, fingerprint(data)
         return self

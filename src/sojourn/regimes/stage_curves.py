@@ -1,18 +1,19 @@
-"""Fitting one stage's curves inside the backward recursion, whoever chooses the arms."""
+"""Fitting one stage's curves inside the backward recursion."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from sojourn.aliases import Floats, Ints
 from sojourn.data.features import Features
 from sojourn.data.stages import Ending
-from sojourn.data.trajectories import Trajectories
-from sojourn.regimes.censoring import CensoringModel
+from sojourn.data.trajectories import History, Trajectories
+from sojourn.parallel import chunks
+from sojourn.regimes.censoring import CensoringKind, fit_censoring
 from sojourn.regimes.criteria import Criterion
 from sojourn.regimes.stage_models.problem import (
-    ROWS_PER_CHUNK,
     Curves,
     StageFit,
     StageModel,
@@ -62,16 +63,12 @@ class CurveFitter:
 
     data: Trajectories
     criterion: Criterion
-    n_jobs: int | None = None
+    history: History
+    censoring: CensoringKind
+    n_jobs: int | None
 
     def fit(
-        self,
-        position: int,
-        features: Features,
-        model: StageModel,
-        later: Curves | None,
-        censoring: Callable[[], CensoringModel],
-        seed: np.random.SeedSequence,
+        self, position: int, model: StageModel, later: Curves | None, seed: np.random.SeedSequence
     ) -> tuple[StageCurves, Iterator[tuple[Ints, Floats]]]:
         """Fit a stage, given the next stage's curves for the rows that moved on.
 
@@ -79,23 +76,24 @@ class CurveFitter:
         -------
         StageCurves
         iterator
-            Chunks of the entrants who began before the horizon: their rows, and their held-out curves of shape
-            (n_rows, n_arms, n_knots). They are computed only when asked for.
+            Chunks of the entrants who began before the horizon: their rows, and their held-out curves of
+            shape (n_rows, n_arms, n_knots). They are computed only when asked for.
         """
-        stage, n_arms = self.data.stages[position], len(self.data.schema.stages[position].arms)
-        grid = model.grid(self.criterion.end, self._event_times(position))
-        usable = np.flatnonzero(~reaches(stage.start, self.criterion.end))
-        tried, arm = np.unique(stage.arm[usable], return_inverse=True)
-        if not len(usable):
+        stage, features = self.data.stages[position], self.data.features(position, self.history)
+        grid, n_arms = model.grid(self.criterion.end, self._event_times(position)), stage.open_arms.shape[1]
+        in_time = ~reaches(stage.start, self.criterion.end)
+        if not in_time.all():
+            later = later and Curves(later.grid, later.values[in_time[stage.ending == Ending.MOVED_ON]])
+            stage, features = stage[in_time], features[in_time]
+        tried, arm = np.unique(stage.arm, return_inverse=True)
+        if not len(stage):
             return StageCurves(grid, n_arms, tried, None), iter(())
+        censoring = cache(lambda: fit_censoring(features, stage, self.criterion.end, self.censoring))
         outcomes = outcome_curves(stage, features, later, censoring, grid)
-        if len(usable) < len(stage):
-            features, outcomes = features[usable], outcomes[usable]
-        problem = StageProblem(features, arm, len(tried), stage.start[usable], outcomes, self.criterion)
+        problem = StageProblem(features, stage, tried, arm, outcomes, later, censoring, self.criterion)
         fit, held_out = model.fit_stage(problem, seed, self.n_jobs)
-        fitted = StageCurves(grid, n_arms, tried, fit)
-        chunks = (slice(first, first + ROWS_PER_CHUNK) for first in range(0, len(usable), ROWS_PER_CHUNK))
-        return fitted, ((usable[chunk], fitted.for_all_arms(held_out(chunk))) for chunk in chunks)
+        fitted, rows = StageCurves(grid, n_arms, tried, fit), np.flatnonzero(in_time)
+        return fitted, ((rows[chunk], fitted.for_all_arms(held_out(chunk))) for chunk in chunks(len(rows)))
 
     def _event_times(self, position: int) -> Floats:
         """Return the times from the start of a stage to the events seen in it or later."""

@@ -32,10 +32,12 @@ def check_support(data: Trajectories, criterion: Criterion) -> None:
     n_followed = int(reaches(total, criterion.end).sum())
     # Where every curve has reached 0, a later horizon asks nothing of the data.
     if n_followed < FEW and not event.all():
-        supported = np.sort(total)[max(len(total) - FEW, len(total) // 2)]
+        advice = (
+            f" The data support a horizon of about {np.sort(total)[-FEW]:.4g}." if len(total) >= FEW else ""
+        )
         _warn(
             f"Only {n_followed} patients are followed to {criterion.end:g} (the longest follow-up is "
-            f"{total.max():g}), so values near it are guesses. The data support a horizon of about {supported:.4g}."
+            f"{total.max():g}), so values near it are guesses.{advice}"
         )
     for stage, schema in zip(data.stages, data.schema.stages, strict=True):
         counts = np.bincount(stage.arm[~reaches(stage.start, criterion.end)], minlength=len(schema.arms))

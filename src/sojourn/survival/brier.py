@@ -8,7 +8,7 @@ from sojourn.survival.ties import reaches
 
 
 def mean_brier_score(survival: Floats, times: Floats, time: Floats, event: Bools) -> float:
-    """Return the squared error of curves, averaged over rows and `times`, for censoring independent of all else.
+    """Return the squared error of curves, averaged over rows and `times`, under independent censoring.
 
     At each time, the rows with the event so far share the mass that Kaplan-Meier has lost, and the rows still
     followed share the rest. That equals weighting by the inverse chance of being uncensored.

@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sojourn.aliases import Floats, Ints
+from sojourn.aliases import Floats
 from sojourn.survival.outcomes import OutcomeCurves
 
 #: Cells of equal event mass in which the likelihood tells events apart.
 N_GROUPS = 40
+#: Bounds a log risk, so that an outlying patient cannot overflow single precision.
+MOST_LOG_RISK = 20.0
 
 
 class Expansion(NamedTuple):
@@ -61,14 +63,14 @@ class CurveLikelihood:
         )
 
 
-def baseline_hazard(outcomes: OutcomeCurves, log_risk: Floats) -> Floats:
-    """Return the cumulative hazard at the knots for a log risk of 0. With equal risks it is Kaplan-Meier's."""
-    at_risk, weighted_events = outcomes.totals(np.exp(log_risk))
+def baseline_hazard(outcomes: OutcomeCurves, log_risk: Floats, weights: Floats | None = None) -> Floats:
+    """Return the cumulative hazard at the knots for a log risk of 0; Kaplan-Meier's if all are 0."""
+    at_risk, weighted_events = outcomes.totals(np.exp(log_risk) * (1 if weights is None else weights))
     share = np.minimum(weighted_events / (at_risk + 1e-300), 1 - 1e-7)
-    return np.cumsum(-np.log1p(-share) * outcomes.totals()[1] / (weighted_events + 1e-300))
+    return np.cumsum(-np.log1p(-share) * outcomes.totals(weights)[1] / (weighted_events + 1e-300))
 
 
-def proportional_curves(hazards: Floats, log_risks: Floats | Ints) -> Floats:
+def proportional_curves(hazards: Floats, log_risks: Floats) -> Floats:
     """Return curves of shape (n_rows, n_strata, n_knots) from baselines and log risks for each stratum."""
     curves = np.exp(log_risks).astype(np.float32)[:, :, None] * -hazards.astype(np.float32)
     return np.exp(curves, out=curves)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from sojourn.aliases import Floats, Ints
+from sojourn.aliases import Bools, Floats, Ints
 from sojourn.errors import InputError, require_choice, require_count
 from sojourn.kernels import kernel, kernel_array
 from sojourn.limits import MOST_GRID_TIMES
@@ -66,6 +66,11 @@ def _spread(horizon: float, n_times: int, spacing: Spacing | ArrayLike, event_ti
 def cell_of(grid: Floats, times: Floats) -> Ints:
     """Return the cell that holds each time, or the number of cells for a time past the grid."""
     return np.searchsorted(grid, times - TIME_TOLERANCE * grid[-1])
+
+
+def is_instant(grid: Floats) -> Bools:
+    """Mark the cells that hold a single time: the first, and those of steps."""
+    return np.diff(grid, prepend=0) < 50 * TIME_TOLERANCE * grid[-1]
 
 
 def midpoints(grid: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """Outcomes as curves: each row's mass at risk and mass of events in each cell of a grid.
 
 An event or a censoring is a step, kept as three numbers. A row that goes on to a later stage carries a whole
-curve. Kaplan-Meier, log-rank and Cox regression generalise to both, since they need only sums of these masses.
+curve. Kaplan-Meier, log-rank and Cox regression generalise to both: they need only sums of these masses.
 """
 
 from dataclasses import dataclass, replace
@@ -77,6 +77,12 @@ class OutcomeCurves:
                 np.empty((0, 2 * len(grid)), np.float32),
             ),
         )
+
+    @classmethod
+    def from_curves(cls, grid: Floats, survival: Floats, end: Floats) -> "OutcomeCurves":
+        """Make whole curves, of shape (n_rows, n_cells), that are followed to each row's end."""
+        steps = cls.from_times(grid, end, np.zeros(len(end), bool))
+        return steps.with_curves(np.arange(len(end)), continued(grid, survival, np.ones(1, np.float32), end))
 
     def __len__(self) -> int:
         return len(self.masses.cell)
@@ -171,7 +177,7 @@ def continued(grid: Floats, survival: Floats, fading: Floats, end: Floats) -> Fl
     -------
     float32 array of shape (n_rows, 2 * n_cells)
     """
-    at_risk = np.column_stack([np.ones(len(end)), survival[:, :-1]])
+    at_risk = np.column_stack([np.ones(len(end), np.float32), survival[:, :-1]])
     cell, exposure = _exposure(grid, end)
     weight = fading * (np.arange(len(grid)) <= cell[:, None])
     weight[np.arange(len(cell)), cell] *= exposure

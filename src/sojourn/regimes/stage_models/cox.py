@@ -8,12 +8,9 @@ from sojourn.aliases import Floats
 from sojourn.data.features import Features, LinearTerms
 from sojourn.errors import require_positive
 from sojourn.regimes.stage_models.problem import HeldOut, StageProblem
-from sojourn.survival.curve_cox import CurveLikelihood, baseline_hazard, proportional_curves
+from sojourn.survival.curve_cox import MOST_LOG_RISK, CurveLikelihood, baseline_hazard, proportional_curves
 from sojourn.survival.grid import make_grid
 from sojourn.survival.newton import maximise
-
-#: Bounds a log risk, so that an outlying patient cannot overflow single precision.
-MOST_LOG_RISK = 30.0
 
 
 @dataclass(frozen=True)
@@ -66,7 +63,7 @@ class CoxModel:
                 baseline_hazard(outcomes, np.clip(design @ coefficients[-1], -MOST_LOG_RISK, MOST_LOG_RISK))
             )
         fit = CoxFit(terms, np.column_stack(coefficients), np.array(hazards))
-        return fit, lambda rows: fit.curves(problem.features[rows], problem.start[rows])
+        return fit, lambda rows: fit.curves(problem.features[rows], problem.stage.start[rows])
 
     def _coefficients(self, design: Floats, likelihood: CurveLikelihood) -> Floats:
         def objective(point: Floats) -> tuple[float, Floats, Floats]:

@@ -24,7 +24,7 @@ class ForestFit:
     def curves(
         self, features: Features, start: Floats, n_jobs: int | None = None, own: Ints | None = None
     ) -> Floats:
-        """Return curves of shape (n_rows, n_arms, n_knots); `own` has each row's place in each arm's forest."""
+        """Return curves of shape (n_rows, n_arms, n_knots); `own` has each row's place in each forest."""
         curves = []
         for arm in range(self.n_arms):
             known = with_arm(features, np.full(len(features), arm), self.n_arms) if self.pooled else features
@@ -59,4 +59,4 @@ class ForestModel:
             ]
             own = np.where(given, np.cumsum(given, axis=0) - 1, -1)
         fit = ForestFit(tuple(forests), n_arms, bool(self.forest.pooled))
-        return fit, lambda rows: fit.curves(features[rows], problem.start[rows], n_jobs, own[rows])
+        return fit, lambda rows: fit.curves(features[rows], problem.stage.start[rows], n_jobs, own[rows])

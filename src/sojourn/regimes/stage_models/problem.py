@@ -9,13 +9,12 @@ import numpy as np
 from sojourn.aliases import Floats, Ints
 from sojourn.data.features import Features
 from sojourn.data.stages import Ending, Stage
+from sojourn.parallel import chunks
 from sojourn.regimes.censoring import CensoringModel
 from sojourn.regimes.criteria import Criterion
 from sojourn.survival.grid import interpolate, midpoints
 from sojourn.survival.outcomes import OutcomeCurves, continued
 from sojourn.survival.ties import TIME_TOLERANCE
-
-ROWS_PER_CHUNK = 20_000
 
 
 class Curves(NamedTuple):
@@ -32,20 +31,32 @@ class StageProblem:
     Attributes
     ----------
     features : Features
+    stage : Stage
+    tried : ndarray of shape (n_arms,)
+        The codes of the arms that some row received. The model knows only these.
     arm : ndarray of shape (n_rows,)
-        Codes from 0 to ``n_arms - 1``, each of which some row received.
-    n_arms : int
-    start : ndarray of shape (n_rows,)
+        Each row's place in `tried`.
     outcomes : OutcomeCurves
+    later : Curves or None
+        The next stage's curves, for the rows that moved on.
+    censoring : callable
+        Gives the stage's censoring model.
     criterion : RestrictedMean or SurvivalAt
     """
 
     features: Features
+    stage: Stage
+    tried: Ints
     arm: Ints
-    n_arms: int
-    start: Floats
     outcomes: OutcomeCurves
+    later: Curves | None
+    censoring: Callable[[], CensoringModel]
     criterion: Criterion
+
+    @property
+    def n_arms(self) -> int:
+        """The number of arms tried."""
+        return len(self.tried)
 
 
 class StageFit(Protocol):
@@ -55,7 +66,7 @@ class StageFit(Protocol):
         """Return float32 survival curves of shape (n_rows, n_arms, n_knots)."""
 
 
-#: The curves of a run of training rows, as `StageFit.curves` gives them but with each row left out of its own.
+#: The curves of a run of training rows, as from `StageFit.curves` but with each row left out of its own.
 HeldOut: TypeAlias = Callable[[slice], Floats]
 
 
@@ -99,8 +110,7 @@ def outcome_curves(
     if later is None or not len(moved):
         return steps
     model, curves = censoring(), np.empty((len(moved), 2 * len(grid)), np.float32)
-    for first in range(0, len(moved), ROWS_PER_CHUNK):
-        chunk = slice(first, first + ROWS_PER_CHUNK)
+    for chunk in chunks(len(moved)):
         rows = moved[chunk]
         known, arm, length = features[rows], stage.arm[rows], stage.length[rows]
         survival = interpolate(later.grid, later.values[chunk], grid - length[:, None])

@@ -19,7 +19,7 @@ class HazardWorld(World):
     Parameters
     ----------
     log_hazards : callable
-        Takes the stage (from 0), its covariates and the first stage's, each of shape (n_patients, n_covariates).
+        Takes the stage (from 0), its covariates and the first stage's, as (n_patients, n_covariates).
         Returns a list with each arm's log hazard.
     n_stages, n_covariates : int
     shape : float, default 1

@@ -99,7 +99,7 @@ def _scan(
 def cut_number(
     node: Node, column: Ints, edges: Floats, n_cuts: int, space: CutSpace
 ) -> tuple[float, int, bool]:
-    """Return the gain (−1 if there is no cut), the last code that goes left, and whether missing goes right."""
+    """Return the gain (−1 without a cut), the last code that goes left, and whether missing goes right."""
     codes, sums, tallies = space.codes[: len(node.rows)], space.sums, space.tallies
     for position in range(len(codes)):
         codes[position] = column[node.rows[position]]

@@ -1,4 +1,4 @@
-"""Random draws inside a tree, from one 64-bit state (SplitMix64), so that a tree depends on its seed alone."""
+"""Random draws inside a tree, from one 64-bit state (SplitMix64), so that its seed alone decides it."""
 
 import numpy as np
 

@@ -37,7 +37,7 @@ class SurvivalForest(BaseEstimator):
     ----------
     n_estimators : int, default 300
     min_samples_leaf : int, optional
-        The least rows in a leaf. By default it grows with the cube root of the number of rows, from 5.
+        The least rows in a leaf. By default 0.6 n^0.4 for n rows, and at least 5.
     max_features : int, float, "sqrt" or None, default "sqrt"
         Candidate covariates at a node: a number, a share, the square root of their number, or all.
     max_samples : int or float, default 0.632
@@ -56,7 +56,7 @@ class SurvivalForest(BaseEstimator):
     split_rule : {"logrank", "mean"}, default "logrank"
         Separate the children's hazards, or their restricted means.
     splitter : {"best", "random", "uniform"}, default "best"
-        For each candidate take the best cut, a cut at a random row, or one uniform over its range in the node.
+        A candidate's best cut, a cut at a random row, or one uniform over its range in the node.
     n_cuts : int, default 16
         The cuts open to a numeric candidate, spread over its quantiles in the node with a random offset.
         From 512 up, every cut between its bins is open.
@@ -179,7 +179,7 @@ class SurvivalForest(BaseEstimator):
         )
 
     def score(self, X: Any, y: Any) -> float:
-        """Return minus the Brier score, averaged to the horizon and weighted for censoring. Higher is better."""
+        """Return minus the Brier score, averaged to the horizon and weighted for censoring."""
         self._read(X)
         times = midpoints(np.linspace(0, self.times_[-1], 51))[1:]
         survival = self.predict_survival_function(X, times)
@@ -207,7 +207,7 @@ class SurvivalForest(BaseEstimator):
 
     def _growth(self, n_rows: int, n_columns: int) -> Growth:
         least_rows = (
-            max(5, round(0.7 * n_rows ** (1 / 3))) if self.min_samples_leaf is None else self.min_samples_leaf
+            max(5, round(0.6 * n_rows**0.4)) if self.min_samples_leaf is None else self.min_samples_leaf
         )
         require_count("min_samples_leaf", least_rows)
         require_count("n_cuts", self.n_cuts)

@@ -47,7 +47,7 @@ class Growth(NamedTuple):
 
 
 class Training(NamedTuple):
-    """The rows that all trees share. `order` puts steps before curves, so that branches on it are predicted."""
+    """The rows that all trees share. `order` puts steps before curves, which keeps branches predictable."""
 
     codes: Ints
     edges: Floats

@@ -6,8 +6,8 @@ from sojourn.aliases import Ints
 from sojourn.kernels import kernel
 
 # The columns of a table of nodes. A numeric node sends codes above CUT right; a categorical node's CUT is its
-# row of the subsets, a bit for each code that goes right. LEFT counts from the tree's root, is 0 in a leaf, and
-# the right child follows the left. START and STOP bound the node's rows in the tree's sample.
+# row of the subsets, a bit for each code that goes right. LEFT counts from the tree's root, is 0 in a leaf,
+# and the right child follows the left. START and STOP bound the node's rows in the tree's sample.
 FEATURE, CUT, MISSING_RIGHT, LEFT, START, STOP = range(6)
 NODE_WIDTH = 6
 

@@ -1,0 +1,140 @@
+"""A stage's curve from its parts: the event within the stage, or a move and the event after it.
+
+Fitting the parts apart keeps an arm's effect on one from being diluted by the noise of the others, and lets
+stages share their hazards. Censoring within the stage only shortens the time at risk, so it cannot bias them.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sojourn.aliases import Floats
+from sojourn.data.features import Features
+from sojourn.data.stages import Ending
+from sojourn.data.trajectories import History, Trajectories
+from sojourn.parallel import chunks
+from sojourn.regimes.stage_models.adaptive.afterwards import Afterwards
+from sojourn.regimes.stage_models.adaptive.correction import Correction
+from sojourn.regimes.stage_models.adaptive.hazards import Hazard, ending_outcomes
+from sojourn.regimes.stage_models.adaptive.regression import fit_log_risks
+from sojourn.regimes.stage_models.adaptive.shapes import LogRisk
+from sojourn.regimes.stage_models.adaptive.stacking import Block
+from sojourn.regimes.stage_models.problem import HeldOut, StageProblem
+from sojourn.survival.grid import is_instant, make_grid
+from sojourn.survival.outcomes import OutcomeCurves
+from sojourn.survival.ties import reaches
+
+#: Cells spread evenly, and as many at quantiles of the times.
+N_TIMES = 40
+#: Rows whose curves are composed at once, so that they stay in the processor's cache.
+ROWS_PER_BATCH = 2000
+
+
+@dataclass(frozen=True)
+class AdaptiveFit:
+    """The fitted parts of one stage; `moving` and `afterwards` are None if nobody moved on."""
+
+    grid: Floats
+    event: Hazard
+    moving: Hazard | None = None
+    afterwards: Afterwards | None = None
+    correction: Correction | None = None
+
+    def curves(self, features: Features, start: Floats, n_jobs: int | None = None) -> Floats:
+        """Return curves of shape (n_rows, n_arms, n_knots)."""
+        curves = self.uncorrected(features)
+        return (
+            self.correction.apply(self.grid, curves, features, start, n_jobs) if self.correction else curves
+        )
+
+    def uncorrected(self, features: Features) -> Floats:
+        """Return the curves of the hazard models alone."""
+        return np.concatenate(
+            [self._compose(features[rows]) for rows in chunks(len(features), ROWS_PER_BATCH)]
+        )
+
+    def _compose(self, features: Features) -> Floats:
+        alive = self.event.survival(features)
+        if self.moving is None or self.afterwards is None:
+            return alive
+        staying = self.moving.survival(features)
+        dying, leaving = (-np.diff(curves, prepend=np.float32(1)) for curves in (alive, staying))
+        # Of those who would do both in one cell, half move first; at an instant, the event comes first.
+        overtaken = dying * leaving * np.where(is_instant(self.grid), 0, 0.5).astype(np.float32)
+        events, moves = dying * (staying + leaving) - overtaken, leaving * alive + overtaken
+        return np.clip(1 - np.cumsum(events, axis=2) - self.afterwards.lost(features, moves), 0, 1)
+
+
+@dataclass(frozen=True)
+class AdaptiveModel:
+    """One stage's share of the log risks that `adaptive_models` fitted to all stages."""
+
+    event: LogRisk | None
+    moving: LogRisk | None
+    move_times: Floats
+    n_current: int
+
+    def grid(self, horizon: float, event_times: Floats) -> Floats:
+        """Return the knots on which the stage's curves live."""
+        return _grid(horizon, np.concatenate([event_times, self.move_times]))
+
+    def fit_stage(
+        self, problem: StageProblem, seed: np.random.SeedSequence, n_jobs: int | None = None
+    ) -> tuple[AdaptiveFit, HeldOut]:
+        """Fit the other parts. Shrunk as they are, one row moves them little, so none is held out."""
+        features, stage, grid = problem.features, problem.stage, problem.outcomes.grid
+        seeds = seed.spawn(2)
+
+        def hazard(log_risk: LogRisk, ending: Ending) -> Hazard:
+            tried = replace(log_risk, coefficients=log_risk.coefficients[:, problem.tried])
+            return Hazard.fit(tried, features, problem.arm, ending_outcomes(stage, ending, grid))
+
+        assert self.event is not None  # a problem has rows
+        fit = AdaptiveFit(grid, hazard(self.event, Ending.EVENT))
+        if self.moving is not None and problem.later is not None:
+            moved = stage.ending == Ending.MOVED_ON
+            in_time = ~reaches(stage.start + stage.length, grid[-1])
+            rows = np.flatnonzero(moved & in_time)
+            left = grid[-1] - stage.start[rows] - stage.length[rows]
+            outcomes = OutcomeCurves.from_curves(
+                problem.later.grid, problem.later.values[in_time[moved]], left
+            )
+            movers = Block(
+                features[rows], self.n_current, problem.arm[rows], tuple(range(problem.n_arms)), outcomes
+            )
+            afterwards = Afterwards.fit(movers, stage.length[rows], grid, seeds[0])
+            fit = replace(fit, moving=hazard(self.moving, Ending.MOVED_ON), afterwards=afterwards)
+        fit = replace(fit, correction=Correction.fit(problem, fit.uncorrected, seeds[1], n_jobs))
+        return fit, lambda rows: fit.curves(features[rows], stage.start[rows], n_jobs)
+
+
+def adaptive_models(
+    data: Trajectories, history: History, horizon: float, seed: np.random.SeedSequence
+) -> list[AdaptiveModel]:
+    """Fit the log risks of the event and of moving on to all stages together; return a model for each stage."""
+    blocks: dict[Ending, dict[int, Block]] = {Ending.EVENT: {}, Ending.MOVED_ON: {}}
+    models = []
+    for position, (entrants, schema) in enumerate(zip(data.stages, data.schema.stages, strict=True)):
+        usable = ~reaches(entrants.start, horizon)
+        stage, features = entrants[usable], data.features(position, history)[usable]
+        n_current = len(data.take(slice(0)).features(position, "current").columns)
+        models.append(AdaptiveModel(None, None, stage.length[stage.ending == Ending.MOVED_ON], n_current))
+        for ending, by_stage in blocks.items():
+            outcomes = ending_outcomes(stage, ending, _grid(horizon, stage.length[stage.ending == ending]))
+            if len(stage) and (ending == Ending.EVENT or outcomes.masses.events.any()):
+                by_stage[position] = Block(features, n_current, stage.arm, schema.arms, outcomes)
+    event, moving = (
+        dict(zip(by_stage, fit_log_risks(list(by_stage.values()), seed), strict=True)) if by_stage else {}
+        for by_stage in blocks.values()
+    )
+    return [
+        replace(model, event=event.get(index), moving=moving.get(index)) for index, model in enumerate(models)
+    ]
+
+
+def _grid(horizon: float, times: Floats) -> Floats:
+    seen = times[reaches(horizon, times)]
+    quantiles = np.quantile(seen, np.linspace(0, 1, N_TIMES + 1)) if len(seen) else []
+    return make_grid(
+        horizon, N_TIMES, np.concatenate([np.linspace(0, horizon, N_TIMES + 1), quantiles]), seen
+    )
