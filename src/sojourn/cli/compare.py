@@ -74,7 +74,7 @@ def compare(
 
 
 def _suited(learners: dict[str, "Regime"], patients: "Trajectories", named: bool) -> dict[str, "Regime"]:
-    """Fit each method once, to pass on its warnings and to leave it out if it refuses and was not asked for."""
+    """Fit each method once, to pass on its warnings, and leave out one that refuses unless it was named."""
     suited, refusals = {}, {}
     for name, learner in learners.items():
         with warnings.catch_warnings(record=True) as caught:
@@ -100,9 +100,8 @@ def _print_comparison(result: "Evaluation") -> None:
     from sojourn.cli.terminal import print_table
     from sojourn.regimes.evaluation.result import BEST_FIXED
 
-    print(
-        f"\n{result.describe().capitalize()} ({result.better} is better; {result.estimator}; seed {result.seed}):"
-    )
+    how = f"{result.estimator}; seed {result.seed}"
+    print(f"\n{result.describe().capitalize()} ({result.better} is better; {how}):")
     print_table(result.summary.reset_index())
     gains = {name: result.contrasts_of(name).loc[BEST_FIXED] for name in result.evaluated}
     print(f"\nEach method minus {BEST_FIXED}:")

@@ -44,9 +44,7 @@ class CriterionOptions:
         return RestrictedMean(self.horizon)
 
 
-@Parameter(
-    name="*", group="With --model forest (the first two and --max-features also with --regressor forest)"
-)
+@Parameter(name="*", group="With --model forest or --regressor forest")
 @dataclass(frozen=True, kw_only=True)
 class ForestOptions:
     """The settings of the paper's forest.
@@ -123,7 +121,7 @@ class LearningOptions:
     model
         The stage model of regime-learner: our best (the default), the paper's forest, or Cox regressions.
     history
-        Whether a stage sees all that came before (the default), or only its own covariates and the time elapsed.
+        Whether a stage sees all that came before (the default), or its own covariates and the time elapsed.
     ties
         Which of several equally good arms regime-learner recommends; by default the first.
     censoring
@@ -142,7 +140,7 @@ class LearningOptions:
     seed: Annotated[int | None, Parameter(alias="--random-state")] = None
     n_jobs: int = -1
     forest: ForestOptions = ForestOptions()
-    others: MethodOptions = MethodOptions()
+    others: MethodOptions = MethodOptions()  # noqa: RUF009 (it is frozen)
 
     @property
     def shared_censoring(self) -> str:

@@ -1,4 +1,4 @@
-"""The methods of learning a regime by their names on the command line, and the flags of the established ones."""
+"""The methods of learning a regime as the command line names them, and the flags of the established ones."""
 
 import csv
 from dataclasses import asdict, dataclass
@@ -91,7 +91,8 @@ class MethodOptions:
         given = {name: value for name, value in asdict(self).items() if value is not None}
         for name in set(_NAME_LISTS) & set(given):
             lists = [
-                [item.strip() for item in row if item.strip()] for row in csv.reader(given[name].split(";"))
+                [item.strip() for item in row if item.strip()]
+                for row in csv.reader(given[name].split(";"), skipinitialspace=True)
             ]
             given[name] = lists if len(lists) > 1 else lists[0]
         return given

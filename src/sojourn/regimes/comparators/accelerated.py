@@ -20,8 +20,8 @@ class BackwardAFT(AcceleratedRecursion):
 
     The log of the remaining time, under the best later arms, is linear in the history plus a linear blip for
     each arm. The whole regression must be right, and follow-up must be able to cover the longest times.
-    `value_<arm>` is **not a time** but a time ratio: the factor by which the arm multiplies the remaining time,
-    against the reference arm. That is the first arm, unless too few patients had it.
+    `value_<arm>` is **not a time** but a time ratio: the factor by which the arm multiplies the remaining
+    time, against the reference arm. That is the first arm, unless too few patients had it.
 
     Parameters
     ----------
@@ -31,7 +31,7 @@ class BackwardAFT(AcceleratedRecursion):
     random_state : int, optional
     n_jobs : int, optional
         Both serve resampling only.
-    censoring : {"cox", "kaplan-meier", "marginal"}, default "cox"
+    censoring : {"cox", "kaplan-meier", "forest", "marginal"}, default "cox"
         A model within each stage, or one Kaplan-Meier curve on the study's clock.
     censoring_covariates : list of str, or one such list for each stage, optional
     n_resamples : int, default 0
@@ -76,7 +76,7 @@ class DWSurv(AcceleratedRecursion):
     ----------
     weights : {"overlap", "ipw", "none"}, default "overlap"
         The chance of the other arm, the inverse chance of the arm received, or 1.
-    censoring : {"cox", "kaplan-meier", "marginal", "logistic"}, default "cox"
+    censoring : {"cox", "kaplan-meier", "forest", "marginal", "logistic"}, default "cox"
         "logistic" is the published form: unpenalised logistic models of the arm and of ever being censored.
         It ignores that long times are censored more often, which shrinks the blip.
     propensity_covariates : list of str, or one such list for each stage, optional

@@ -1,8 +1,8 @@
 """Jiang, Lu, Song and Davidian's augmented Kaplan-Meier curve of a one-stage rule.
 
-With g the rule's chance of an arm, each patient and arm add q = g (1 − 1{received} / p) S(u) G(u−) to the mass
-at risk and q dΛ(u) to the events, where S and Λ come from a Cox model. S depends on a patient only through the
-log risk, so it is expanded in splines of that: the cost is rows plus times, not rows times times.
+With g the rule's chance of an arm, each patient and arm add q = g (1 − 1{received} / p) S(u) G(u−) to the
+mass at risk and q dΛ(u) to the events, where S and Λ come from a Cox model. S depends on a patient only by
+the log risk, so it is expanded in splines of that: the cost is rows plus times, not rows times times.
 """
 
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ class AugmentedCurve:
     times : ndarray of shape (n_times,)
         The event times up to the horizon.
     arm, chance, passed, died : ndarray of shape (n_patients,)
-        The arm received and its propensity, the number of `times` at risk, and whether the last was the event.
+        The arm received and its propensity, the number of `times` at risk, and whether the event came.
     spread : sparse array of shape (n_knots, 2 * n_patients)
         Each arm and patient's spline of the log risk, times 1 − 1{received} / p.
     masses : ndarray of shape (2, n_times, n_knots)
@@ -52,7 +52,7 @@ class AugmentedCurve:
 
     @classmethod
     def of(cls, data: Trajectories, x: Floats, chance: Floats, horizon: float) -> Self:
-        """Fit the Cox model to the terms `x`, whose first is the intercept, and their products with the arm."""
+        """Fit the Cox model to the terms `x`, led by the intercept, and their products with the arm."""
         stage = data.stages[0]
         event = stage.ending == Ending.EVENT
         terms = np.column_stack([x[:, 1:], x * stage.arm[:, None]])
@@ -80,4 +80,5 @@ class AugmentedCurve:
         at_risk += np.cumsum(np.bincount(self.passed, weight, n_slots)[:0:-1])[::-1]
         events += np.bincount(self.passed, weight * self.died, n_slots)[1:]
         hazard = np.divide(events, at_risk, out=np.zeros(len(events)), where=at_risk > 0)
-        return np.cumprod(1 - hazard.clip(0, 1))
+        # Most augmented steps are slightly negative; raising them to 0 would bias the curve down.
+        return np.minimum(np.cumprod(1 - hazard.clip(-1, 1)), 1)

@@ -17,14 +17,14 @@ from sojourn.regimes.support import check_support
 class BestFixedRegime(Regime):
     """Find the arm at each stage that is best if everyone gets it.
 
-    Sequences of arms are ranked by the doubly robust estimator of `evaluate`, with Cox outcome models. A patient
-    to whom the arm is not open gets the first that is. `value_<arm>` is empty.
+    Sequences of arms are ranked by the doubly robust estimator of `evaluate`, with Cox outcome models. A
+    patient to whom the arm is not open gets the first that is. `value_<arm>` is empty.
 
     Parameters
     ----------
     criterion : RestrictedMean or SurvivalAt, optional
         Rewards need none. The composite ranks by its probability.
-    censoring : {"cox", "kaplan-meier"}, default "cox"
+    censoring : {"cox", "kaplan-meier", "forest"}, default "cox"
 
     Attributes
     ----------

@@ -78,8 +78,8 @@ class ArmTerms:
         if main_cut or blip_cut or thin:
             constant = f"; arms {some(thin)} differ from {schema.arms[reference]} by a constant" * bool(thin)
             warn(
-                f"{where}, too few patients have a complete outcome for a regression on the whole history, so "
-                f"it is narrowed{constant}. RegimeLearner copes better with few patients."
+                f"{where}, too few patients have a complete outcome for a regression on the whole history, "
+                f"so it is narrowed{constant}. RegimeLearner copes better with few patients."
             )
         known = counts > 0
         x = cls(main_terms, blip_terms, reference, free, known).design(features, arm)

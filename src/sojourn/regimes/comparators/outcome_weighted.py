@@ -54,8 +54,8 @@ def _basis(x: Floats, frequencies: Floats | None) -> Floats:
 class OutcomeWeightedLearning(Regime):
     """Outcome weighted learning for censored times (Zhao and colleagues, 2012 and 2015), for two arms.
 
-    A support vector machine classifies the arm received, with each patient weighted by outcome over propensity.
-    An earlier stage learns from the patients who went on to follow the later rules. Propensities must be right.
+    A support vector machine classifies the arm received, weighting each patient by outcome over propensity.
+    An earlier stage learns from those who went on to follow the later rules. Propensities must be right.
     It gives a rule only: `value_<arm>` is empty.
 
     Parameters
@@ -73,11 +73,11 @@ class OutcomeWeightedLearning(Regime):
     penalty : float, optional
         λ, for weights with a mean of 1. By default the best of 10⁻⁴ to 10 in five-fold cross-validation.
     outcome : {"doubly-robust", "weighted"}, optional
-        How censored outcomes are made good: with a Cox model of the outcome too (the default for one stage, and
-        only possible there), or by inverse weights alone.
+        How censored outcomes are made good: with a Cox model of the outcome too (for one stage only, where
+        it is the default), or by inverse weights alone.
     residualise : bool, default True
         First subtract a regression of the outcome on the history. The best rule stays the same.
-    censoring : {"cox", "kaplan-meier"}, default "cox"
+    censoring : {"cox", "kaplan-meier", "forest"}, default "cox"
 
     Attributes
     ----------

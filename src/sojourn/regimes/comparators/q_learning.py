@@ -184,7 +184,7 @@ class QLearning(_QRecursion):
 class CensoredQLearning(_QRecursion):
     """Q-learning with inverse weights for censoring (Goldberg and Kosorok, 2012).
 
-    Each stage's regression uses the patients seen to the end of that stage or to the horizon. As published, it
+    Each regression uses the patients seen to the end of its stage or to the horizon. As published, it
     assumes that censoring is independent of everything else. `value_<arm>` is the criterion on the study's
     clock, held within its possible range; arms are ranked before that clipping.
 
@@ -198,7 +198,7 @@ class CensoredQLearning(_QRecursion):
     random_state : int, optional
     n_jobs : int, optional
         Threads for the forest. The result does not depend on it.
-    censoring : {"marginal", "cox", "kaplan-meier"}, default "marginal"
+    censoring : {"marginal", "cox", "kaplan-meier", "forest"}, default "marginal"
         One Kaplan-Meier curve on the study's clock, or a model within each stage. "cox" lets censoring depend
         on the history and the arm.
     pooled : bool, default False

@@ -46,7 +46,7 @@ class SurvivalRuleSearch(Regime):
         Search with a normal ramp in place of the rule's step.
     augmented : bool, optional
         Add the Cox model. By default wherever that is possible: one stage and "kaplan-meier" censoring.
-    censoring : {"cox", "kaplan-meier"}, optional
+    censoring : {"cox", "kaplan-meier", "forest"}, optional
         By default "kaplan-meier" for one stage, which assumes that censoring is independent of the covariates
         and the arm, and "cox" for two.
     n_generations : int, default 40
@@ -87,14 +87,21 @@ class SurvivalRuleSearch(Regime):
         ]
         if (size := sum(map(len, terms))) > MOST_COEFFICIENTS:
             raise InputError(
-                f"The rule would have {size} coefficients, and a search can tune at most {MOST_COEFFICIENTS}. "
+                f"The rule would have {size} coefficients, and a search tunes at most {MOST_COEFFICIENTS}. "
                 "Name fewer in rule_covariates, or use OutcomeWeightedLearning."
             )
         sides, sign = [only_side(stage, end) for stage in data.stages], -1 if data.better == "longer" else 1
 
         def loss_on(patients: Trajectories) -> Callable[[Sequence[Floats]], float]:
-            models = {"smooth": self.smooth, "augmented": augmented, "censoring": censoring}
-            values = RuleValues(patients, self.criterion, terms, self.history, **models)  # type: ignore[arg-type]
+            values = RuleValues(
+                patients,
+                self.criterion,
+                terms,
+                self.history,
+                smooth=self.smooth,
+                augmented=augmented,
+                censoring=censoring,
+            )
             return lambda rules: sign * values(rules)
 
         def constant(position: int, side: float) -> Floats:
@@ -179,8 +186,8 @@ class SurvivalRuleSearch(Regime):
         Returns
         -------
         pandas.DataFrame
-            A row per term: `stage`, `arm`, `against`, `term` and `estimate`. `arm` is given where the sum of the
-            terms times their estimates is above 0. A missing covariate stands at its training mean.
+            A row per term: `stage`, `arm`, `against`, `term` and `estimate`. `arm` is given where the sum of
+            the terms times their estimates is above 0. A missing covariate stands at its training mean.
         """
         self.require_fitted()
         return rule_table(self.rules_, self.schema_)

@@ -84,13 +84,14 @@ class AcceleratedRecursion(Regime):
             instant = stage.patients[event[stage.patients] & (total[stage.patients] <= stage.start)]
             if len(instant):
                 raise InputError(
-                    f"{method} takes the log of time, and at stage {schema.label} these ids have the event at "
-                    f"time 0: {some(data.ids[instant])}. Use RegimeLearner or CensoredQLearning."
+                    f"{method} takes the log of time, and at stage {schema.label} these ids have the "
+                    f"event at time 0: {some(data.ids[instant])}. Use RegimeLearner or CensoredQLearning."
                 )
         if (unseen := fit_kaplan_meier(total, event).survival[-1]) > MOST_UNSEEN:
             warn(
-                f"About {unseen:.0%} of patients outlast all follow-up. {method} has no horizon and learns only "
-                "from those with the event, so it may be biased. Prefer RegimeLearner or CensoredQLearning."
+                f"About {unseen:.0%} of patients outlast all follow-up. {method} has no horizon and learns "
+                "only from those with the event, so it may be biased. Prefer RegimeLearner or "
+                "CensoredQLearning."
             )
 
     def _recurse(self, data: Trajectories, terms: Sequence[ArmTerms] = ()) -> tuple[ArmRegression, ...]:
@@ -141,7 +142,7 @@ class AcceleratedRecursion(Regime):
     def _resampled(
         self, data: Trajectories, fits: tuple[ArmRegression, ...], seed: np.random.SeedSequence
     ) -> tuple[ArmRegression, ...]:
-        """Replace each covariance by that over refits, weights and all, to patients drawn with replacement."""
+        """Replace each covariance by that over refits, weights and all, to resampled patients."""
 
         def refit(child: np.random.SeedSequence) -> list[Floats]:
             drawn = data.take(np.random.default_rng(child).integers(len(data), size=len(data)))
@@ -188,6 +189,7 @@ def _decide(fit: ArmRegression, features: Features, entrants: Stage, better: Bet
 
 
 def only_columns(features: Features, columns: Ints | None) -> Features:
+    """Keep the given columns, or all for None."""
     if columns is None:
         return features
     return Features(features.values[:, columns], tuple(features.columns[index] for index in columns))

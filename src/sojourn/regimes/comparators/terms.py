@@ -71,7 +71,7 @@ class Terms:
 
     @property
     def to_units(self) -> Floats:
-        """The matrix that turns coefficients of these terms into those of the covariates in their own units."""
+        """The matrix that turns coefficients of these terms into those in the covariates' own units."""
         matrix = np.diag(np.append(1, 1 / self.linear.scale))
         matrix[0, 1:] = -self.linear.centre / self.linear.scale
         return matrix
@@ -101,9 +101,9 @@ def named_columns(setting: str, named: Named, data: Trajectories, history: Histo
         names = [given] if isinstance(given, str) else [str(name) for name in given]
         allowed = dict.fromkeys(name for each in (known if shared else [positions]) for name in each)
         if unknown := [name for name in names if name not in allowed]:
+            where = "any stage" if shared else f"stage {stage.label}"
             raise InputError(
-                f"{setting} names {some(unknown)}, not known at {'any stage' if shared else f'stage {stage.label}'}"
-                f". Choose among: {some(allowed, 20)}."
+                f"{setting} names {some(unknown)}, not known at {where}. Choose among: {some(allowed, 20)}."
             )
         columns.append(np.array([positions[name] for name in names if name in positions], np.int64))
     return columns
