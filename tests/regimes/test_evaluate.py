@@ -249,6 +249,14 @@ def test_a_sequence_whose_later_arm_is_never_open_after_its_first_has_no_row():
     assert list(sj.evaluate(BEST_RULE, data, MEAN, **QUICK).fixed) == ["always 0", "always 1"]
 
 
+def test_an_arm_that_one_lucky_patient_got_is_no_rival():
+    table = trial(200)
+    table.loc[0, ["arm", "time"]] = "stray", 9
+    result = sj.evaluate(sj.FixedRegime("new"), read(table), MEAN, estimator="weighted")
+    assert "stray" not in result.verdict + "".join(result.best_fixed)
+    assert "always stray" in result.notes[0]
+
+
 def test_thin_follow_up_earns_a_horizon_that_needs_no_warning():
     table = trial(benefit=lambda x: 1 + 0 * x)
     closed = np.where(table.index < 8, 5, 1.5)

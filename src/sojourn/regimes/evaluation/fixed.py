@@ -30,7 +30,7 @@ class FixedRegimes:
     listed : tuple
         The sequences that get a row of their own.
     left_out : tuple
-        Those that would have, had anyone followed them.
+        Those that would have, had more than a stray few followed them.
     complete : bool
         Whether those are all the sequences.
     """
@@ -72,7 +72,8 @@ class FixedRegimes:
             # An arm that is open to none of them would only lend its name to the fallback.
             if eligible.any() and not stage.open_arms[eligible, wanted].any():
                 return False
-            if eligible.sum() >= FEW and not (given == stage.arm)[eligible].any():
+            needed = min(FEW / 2, eligible.sum() / stage.open_arms.shape[1] / 10)
+            if eligible.sum() >= FEW and (given == stage.arm)[eligible].sum() < needed:
                 return False
             so_far[stage.patients] &= given == stage.arm
         return True
@@ -94,7 +95,7 @@ class FixedRegimes:
         notes = []
         if self.left_out:
             notes.append(
-                "Nobody followed these fixed regimes, so they are left out: "
+                "Too few followed these fixed regimes to give them a row: "
                 f"{some(map(self.name, self.left_out))}."
             )
         if not self.complete:
