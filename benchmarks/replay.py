@@ -1,6 +1,6 @@
 """Survival against dichotomised bandits on the outcomes of real trials.
 
-python -m benchmarks.replay [--replicates 1000] [--figures]
+python -m benchmarks.replay [--replicates 1000] [--no-keep-censoring] [--figures]
 """
 
 import argparse
@@ -127,19 +127,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replicates", type=int, default=1000)
     parser.add_argument("--figures", action="store_true", help="redraw the figures of the docs")
+    parser.add_argument("--keep-censoring", action=argparse.BooleanOptionalAction, default=True)
     options = parser.parse_args()
     runs = options.replicates
     print(
         f"Mean regret in {runs:,} runs. 'agree': the restricted mean and the Cox model prefer the same arm."
     )
 
-    pairs = list(enumerate(pd.read_csv(SHARED / "data" / "oncology_pairs.csv").groupby("pair")))
-    results = {name: replay(rows, runs, seed, better="longer") for seed, (name, rows) in pairs}
-    tables = {"oncology": report("Oncology pairs, censored as in the trials", results)}
-    results = {
-        name: replay(rows, runs, seed, better="longer", keep_censoring=False) for seed, (name, rows) in pairs
-    }
-    report("Oncology pairs, nobody lost before the curves end", results)
+    pairs = enumerate(pd.read_csv(SHARED / "data" / "oncology_pairs.csv").groupby("pair"))
+    settings = {"better": "longer", "keep_censoring": options.keep_censoring}
+    results = {name: replay(rows, runs, seed, **settings) for seed, (name, rows) in pairs}
+    tables = {"oncology": report("Oncology pairs", results)}
 
     penn = pd.read_csv(SHARED / "data" / "penn_bonus.csv")
     settings = {"better": "shorter", "entry": "enrol_week"}

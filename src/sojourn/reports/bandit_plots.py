@@ -76,7 +76,8 @@ def plot_regret_by_cutpoint(sweep: pd.DataFrame, ax: Axes | None = None) -> Axes
         lines.append(ax.axhline(rows["regret"][uncut].iloc[0], color=style.colour(index), linestyle="--"))
         labels += [f"{method}, dichotomised", f"{method}, survival"]
     style.legend(ax, lines, labels)
-    ax.set(xlabel="Cutpoint (time since entry)", ylabel=_REGRET, xlim=(0, None), ylim=(0, None))
+    ax.set(xlabel="Cutpoint (time since entry)", ylabel=_REGRET, xlim=(0, None))
+    ax.set_ylim(0, (1 + len(lines) / 10) * ax.get_ylim()[1])  # room for the legend above the curves
     ax.set_title("Regret against the cutpoint")
     return ax
 
