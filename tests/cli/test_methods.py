@@ -112,6 +112,7 @@ def test_compare_leaves_out_what_does_not_suit_unless_it_was_named(run, tmp_path
     shown = pd.read_csv("values.csv")["regime"].unique()[:4]
     assert list(shown) == ["regime-learner", "censored-q-learning", "backward-aft", "observed"]
     assert "backward-aft" in (tmp_path / "values.svg").read_text()
+    assert "\nbackward-aft: " in text and "giving everyone" in text
     for methods, message in [("regime-learner,dwsurv", "dwsurv: "), ("lasso", "one of"), ("dwsurv:x", ":x")]:
         status, text = run(f"{line} --methods {methods}")
         assert status == 1 and message in text

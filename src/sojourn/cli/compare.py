@@ -95,18 +95,13 @@ def _suited(learners: dict[str, "Regime"], patients: "Trajectories", named: bool
 
 
 def _print_comparison(result: "Evaluation") -> None:
-    import pandas as pd
-
     from sojourn.cli.terminal import print_table
-    from sojourn.regimes.evaluation.result import BEST_FIXED
 
-    how = f"{result.estimator}; seed {result.seed}"
-    print(f"\n{result.describe().capitalize()} ({result.better} is better; {how}):")
+    how = f"{result.better} is better; {result.estimator}; seed {result.seed}"
+    print(f"\n{result.describe().capitalize()} ({how}):")
     print_table(result.summary.reset_index())
-    gains = {name: result.contrasts_of(name).loc[BEST_FIXED] for name in result.evaluated}
-    print(f"\nEach method minus {BEST_FIXED}:")
-    print_table(pd.DataFrame(gains).T.reset_index(names="regime"))
-    for note in result.notes:
-        print(note)
-    if len(gains) > 1:
+    print(*result.notes, sep="\n")
+    for name in result.evaluated:
+        print(f"{name}: {result.verdict_on(name)}")
+    if len(result.evaluated) > 1:
         print("\nEach interval holds for one method. The best of several estimates flatters its method.")

@@ -20,7 +20,7 @@ def plot_values(
     measure : str, optional
         One of `evaluation.measures`; by default the criterion's.
     minus : str, optional
-        Draw differences from this row, such as "best fixed". Their intervals, unlike the overlap of two
+        Draw differences from this row, such as "observed". Their intervals, unlike the overlap of two
         values' intervals, tell whether regimes differ.
 
     Returns

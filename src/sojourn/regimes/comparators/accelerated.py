@@ -124,7 +124,7 @@ class DWSurv(AcceleratedRecursion):
         columns = named_columns("propensity_covariates", self.propensity_covariates, data, self.history)
         features = only_columns(features, columns[position])
         if self.censoring == "logistic" and stage.propensity is None:
-            chance = np.ones(len(stage))
+            chance: Floats = np.ones(len(stage))
             chance[had_choice] = logistic_chance(features[had_choice], stage.arm[had_choice] == 1)
         else:
             chance = chance_received(features, stage)

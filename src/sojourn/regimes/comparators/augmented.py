@@ -81,4 +81,4 @@ class AugmentedCurve:
         events += np.bincount(self.passed, weight * self.died, n_slots)[1:]
         hazard = np.divide(events, at_risk, out=np.zeros(len(events)), where=at_risk > 0)
         # Most augmented steps are slightly negative; raising them to 0 would bias the curve down.
-        return np.minimum(np.cumprod(1 - hazard.clip(-1, 1)), 1)
+        return np.asarray(np.minimum(np.cumprod(1 - hazard.clip(-1, 1)), 1))

@@ -16,7 +16,7 @@ from sojourn.survival.ties import reaches
 def choose_known(values: Floats, open_arms: Bools, better: Better) -> Choice:
     """Choose the best open arm. One without a value is given only to a patient who can have no other."""
     known = open_arms & ~np.isnan(values)
-    among = np.where(known.any(axis=1)[:, None], known, open_arms)
+    among = np.where(known.any(axis=1, keepdims=True), known, open_arms)
     return replace(
         choose_best(np.nan_to_num(values), among, better), values=np.where(open_arms, values, np.nan)
     )

@@ -21,7 +21,7 @@ def fit_hinge(
 
     The first column of `x` is the intercept. If all gains have one sign, the rule is that constant.
     """
-    point = np.zeros(x.shape[1])
+    point: Floats = np.zeros(x.shape[1])
     if not gains.min(initial=0) < 0 < gains.max(initial=0):
         point[0] = np.sign(gains.sum())
         return point

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from sojourn.aliases import Floats
+from sojourn.aliases import Floats, Ints
 from sojourn.data.features import Features
 from sojourn.data.stages import Stage
 from sojourn.data.trajectories import History, Trajectories
@@ -128,7 +128,9 @@ class OutcomeWeightedLearning(Regime):
                 np.ones(len(stage)) if completed else stage_weights(features, stage, end, self.censoring)
             )
             weights = weights * carried_back(stage, later, 1)
-            outcome = outcomes[stage.patients] - stage.start * isinstance(self.criterion, RestrictedMean)
+            outcome: Floats = outcomes[stage.patients] - stage.start * isinstance(
+                self.criterion, RestrictedMean
+            )
             if self.residualise:
                 outcome = _residuals(features, outcome, rows * weights / chance)
             gains = (2 * stage.arm - 1) * (1 if data.better == "longer" else -1) * outcome * weights / chance
@@ -190,7 +192,7 @@ def _residuals(features: Features, outcome: Floats, weights: Floats) -> Floats:
     return np.asarray(outcome - x @ np.linalg.solve((x.T * weights) @ x + ridge, (weights * outcome) @ x))
 
 
-def _best_penalty(x: Floats, gains: Floats, folds: np.ndarray, n_jobs: int | None) -> float:
+def _best_penalty(x: Floats, gains: Floats, folds: Ints, n_jobs: int | None) -> float:
     """Return the penalty whose rules gain most on held-out patients; the strongest wins a tie."""
 
     def held_out_gains(fold: int) -> list[float]:

@@ -243,7 +243,7 @@ class CensoredQLearning(_QRecursion):
         horizon, end = self.criterion.end, stage.start + stage.length
         if self.censoring == "marginal":
             uncensored = marginal_uncensored(data, np.minimum(end, horizon), horizon)
-            weights = ~censored_before(stage, horizon) / uncensored
+            weights: Floats = ~censored_before(stage, horizon) / uncensored
         else:
             weights = stage_weights(features, stage, horizon, self.censoring)
         outcome = carried_back(stage, later, seen_outcome(self.criterion, end, stage.ending == Ending.EVENT))

@@ -1,19 +1,16 @@
 """The non-linear regressions of Q-learning: our own forest, and the user's scikit-learn regressor."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import clone
 
-from sojourn.aliases import Bools, Floats, Ints
+from sojourn.aliases import Bools, Floats
 from sojourn.data.features import Features, LinearTerms
 from sojourn.regimes.censoring import with_arm
 from sojourn.survival.forest.estimator import SurvivalForest
-from sojourn.survival.forest.nodes import LEFT, START, STOP
-from sojourn.survival.forest.scores import GIVEN, survival_target
-from sojourn.survival.forest.trees import Trees
-from sojourn.survival.outcomes import OutcomeCurves
+from sojourn.survival.forest.regression import MeanForest
 
 
 @dataclass(frozen=True)
@@ -41,49 +38,10 @@ class RegressionForest:
         weights: Floats,
         seed: np.random.SeedSequence,
         n_jobs: int | None,
-    ) -> "MeanForest":
-        """Grow the trees and fill their leaves."""
-        centre, ones = float(outcome.mean()), np.ones(len(outcome))
-        steps = OutcomeCurves.from_times(np.array([0.0, 1.0]), ones, ones > 0)
-        scores = ((outcome - centre) / (outcome.std() or 1)).astype(np.float32)
+    ) -> MeanForest:
+        """Grow the trees, which keep only their leaves' means."""
         settings = SurvivalForest(self.n_estimators, self.min_samples_leaf, self.max_features, random_split=0)
-        trees = settings.grow_trees(
-            features, survival_target(steps, GIVEN)._replace(given=scores), seed, n_jobs
-        )
-        masses = np.stack([weights * (outcome - centre), weights])
-        means = np.zeros((2, len(trees.nodes)), np.float32)
-        for root, nodes, sample in zip(
-            trees.roots, np.split(trees.nodes, trees.roots[1:]), trees.samples, strict=True
-        ):
-            leaves = np.flatnonzero(nodes[:, LEFT] == 0)
-            leaves = leaves[np.argsort(nodes[leaves, START])]
-            start, stop = nodes[leaves, START], nodes[leaves, STOP]
-            means[:, root + leaves] = np.add.reduceat(masses.take(sample, axis=1), start, axis=1) / (
-                stop - start
-            )
-        # The leaves now hold all that prediction needs, so the trees forget their rows.
-        trees.nodes[:, START], trees.nodes[:, STOP] = 0, 1
-        return MeanForest(
-            replace(trees, samples=np.zeros_like(trees.samples[:, :1]), n_training=1), means, centre
-        )
-
-
-@dataclass(frozen=True)
-class MeanForest:
-    """Trees with, for each leaf, the mean of weight times outcome (less `centre`) and the mean weight."""
-
-    trees: Trees
-    means: Floats
-    centre: float
-
-    def predict(self, features: Features, n_jobs: int | None) -> Floats:
-        """Return the weighted mean outcome of each row's neighbours."""
-
-        def ratio(leaves: Ints, _: Ints) -> Floats:
-            gain, weight = (each.take(leaves).sum(axis=0, dtype=np.float64) for each in self.means)
-            return np.asarray(self.centre + gain / weight)
-
-        return np.concatenate(self.trees.by_chunk(ratio, features, None, n_jobs))
+        return MeanForest.grow(settings, features, outcome, weights, seed, n_jobs).without_rows()
 
 
 @dataclass(frozen=True)
@@ -137,5 +95,5 @@ class ArmRegressors:
         means = np.full((n_rows, n_arms), np.nan)
         for index, arm in enumerate(np.flatnonzero(self.known)):
             seen = with_arm(features, np.full(n_rows, arm), n_arms) if self.pooled else features
-            means[:, arm] = self.fits[0 if self.pooled else index].predict(seen, n_jobs)
+            means[:, arm] = self.fits[0 if self.pooled else index].predict(seen, n_jobs=n_jobs)
         return means

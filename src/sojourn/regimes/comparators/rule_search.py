@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import differential_evolution, minimize
+from scipy.optimize import Bounds, differential_evolution, minimize
 
 from sojourn.aliases import Floats
 from sojourn.data.trajectories import History, Trajectories
@@ -105,7 +105,7 @@ class SurvivalRuleSearch(Regime):
             return lambda rules: sign * values(rules)
 
         def constant(position: int, side: float) -> Floats:
-            return side * np.eye(len(terms[position]))[0]
+            return side * np.eye(1, len(terms[position])).ravel()
 
         def rules_of(point: Floats) -> list[Floats]:
             rules, used = [], 0
@@ -115,7 +115,9 @@ class SurvivalRuleSearch(Regime):
                 used += width
             return rules
 
-        point = np.empty(sum(len(each) for each, side in zip(terms, sides, strict=True) if side is None))
+        point: Floats = np.empty(
+            sum(len(each) for each, side in zip(terms, sides, strict=True) if side is None)
+        )
         rules = rules_of(point)
         if len(point):
             rng, loss = np.random.default_rng(root), loss_on(data)
@@ -123,8 +125,12 @@ class SurvivalRuleSearch(Regime):
             rough = loss if searched is data else loss_on(searched)
             point = self._evolve(lambda point: rough(rules_of(point)), len(point), rng)
             if self.smooth:
-                options = {"maxiter": MOST_LOCAL_STEPS, "gtol": 1e-4}
-                point = minimize(lambda point: loss(rules_of(point)), point, method="BFGS", options=options).x
+                point = minimize(
+                    lambda point: loss(rules_of(point)),
+                    point,
+                    method="BFGS",
+                    options={"maxiter": MOST_LOCAL_STEPS, "gtol": 1e-4},
+                ).x
             # Constant rules come first, so that they win a tie.
             rivals = [
                 [constant(position, -1), constant(position, 1), rule] if sides[position] is None else [rule]
@@ -165,7 +171,7 @@ class SurvivalRuleSearch(Regime):
         population = rng.uniform(-1, 1, (min(20 + 2 * size, 80), size))
         found = differential_evolution(
             loss,
-            [(-1, 1)] * size,
+            Bounds(-np.ones(size), np.ones(size)),
             maxiter=self.n_generations,
             tol=1e-4,
             rng=rng,

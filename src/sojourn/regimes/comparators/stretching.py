@@ -128,12 +128,13 @@ class AcceleratedRecursion(Regime):
         if self.censoring in CENSORING_KINDS:
             within = stage_weights(features, stage, np.inf, self.censoring)  # type: ignore[arg-type]
             return within * carried_back(stage, later, 1)
-        total, event = (each[stage.patients] for each in whole_follow_up(data))
+        total, event = whole_follow_up(data)
+        total, event = total[stage.patients], event[stage.patients]
         if self.censoring == "marginal":
             return np.asarray(event / marginal_uncensored(data, total, np.inf))
         if self.censoring_covariates is None:
             features = with_arm(features, stage.arm, stage.open_arms.shape[1])
-        return np.asarray(event / logistic_chance(features, event > 0))
+        return np.asarray(event / logistic_chance(features, event))
 
     def _balance(self, data: Trajectories, position: int, features: Features) -> Floats:
         """Return weights that make the arms alike in their histories."""

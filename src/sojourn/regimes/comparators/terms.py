@@ -112,7 +112,8 @@ def named_columns(setting: str, named: Named, data: Trajectories, history: Histo
 def _positions(data: Trajectories, stage: int, history: History) -> dict[str, int]:
     """Map each name by which a stage's feature may be called to its position."""
     own = {column.name: index for index, column in enumerate(data.features(stage, history).columns)}
-    aliases, layout = {}, data.schema.layout
+    aliases: dict[str, int] = {}
+    layout = data.schema.layout
     for earlier, schema in enumerate(data.schema.stages[:stage]):
         derived = {column.name: f"{column.name} at stage {schema.label}" for column in schema.covariates}
         derived[str(at_stage(layout.arm, earlier))] = f"arm at stage {schema.label}"
