@@ -66,11 +66,12 @@ def regrets(runs):
         live = [(drive(scenario, seed, policy=policy) != best).sum() for seed in range(runs)]
         row = sj.simulate(scenario, policy, replicates=4000, random_state=0, inference=False).summary.iloc[0]
         print(
-            f"  {name:22}live {mean_and_error(live, 1)}, simulate {row['regret']:.1f} ({row['regret_se']:.1f})"
+            f"  {name:22}live {mean_and_error(live, 1)}, "
+            f"simulate {row['regret']:.1f} ({row['regret_se']:.1f})"
         )
 
 
 if __name__ == "__main__":
-    count = int(sys.argv[1]) if len(sys.argv) > 1 else 400
+    count = int(sys.argv[1]) if len(sys.argv) > 1 else 200
     late_reports(count)
     regrets(count)

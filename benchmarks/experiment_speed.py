@@ -107,7 +107,8 @@ def measure(name, database, scale):
         f"{large / small:.2f} times the first, limit 2"
     )
     print(
-        f"{name}: opening {seconds(Experiment.open, database):.2f} s, status {seconds(experiment.status):.2f} s"
+        f"{name}: opening {seconds(Experiment.open, database):.2f} s, "
+        f"status {seconds(experiment.status):.2f} s"
     )
     experiment.disconnect()
     bare.connection.close()

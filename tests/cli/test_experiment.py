@@ -82,11 +82,12 @@ def test_bad_input_gives_one_message_and_changes_nothing(run, command, message):
 
 
 def test_a_policy_can_be_named(run):
-    main(["experiment", "create", "named.db", "--arms", "a,b", "--better", "longer", "--policy", "balance", "--planned-size", "50"])
+    flags = "--arms a,b --better longer --policy balance --planned-size 50"
+    main(["experiment", "create", "named.db", *flags.split()])
     assert sj.Experiment.open("named.db").policy == sj.BalanceRule(planned_size=50)
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs SIGINT")
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGTERM")
 def test_serve_binds_to_loopback_and_makes_a_token(run, monkeypatch):
     monkeypatch.delenv("SOJOURN_TOKEN", raising=False)
     command = [sys.executable, "-m", "sojourn", "experiment", "serve", "e.db", "--port", "0"]
@@ -100,3 +101,4 @@ def test_serve_binds_to_loopback_and_makes_a_token(run, monkeypatch):
         finally:
             server.send_signal(signal.SIGTERM)
         assert "Traceback" not in server.stderr.read()
+    assert not Path("e.db-wal").exists()

@@ -22,7 +22,7 @@ def drive(scenario, seed, **settings):
 
 
 def weekly_programme(seed, *, rate, weeks, per_week, joins, delay, **settings):
-    """Run two equal arms, the second open from the week `joins`, with a file of outcomes at each week's start.
+    """Run two equal arms, the second open from the week `joins`, with a file of outcomes every week.
 
     `delay` gives each event's days until it can be reported. Returns the arm codes, and marks those who could
     have had either arm.

@@ -103,10 +103,10 @@ def test_a_file_without_dates_is_not_stamped_unasked():
 
 def test_a_file_gives_the_covariates_that_single_calls_give(tmp_path):
     file = tmp_path / "people.csv"
-    file.write_text("id;age;site\na;41,5;north\nb;;south\nc;60;\n")
+    file.write_text('id;age;site\na;41,5;north\nb;;"far\nsouth"\nc;60;\n')
     batched, single = (create(covariates=["age", "site"]) for _ in range(2))
     batched.assign_batch(file, at=0)
-    for person, age, site in (("a", 41.5, "north"), ("b", None, "south"), ("c", 60, None)):
+    for person, age, site in (("a", 41.5, "north"), ("b", None, "far south"), ("c", 60, None)):
         single.assign(person, at=0, covariates={"age": age, "site": site})
     pd.testing.assert_frame_equal(batched.export(), single.export())
     assert batched.export()["age"].tolist()[::2] == [41.5, 60]

@@ -64,7 +64,8 @@ def test_an_older_database_is_migrated_whole_or_not_at_all(database, tmp_path, m
     scripts = shutil.copytree(Path(migrate.__file__).with_name("migrations"), tmp_path / "migrations")
     (scripts / "versions" / "next.py").write_text(
         f"from alembic import op\nrevision, down_revision = '9999', {schema.REVISION!r}\n"
-        f"def upgrade():\n    op.execute('CREATE TABLE added (x INT)')\n    op.execute({'wrong' if fails else 'SELECT 1'!r})"
+        "def upgrade():\n    op.execute('CREATE TABLE added (x INT)')\n"
+        f"    op.execute({'wrong' if fails else 'SELECT 1'!r})"
     )
     monkeypatch.setattr(migrate, "__file__", str(tmp_path / "migrate.py"))
     monkeypatch.setattr(store, "REVISION", "9999")
@@ -168,7 +169,8 @@ def test_a_password_is_never_shown(postgres):
 
 def test_a_process_that_just_exits_leaves_one_file_and_loads_nothing_heavy(file):
     script = (
-        "import sys, sojourn; experiment = sojourn.Experiment.open(sys.argv[1]); experiment.assign('last', 100);"
+        "import sys, sojourn; experiment = sojourn.Experiment.open(sys.argv[1]);"
+        "experiment.assign('last', 100);"
         "print(*{'sklearn', 'alembic', 'matplotlib', 'fastapi'} & set(sys.modules))"
     )
     done = subprocess.run([sys.executable, "-c", script, file], capture_output=True, text=True, check=True)

@@ -271,3 +271,25 @@ def test_the_policy_is_kept_with_the_experiment(tmp_path):
     create(tmp_path / "e.db", policy=sj.SurvivalThompson(floor=0.2), planned_size=None)
     assert Experiment.open(tmp_path / "e.db").policy == sj.SurvivalThompson(floor=0.2)
     assert create().policy == sj.default_policy(planned_size=300)
+
+
+def test_a_forced_arm_is_not_taken_for_a_commitment():
+    experiment = create(policy=sj.SurvivalExploreThenCommit(precision=50))
+    experiment.assign("forced", at=0, open_arms=["kit"])
+    assert experiment.assign("free", at=0).probabilities == {"letter": 0.5, "kit": 0.5}
+    answers = experiment.assign_many([{"id": "f2", "at": 1, "open_arms": ["kit"]}, {"id": "free2", "at": 1}])
+    assert answers[1].probabilities == {"letter": 0.5, "kit": 0.5}
+
+
+def test_a_large_experiment_reopens_and_replays_exactly(tmp_path):
+    experiment, random = create(tmp_path / "e.db", planned_size=None), np.random.default_rng(0)
+    for first in range(0, 12_000, 3000):
+        people = pd.DataFrame({"id": np.arange(3000) + first}).assign(at=lambda frame: frame["id"] / 100)
+        experiment.assign_batch(people)
+        experiment.record_batch(people.assign(at=people["at"] + random.exponential(20, 3000)))
+    copy = tmp_path / "copy.db"
+    experiment.disconnect()
+    copy.write_bytes((tmp_path / "e.db").read_bytes())
+    assert Experiment.open(copy).assign("next", at=121) == experiment.assign("next", at=121)
+    assert 0.05 < experiment.assign("next").probabilities["kit"] < 0.95
+    assert experiment.verify() == 12_001

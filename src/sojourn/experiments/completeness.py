@@ -59,10 +59,12 @@ class Completeness:
     def for_decisions(self, at: Floats) -> Floats:
         """Do the same for increasing moments."""
         if self.lag is not None:
-            return np.minimum(np.maximum(at - self.lag, self.declared), at)
-        first = max(bisect_right(self._moments, at[0]) - 1, 0)
-        moments = np.array(self._moments[first : max(bisect_right(self._moments, at[-1]), 1)])
-        return np.minimum(moments[np.maximum(np.searchsorted(moments, at, side="right") - 1, 0)], at)
+            limits = np.maximum(at - self.lag, self.declared)
+        else:
+            first = max(bisect_right(self._moments, at[0]) - 1, 0)
+            moments = np.array(self._moments[first : max(bisect_right(self._moments, at[-1]), 1)])
+            limits = moments[np.maximum(np.searchsorted(moments, at, side="right") - 1, 0)]
+        return np.asarray(np.minimum(limits, at))
 
     def for_analysis(self, as_of: float) -> float:
         """Return the limit for looking back, where later outcomes show that earlier ones have come in."""

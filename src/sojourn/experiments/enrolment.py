@@ -79,10 +79,10 @@ def enrol(journal: Journal, clock: Clock, arrivals: Arrivals) -> tuple[Ints, Boo
 
 
 def _append(journal: Journal, clock: Clock, arrivals: Arrivals, order: Ints) -> None:
-    ledger, chosen = journal.ledger, order.tolist()
+    ledger, everybody_in_order = journal.ledger, np.array_equal(order, np.arange(len(arrivals.ids)))
 
     def taken(values: Sequence[Any]) -> list[Any]:
-        return list(map(values.__getitem__, chosen))
+        return list(values if everybody_in_order else map(values.__getitem__, order.tolist()))
 
     people, at = taken(arrivals.ids), arrivals.at[order]
     _require_room(ledger, clock, people, at)

@@ -12,7 +12,10 @@ _UNSTORABLE = re.compile("[\x00-\x1f\ud800-\udfff]")
 
 def require_storable(names: Sequence[str], what: str) -> None:
     """Refuse names that are very long or hold control characters."""
-    if max(map(len, names), default=0) > LONGEST_NAME or _UNSTORABLE.search("".join(names)):
+    joined = "".join(names)
+    if max(map(len, names), default=0) > LONGEST_NAME or (
+        not joined.isprintable() and _UNSTORABLE.search(joined)
+    ):
         bad = next(name for name in names if len(name) > LONGEST_NAME or _UNSTORABLE.search(name))
         raise InputError(
             f"{what} may have at most {LONGEST_NAME} characters and no control characters, "

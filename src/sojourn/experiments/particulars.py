@@ -79,8 +79,13 @@ def _value(name: str, value: object, numeric: bool | None) -> float | str | None
             return float(number)
         else:
             raise InputError(f"The covariate {name!r} is {value!r}. Write a finite number, without a comma.")
-    require_storable([key], f"A category of {name!r}")
-    return key
+    return _category(name, key)
+
+
+def _category(name: str, value: object) -> str:
+    text = " ".join(spelling(value).split())  # a spreadsheet's cell may hold several lines
+    require_storable([text], f"A category of {name!r}")
+    return text
 
 
 def covariates_in(ledger: Ledger, sheet: Sheet) -> list[str] | None:
@@ -91,7 +96,8 @@ def covariates_in(ledger: Ledger, sheet: Sheet) -> list[str] | None:
             levels, values = None, sheet[name].numbers()
         else:
             covariate, values = learn_covariate(name, sheet[name], categorical=numeric is False)
-            levels = None if covariate.levels is None else list(map(spelling, covariate.levels))
-            require_storable(levels or (), f"A category of {name!r}")
+            levels = (
+                None if covariate.levels is None else [_category(name, each) for each in covariate.levels]
+            )
         columns.append([None if x != x else x if levels is None else levels[int(x)] for x in values.tolist()])
     return list(map(_encode, zip(*columns, strict=True))) if columns else None

@@ -38,7 +38,9 @@ class Endings:
 
 def arrivals_of(ledger: Ledger, clock: Clock, people: Iterable[Mapping[str, Any]]) -> Arrivals:
     """Read people given as the arguments of `Experiment.assign`."""
-    ids, moments, offers, covariates = [], [], [], []
+    ids, moments = [], []
+    offers: list[str | None] = []
+    covariates: list[str | None] = []
     numeric = list(ledger.numeric)
     for person in people:
         _require_keys(person, ("id", "at", "open_arms", "covariates"))

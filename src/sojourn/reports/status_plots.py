@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, NullLocator, PercentFormatter
 
 from sojourn.experiments.status import Status
@@ -42,10 +43,8 @@ def plot_allocation(status: Status, ax: Axes | None = None) -> Axes:
     shares = counts.to_numpy() / counts.to_numpy().sum(axis=1, keepdims=True)
     tops = shares.cumsum(axis=1)
     left, width = starts.to_numpy(), (ends - starts).to_numpy()
-    bars = [
-        ax.bar(left, share, width, top - share, align="edge", color=colour(index), snap=False, aa=False)
-        for index, (share, top) in enumerate(zip(shares.T, tops.T, strict=True))
-    ]
+    for index, (share, top) in enumerate(zip(shares.T, tops.T, strict=True)):
+        ax.bar(left, share, width, top - share, align="edge", color=colour(index))
     if status.in_days:
         locator = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
         ax.xaxis.set_major_locator(locator)
@@ -53,7 +52,7 @@ def plot_allocation(status: Status, ax: Axes | None = None) -> Axes:
     ax.set(xlabel="Entry", ylabel="Share of entrants", ylim=(0, 1))
     ax.margins(x=0)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    legend(ax, bars, counts.columns)
+    legend(ax, [Patch(color=colour(index)) for index in range(counts.shape[1])], counts.columns)
     return ax
 
 

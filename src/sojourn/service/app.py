@@ -1,6 +1,8 @@
 """The routes of the HTTP service."""
 
 import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from importlib.metadata import version
 from math import isfinite
 from typing import Annotated, Any
@@ -35,10 +37,17 @@ By = Annotated[
 def create_app(experiment: Experiment, token: str) -> FastAPI:
     """Return the ASGI application that serves an experiment to the holders of a token."""
     require_token(token)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        yield
+        experiment.disconnect()  # a server that is told to stop runs no exit handlers
+
     # FastAPI's own documentation pages would run another site's script with the reader's token.
     app = FastAPI(
         title="sojourn experiment",
         version=version("sojourn"),
+        lifespan=lifespan,
         docs_url=None,
         redoc_url=None,
         responses={

@@ -1,5 +1,7 @@
 """The commands of `sojourn experiment`."""
 
+from collections.abc import Callable
+
 from cyclopts import App, Group, Parameter
 
 from sojourn.cli.experiment import entries, steering, views
@@ -9,20 +11,14 @@ experiment = App(
     help="Run an adaptive experiment that is kept in a SQLite file or in PostgreSQL.",
     default_parameter=Parameter(negative=()),
 )
-_running, _steering = Group.create_ordered("Running"), Group.create_ordered("Steering and checking")
-for _place, _command in enumerate(
-    (steering.create, entries.assign, entries.record, views.status, views.export, views.serve)
-):
-    experiment.command(_command, group=_running, sort_key=_place)
-for _place, _command in enumerate(
-    (
-        steering.pause,
-        steering.resume,
-        steering.close,
-        steering.add_arm,
-        steering.retire_arm,
-        entries.retract,
-        views.verify,
-    )
-):
-    experiment.command(_command, group=_steering, sort_key=_place)
+
+
+def _add(heading: str, *commands: Callable[..., None]) -> None:
+    group = Group.create_ordered(heading)
+    for place, command in enumerate(commands):
+        experiment.command(command, group=group, sort_key=place)
+
+
+_add("Running", steering.create, entries.assign, entries.record, views.status, views.export, views.serve)
+_add("Steering", steering.pause, steering.resume, steering.close, steering.add_arm, steering.retire_arm)
+_add("Checking and mending", views.verify, entries.retract)

@@ -6,11 +6,11 @@ import sqlite3
 from collections.abc import Sequence
 from functools import cache
 from importlib.util import find_spec
+from itertools import count, repeat
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from sqlalchemy import URL, Engine, NullPool, bindparam, create_engine, make_url
-from sqlalchemy.dialects import sqlite
+from sqlalchemy import URL, Engine, NullPool, create_engine, make_url
 from sqlalchemy.exc import ArgumentError
 
 from sojourn.errors import InputError
@@ -18,6 +18,14 @@ from sojourn.storage.database.schema import log
 
 #: How long a writer waits for another.
 WAIT_SECONDS = 60
+
+
+class Stamp(NamedTuple):
+    """The first position of some new entries, and what they all share."""
+
+    position: int
+    kind: int
+    written: float
 
 
 class Backend(Protocol):
@@ -47,8 +55,8 @@ class Backend(Protocol):
     def prepare_new(self, cursor: Any, tables: Sequence[str]) -> None:
         """Set up a database that is about to receive an experiment."""
 
-    def insert_many(self, cursor: Any, columns: dict[str, Sequence[Any]]) -> None:
-        """Add rows to the log; the columns come in the table's order."""
+    def insert_many(self, cursor: Any, stamp: Stamp, columns: dict[str, Sequence[Any]]) -> None:
+        """Add rows to the log at consecutive positions."""
 
     def explain(self, error: Exception) -> Exception:
         """Turn the driver's error into one for the user."""
@@ -80,8 +88,13 @@ def locate(database: str | os.PathLike[str], *, create: bool) -> Backend:
 
 @cache
 def _sqlite_insert(names: tuple[str, ...], n_rows: int) -> str:
-    one = log.insert().values({name: bindparam(name) for name in names}).compile(dialect=sqlite.dialect())
-    return str(one) + f", ({', '.join('?' * len(names))})" * (n_rows - 1)
+    """Return a statement that takes the stamp once and then the rows, since binding values is what costs."""
+    rows = ", ".join(f"({row}{', ?' * len(names)})" for row in range(n_rows))
+    fields = "".join(f", column{place + 2}" for place in range(len(names)))
+    return (
+        f"INSERT INTO {log.name} ({', '.join(Stamp._fields + names)}) "
+        f"SELECT ? + column1, ?, ?{fields} FROM (VALUES {rows})"
+    )
 
 
 class Sqlite:
@@ -89,7 +102,7 @@ class Sqlite:
 
     begin_writing: tuple[str, ...] = ("BEGIN IMMEDIATE",)
     begin_migrating = begin_writing
-    #: Rows in one statement, which is about twice as fast as a statement a row.
+    #: Rows in one statement.
     ROWS = 80
     PAGE_BYTES = 4096
 
@@ -130,15 +143,16 @@ class Sqlite:
         cursor.execute(f"PRAGMA page_size = {self.PAGE_BYTES}")
         cursor.execute("PRAGMA journal_mode = WAL").fetchall()
 
-    def insert_many(self, cursor: Any, columns: dict[str, Sequence[Any]]) -> None:
+    def insert_many(self, cursor: Any, stamp: Stamp, columns: dict[str, Sequence[Any]]) -> None:
         """Insert rows, many to a statement."""
-        names, width, n_rows = tuple(columns), len(columns), len(columns["position"])
+        names, width, n_rows = tuple(columns), len(columns), len(next(iter(columns.values())))
         values: list[Any] = [None] * (width * n_rows)
         for offset, column in enumerate(columns.values()):
             values[offset::width] = column
+        first, *shared = stamp
         whole = n_rows - n_rows % self.ROWS
         for size, rows in ((self.ROWS, range(0, whole, self.ROWS)), (1, range(whole, n_rows))):
-            chunks = (values[row * width : (row + size) * width] for row in rows)
+            chunks = ([first + row, *shared, *values[row * width : (row + size) * width]] for row in rows)
             cursor.executemany(_sqlite_insert(names, size), chunks)
 
     def explain(self, error: Exception) -> Exception:
@@ -193,13 +207,15 @@ class Postgres:
     def prepare_new(self, cursor: Any, tables: Sequence[str]) -> None:
         """Do nothing: our tables can stand beside others."""
 
-    def insert_many(self, cursor: Any, columns: dict[str, Sequence[Any]]) -> None:
+    def insert_many(self, cursor: Any, stamp: Stamp, columns: dict[str, Sequence[Any]]) -> None:
         """Insert rows by a binary COPY."""
         types = {"position": "int8", "kind": "int2", "arm": "int2", "probabilities": "bytea", "event": "bool"}
         types |= dict.fromkeys(("written", "moment", "complete_to"), "float8")
-        with cursor.copy(f"COPY {log.name} ({', '.join(columns)}) FROM STDIN (FORMAT BINARY)") as copy:
-            copy.set_types([types.get(name, "text") for name in columns])
-            for row in zip(*columns.values(), strict=True):
+        names = (*Stamp._fields, *columns)
+        stamps = (count(stamp.position), repeat(stamp.kind), repeat(stamp.written))
+        with cursor.copy(f"COPY {log.name} ({', '.join(names)}) FROM STDIN (FORMAT BINARY)") as copy:
+            copy.set_types([types.get(name, "text") for name in names])
+            for row in zip(*stamps, *columns.values(), strict=False):
                 copy.write_row(row)
 
     def explain(self, error: Exception) -> Exception:

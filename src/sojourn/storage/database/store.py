@@ -12,7 +12,7 @@ from sqlalchemy import Connection, bindparam, column, func, inspect, select, tab
 from sqlalchemy.exc import DBAPIError
 
 from sojourn.errors import InputError
-from sojourn.storage.database.backends import Backend, locate
+from sojourn.storage.database.backends import Backend, Stamp, locate
 from sojourn.storage.database.schema import REVISION, VERSION_TABLE, Kind, log, settings
 
 Result = TypeVar("Result")
@@ -149,15 +149,9 @@ class Store:
 
     def append(self, after: int, kind: Kind, columns: dict[str, Sequence[Any]]) -> float:
         """Add entries of one kind, inside `writing`, and return the time written on them."""
-        n_rows, now = len(next(iter(columns.values()))), time.time()
-        columns = {
-            "position": range(after + 1, after + n_rows + 1),
-            "kind": [int(kind)] * n_rows,
-            "written": [now] * n_rows,
-            **columns,
-        }
-        self._backend.insert_many(self._cursor, {name: columns[name] for name in FIELDS if name in columns})
-        return now
+        stamp = Stamp(after + 1, int(kind), time.time())
+        self._backend.insert_many(self._cursor, stamp, columns)
+        return stamp.written
 
     def try_assignment(
         self, after: int, values: tuple[Any, ...], open_arms: str | None, covariates: str | None
