@@ -1,3 +1,4 @@
+import contextlib
 import io
 import os
 import shlex
@@ -16,17 +17,17 @@ TRIALS = {
     "calgb8923_long": (
         388,
         "--id id --stage stage --arm treatment --time duration --event outcome --event-value event "
-        "--no-event-values censored,next_stage --covariates age,sex,race,wbc --categorical race --horizon 48",
+        "--no-event-values censored,next_stage --covariates age,sex,race,wbc --horizon 48",
     ),
     "actg175": (2139, f"--id pidnum --arm arms --time days --event cens --covariates {ACTG} --horizon 1000"),
     "pbc": (
         312,
-        "--id id --arm trt --time time --event status --event-value 2 --no-event-values 0,1 --drop-unassigned "
-        "--covariates age,sex,stage,bili,chol,albumin,copper,platelet --horizon 3000",
+        "--id id --arm trt --time time --event status --event-value 2 --no-event-values 0,1 "
+        "--drop-unassigned --covariates age,sex,stage,bili,chol,albumin,copper,platelet --horizon 3000",
     ),
     "smoking": (
         125,
-        "--id id --arm grp --time ttr --event relapse --covariates age,gender,race,employment --survival-at 90",
+        "--id id --arm grp --time ttr --event relapse --covariates age,gender,race --survival-at 90",
     ),
     "twostage_sim": (
         1000,
@@ -120,7 +121,8 @@ def test_help_loads_no_heavy_package():
     script = (
         "import sys; from sojourn.cli import main\n"
         "for command in ([], ['learn'], ['experiment']): main([*command, '--help'])\n"
-        "sys.exit(str({'numpy', 'pandas', 'numba', 'sklearn', 'sqlalchemy', 'matplotlib'} & set(sys.modules) or 0))"
+        "heavy = {'numpy', 'pandas', 'numba', 'sklearn', 'sqlalchemy', 'matplotlib'}\n"
+        "sys.exit(str(heavy & set(sys.modules) or 0))"
     )
     assert (
         subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr.strip() == "0"
@@ -130,12 +132,16 @@ def test_help_loads_no_heavy_package():
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
 def test_a_terminal_gets_a_progress_bar_and_a_notice_of_compiling():
     script = (
-        "import numba; from sojourn.cli.terminal import working\n"
+        "import numba; from sojourn.cli.terminal import working; numba.njit(lambda: 0)()\n"
         "with working('Learning') as progress: progress(1, 2); numba.njit(lambda: 1)()"
     )
     screen, terminal = os.openpty()
     environment = {name: value for name, value in os.environ.items() if name != "CI"} | {"TERM": "xterm"}
     subprocess.run([sys.executable, "-c", script], stderr=terminal, env=environment, check=True)
-    shown = os.read(screen, 100_000).decode()
-    assert "Compiling kernels" in shown
-    assert "50%" in shown
+    os.close(terminal)
+    shown = b""
+    with contextlib.suppress(OSError):
+        while more := os.read(screen, 4096):
+            shown += more
+    assert b"Compiling kernels" in shown
+    assert b"50%" in shown

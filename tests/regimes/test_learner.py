@@ -30,7 +30,7 @@ def trial():
 
 
 def two_stages(n, censoring, whole):
-    """Rates: event 0.1 and moving on 1 in stage 1, event 2 in stage 2. Returns the table and the true lives."""
+    """Rates: event 0.1 and moving on 1 in stage 1, event 2 in stage 2. Also returns the true lives."""
     rng = np.random.default_rng(0)
     death, move, second, lost = rng.exponential(size=(4, n)) / [[0.1], [1], [2], [max(censoring, 1e-9)]]
     if whole:
@@ -48,7 +48,6 @@ def two_stages(n, censoring, whole):
 def test_censoring_before_the_last_stage_does_not_bias_the_value(model, censoring):
     table, _ = two_stages(100_000, censoring, whole=False)
     value = learn(table, model, sj.RestrictedMean(3), history="current").recommend(table[:1])["value_a"][0]
-    # The forest conditions on the time elapsed, which is noise here, and pays for it in variance.
     assert value == pytest.approx(1.294, abs=0.005)
 
 

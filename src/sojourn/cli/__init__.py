@@ -18,6 +18,7 @@ app.command("sojourn.cli.simulate:simulate", name="simulate")
 app.command("sojourn.cli.experiment:experiment", name="experiment")
 app.command("sojourn.cli.evaluate:evaluate", name="evaluate")
 app.command("sojourn.cli.compare:compare", name="compare")
+app.command("sojourn.cli.explain:explain", name="explain")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

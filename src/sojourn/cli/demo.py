@@ -44,7 +44,7 @@ def demo(folder: Path = Path("sojourn-demo"), /, *, n: int = 1000, seed: int = 0
     print(
         f"$ sojourn learn {trial} {flags} --covariates {covariates} --horizon 10 --seed {seed} --out {regime}"
     )
-    data = DataOptions(covariates=[covariates], **roles)  # type: ignore[arg-type]
+    data = DataOptions(covariates=covariates, **roles)  # type: ignore[arg-type]
     learn(trial, data=data, out=regime, goal=CriterionOptions(horizon=10), learning=LearnerOptions(seed=seed))
     print(f"\n$ sojourn recommend {regime} {patients} --out {advice}", flush=True)
     recommend(regime, patients, out=advice)

@@ -1,7 +1,7 @@
 """Learning a regime by backward recursion on survival curves."""
 
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -105,7 +105,9 @@ class RegimeLearner(Regime):
         self.stages_ = backward(data, fit_stage)
 
     def _stage_models(self, data: Trajectories, seed: np.random.SeedSequence) -> list[StageModel]:
-        given = self.model if isinstance(self.model, list | tuple) else [self.model] * len(data.stages)
+        given: Sequence[Any] = (
+            self.model if isinstance(self.model, list | tuple) else [self.model] * len(data.stages)
+        )
         if len(given) != len(data.stages):
             raise InputError(f"model lists {len(given)} models, but the data have {len(data.stages)} stages.")
         for model in given:
@@ -152,7 +154,7 @@ class RegimeLearner(Regime):
             )
             place = (draws.to_numpy() >> 8).astype(np.int64) % n_leaders
         arm = (np.cumsum(leaders, axis=1) > place[:, None]).argmax(axis=1)
-        past = reaches(entrants.start, self.criterion.end)[:, None]
+        past = reaches(entrants.start[:, None], self.criterion.end)
         return Choice(arm, np.where(known | (past & entrants.open_arms), values, np.nan), n_leaders > 1)
 
     def predict_curves(self, table: Table, times: ArrayLike | None = None) -> pd.DataFrame:

@@ -72,5 +72,6 @@ def baseline_hazard(outcomes: OutcomeCurves, log_risk: Floats, weights: Floats |
 
 def proportional_curves(hazards: Floats, log_risks: Floats) -> Floats:
     """Return curves of shape (n_rows, n_strata, n_knots) from baselines and log risks for each stratum."""
-    curves = np.exp(log_risks).astype(np.float32)[:, :, None] * -hazards.astype(np.float32)
-    return np.exp(curves, out=curves)
+    curves: Floats = np.exp(log_risks).astype(np.float32)[:, :, None] * -hazards.astype(np.float32)
+    np.exp(curves, out=curves)
+    return curves

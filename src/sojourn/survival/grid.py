@@ -65,12 +65,12 @@ def _spread(horizon: float, n_times: int, spacing: Spacing | ArrayLike, event_ti
 
 def cell_of(grid: Floats, times: Floats) -> Ints:
     """Return the cell that holds each time, or the number of cells for a time past the grid."""
-    return np.searchsorted(grid, times - TIME_TOLERANCE * grid[-1])
+    return np.asarray(np.searchsorted(grid, times - TIME_TOLERANCE * grid[-1]))
 
 
 def is_instant(grid: Floats) -> Bools:
     """Mark the cells that hold a single time: the first, and those of steps."""
-    return np.diff(grid, prepend=0) < 50 * TIME_TOLERANCE * grid[-1]
+    return np.asarray(np.diff(grid, prepend=0) < 50 * TIME_TOLERANCE * grid[-1])
 
 
 def midpoints(grid: Floats) -> Floats:

@@ -78,14 +78,14 @@ class TumourWorld(World):
         n, covariates = len(arm), state["covariates"]
         size = state["size"] / state["wellness"] / (4 + 6 * arm)
         wellness = state["wellness"] - (1 + arm) / 4
-        ageing = -1 - (1 if self.setting == "small" else 2) * arm
+        ageing = -1 - (1 if self.setting in ("small", "large") else 2) * arm
         risk = np.exp((covariates * self._on_death[arm]).sum(axis=1) + ageing * np.log1p(state["elapsed"]))
         regrown = np.inf if stage == self.n_stages - 1 else 1.0
         length, died = np.empty(n), np.empty(n, bool)
         _live(size, wellness, risk, rng.exponential(size=n), regrown, 2 * self.horizon, length, died)
         covariates = (covariates + self._correlated(n, rng)) / 2
         covariates[:, :2] = 0.2 * covariates[:, :2] + 0.8 * np.column_stack([size, wellness])
-        after = {
+        after: State = {
             "covariates": covariates,
             "elapsed": state["elapsed"] + length,
             "size": size,
@@ -96,7 +96,7 @@ class TumourWorld(World):
     def _correlated(self, n: int, rng: np.random.Generator) -> Floats:
         """Draw standard normal covariates with a correlation of 0.2."""
         own, shared = rng.standard_normal((n, self.n_covariates)), rng.standard_normal((n, 1))
-        return 0.8**0.5 * own + 0.2**0.5 * shared
+        return np.asarray(0.8**0.5 * own + 0.2**0.5 * shared)
 
 
 @kernel(allocates=False)

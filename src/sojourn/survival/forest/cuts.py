@@ -50,9 +50,16 @@ class CutSpace(NamedTuple):
 
 def cut_space(n_rows: int, n_codes: int) -> CutSpace:
     """Allocate scratch arrays for nodes of up to `n_rows` and columns of up to `n_codes` codes."""
-    kinds = (np.float64, np.int64, np.float64, np.float64, np.int64, np.int64)
+    size = n_codes + 3
     return CutSpace(
-        np.zeros(1, np.uint64), np.empty(n_rows, np.uint16), *(np.zeros(n_codes + 3, kind) for kind in kinds)
+        state=np.zeros(1, np.uint64),
+        codes=np.empty(n_rows, np.uint16),
+        sums=np.zeros(size),
+        tallies=np.zeros(size, np.int64),
+        reach=np.zeros(size),
+        level_sums=np.zeros(size),
+        level_tallies=np.zeros(size, np.int64),
+        levels=np.zeros(size, np.int64),
     )
 
 
@@ -109,12 +116,13 @@ def cut_number(
     if not high:
         return -1.0, 0, False
     # Groups of equally many codes, in 16-bit fixed point, shifted at random so that trees try other cuts.
-    low, n_codes = np.int64(below) + 1, np.int64(high) - np.int64(below)
+    low, top = int(np.int64(below)) + 1, int(np.int64(high))
+    n_codes = top - low + 1
     scale, offset = 1 << 16, (1 << 16) - (low << 16)
     if n_codes > n_cuts + 1:
         scale = (n_cuts << 16) // n_codes
         offset = (1 << 16) - low * scale + int(uniform(space.state) * (1 << 16))
-    n_groups = (np.int64(high) * scale + offset) >> 16
+    n_groups = (top * scale + offset) >> 16
     sums[: n_groups + 1] = 0
     tallies[: n_groups + 1] = 0
     for position in range(len(codes)):
@@ -127,9 +135,9 @@ def cut_number(
         tallies[index] += tallies[index - 1]
     if node.splitter != BEST:
         for index in range(1, n_groups + 1):
-            top = min((((index + 1) << 16) - offset - 1) // scale, np.int64(high) - 1)
+            cut = min((((index + 1) << 16) - offset - 1) // scale, top - 1)
             space.reach[index] = (
-                edges[max(top, 1) - 1] if node.splitter == UNIFORM else tallies[index] >> ROW_SHIFT
+                edges[max(cut, 1) - 1] if node.splitter == UNIFORM else tallies[index] >> ROW_SHIFT
             )
     gain, last = _scan(node, space, n_groups, 0.0, 0)
     missing_right = True

@@ -95,15 +95,17 @@ def grow_batch(training: Training, growth: Growth, seeds: Ints) -> Batch:
     most_levels = int(training.n_levels.max(initial=0))
     subset_bytes = most_levels // 8 + 1
     space = _Space(
-        score_space(training.target, size),
-        cut_space(size, max(training.edges.shape[1], most_levels)),
-        np.empty(size, np.float32),
-        np.empty(size, np.int64),
-        np.empty(size, np.uint32),
-        np.empty(n_rows, np.int32),
-        *np.zeros((2, n_columns), np.int64),
-        *np.empty((2, most_nodes), np.int64),
-        np.empty(subset_bytes, np.uint8),
+        scoring=score_space(training.target, size),
+        cutting=cut_space(size, max(training.edges.shape[1], most_levels)),
+        scores=np.empty(size, np.float32),
+        tallies=np.empty(size, np.int64),
+        spare=np.empty(size, np.uint32),
+        counts=np.empty(n_rows, np.int32),
+        columns=np.empty(n_columns, np.int64),
+        uses=np.empty(n_columns, np.int64),
+        parents=np.empty(most_nodes, np.int64),
+        pending=np.empty(most_nodes, np.int64),
+        subset=np.empty(subset_bytes, np.uint8),
     )
     batch = Batch(
         np.empty((len(seeds) * most_nodes, NODE_WIDTH), np.int32),

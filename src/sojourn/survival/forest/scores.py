@@ -58,8 +58,14 @@ class ScoreSpace(NamedTuple):
 def score_space(target: Target, n_rows: int) -> ScoreSpace:
     """Allocate scratch arrays for nodes of up to `n_rows`."""
     n_cells = len(target.widths)
-    single = [np.empty(size, np.float32) for size in (n_cells, n_cells, 2 * n_cells)]
-    return ScoreSpace(np.empty(n_cells), np.empty(n_cells), *single, np.ones(n_rows, np.float32))
+    return ScoreSpace(
+        at_risk=np.empty(n_cells),
+        events=np.empty(n_cells),
+        passed=np.empty(n_cells, np.float32),
+        survival=np.empty(n_cells, np.float32),
+        factors=np.empty(2 * n_cells, np.float32),
+        ones=np.ones(n_rows, np.float32),
+    )
 
 
 @kernel(allocates=False, fastmath=True)

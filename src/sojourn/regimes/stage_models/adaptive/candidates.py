@@ -22,7 +22,7 @@ PAIR_ORDERS = ((1, 1), (1, 2), (2, 1), (2, 2), (1, 3), (3, 1))
 
 
 class Effect(NamedTuple):
-    """Its kind, its two terms (-1 for none), and for each product two rows of the basis and a prior weight."""
+    """Its kind, its two terms (-1 for none), and each product's two rows of the basis and prior weight."""
 
     kind: int
     terms: tuple[int, int]
@@ -143,4 +143,4 @@ class Candidates:
 
     def total(self, by_coefficient: Floats, chosen: Bools) -> Floats:
         """Sum values of the chosen coefficients within each candidate, flattened."""
-        return np.bincount(self.owner[chosen], by_coefficient, self.possible.size)
+        return np.asarray(np.bincount(self.owner[chosen], by_coefficient, self.possible.size), float)

@@ -1,6 +1,6 @@
 """Forests on what the hazard models miss, kept only where they predict it out of bag.
 
-This is what makes the default model consistent when hazards are not proportional or three covariates interact.
+They keep the default model improving with more data when hazards cross or three covariates interact.
 """
 
 from collections.abc import Callable
@@ -31,7 +31,7 @@ LEAST_UNCENSORED = 0.2
 
 @dataclass(frozen=True)
 class Correction:
-    """Changes to each arm's value: every forest's prediction times its row of `patterns` (n_forests, n_arms)."""
+    """Changes to the arms' values: each forest's prediction times its row of `patterns`."""
 
     criterion: Criterion
     forests: tuple[MeanForest, ...]

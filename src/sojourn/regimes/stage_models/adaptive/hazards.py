@@ -19,7 +19,7 @@ N_PERIODS = 4
 
 
 def ending_outcomes(stage: Stage, ending: Ending, grid: Floats) -> OutcomeCurves:
-    """Return steps in which one ending is the event and all else is censoring, up to the horizon."""
+    """Return steps in which one ending is the event and all else is censoring."""
     finish, end = stage.start + stage.length, grid[-1]
     counts = reaches(end, finish) if ending == Ending.EVENT else ~reaches(finish, end)
     steps = OutcomeCurves.from_times(
@@ -39,7 +39,7 @@ class Hazard:
 
     @classmethod
     def fit(cls, log_risk: LogRisk, features: Features, arm: Ints, outcomes: OutcomeCurves) -> Self:
-        """Estimate the baselines. An arm borrows the others' rows as far as their hazards look proportional."""
+        """Estimate the baselines. An arm borrows other arms' rows as far as hazards look proportional."""
         own = log_risk(features)[np.arange(len(arm)), arm]
         given = arm == np.arange(log_risk.coefficients.shape[1])[:, None]
         at_risk, events = outcomes.grouped(N_PERIODS).dense()

@@ -111,7 +111,7 @@ class AdaptiveModel:
 def adaptive_models(
     data: Trajectories, history: History, horizon: float, seed: np.random.SeedSequence
 ) -> list[AdaptiveModel]:
-    """Fit the log risks of the event and of moving on to all stages together; return a model for each stage."""
+    """Fit the log risks of the event and of moving on to all stages together; return each stage's model."""
     blocks: dict[Ending, dict[int, Block]] = {Ending.EVENT: {}, Ending.MOVED_ON: {}}
     models = []
     for position, (entrants, schema) in enumerate(zip(data.stages, data.schema.stages, strict=True)):
@@ -134,7 +134,7 @@ def adaptive_models(
 
 def _grid(horizon: float, times: Floats) -> Floats:
     seen = times[reaches(horizon, times)]
-    quantiles = np.quantile(seen, np.linspace(0, 1, N_TIMES + 1)) if len(seen) else []
+    quantiles = np.quantile(seen, np.linspace(0, 1, N_TIMES + 1)) if len(seen) else seen
     return make_grid(
         horizon, N_TIMES, np.concatenate([np.linspace(0, horizon, N_TIMES + 1), quantiles]), seen
     )

@@ -78,8 +78,8 @@ def _objective(parts: Callable[[], Iterable[tuple[Floats, CurveLikelihood]]]) ->
             likelihood.derivatives(design, likelihood.expand(design @ point))
             for design, likelihood in parts()
         ]
-        value, gradient, information = (sum(part) for part in zip(*each, strict=True))
-        return value, gradient, information
+        values, gradients, informations = zip(*each, strict=True)
+        return sum(values), np.sum(gradients, axis=0), np.sum(informations, axis=0)
 
     return objective
 

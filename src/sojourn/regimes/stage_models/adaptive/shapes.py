@@ -48,19 +48,19 @@ class Shapes:
 
     @staticmethod
     def _missing(terms: LinearTerms, features: Features) -> Bools:
-        return np.isnan(features.values[:, terms.column]) & (terms.level != terms.MISSING)
+        return np.asarray(np.isnan(features.values[:, terms.column]) & (terms.level != terms.MISSING))
 
     @property
     def can_curve(self) -> Bools:
         """Whether each term takes more than two values."""
-        return np.count_nonzero(np.diff(self.knots), axis=1) > 1
+        return np.asarray(np.count_nonzero(np.diff(self.knots), axis=1) > 1)
 
     def __getitem__(self, kept: Ints) -> "Shapes":
         terms = LinearTerms(*(field[kept] for field in vars(self.terms).values()))
         return Shapes(terms, self.knots[kept], self.ranks[kept], self.centres[kept])
 
     def __call__(self, features: Features) -> Floats:
-        """Return float32 rows: a row of ones, and then `N_SHAPES` rows for each term; a column per patient."""
+        """Return float32 rows: ones, and then `N_SHAPES` for each term; a column per patient."""
         values = np.clip(self.terms(features).T, self.knots[:, :1], self.knots[:, -1:]).astype(np.float32)
         basis = np.ones((1 + len(values) * N_SHAPES, len(features)), np.float32)
         shapes = basis[1:].reshape(len(values), N_SHAPES, len(features))
@@ -102,7 +102,7 @@ class LogRisk:
     def products(self, features: Features) -> Floats:
         """Return the products, of shape (n_rows, n_products)."""
         basis = self.shapes(features)
-        return (basis[self.factors[0]] * basis[self.factors[1]]).T
+        return np.transpose(basis[self.factors[0]] * basis[self.factors[1]])
 
     def scaled(self, sizes: Floats) -> "LogRisk":
         """Multiply each product's coefficients, and merge equal products."""

@@ -1,8 +1,8 @@
 """How far to shrink each candidate, from its own evidence and that of others of its class.
 
-A candidate's coefficients are normal with an unknown variance, which is 0 or one of a few sizes. The chances of
-these are learned across a class, such as all the linear contrasts, so many small effects or a few large ones
-both suit it. The posterior is then replaced by the one normal prior that shrinks as much.
+A candidate's coefficients are normal with an unknown variance, which is 0 or one of a few sizes. The chances
+of these are learned across a class, such as all the linear contrasts, so many small effects or a few large
+ones both suit it. The posterior is then replaced by the one normal prior that shrinks as much.
 """
 
 import numpy as np

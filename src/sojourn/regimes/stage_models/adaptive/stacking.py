@@ -28,7 +28,7 @@ class Block:
 
 
 class Stack:
-    """Blocks one after another. Covariates of one name and kind are one column, missing where a stage lacks it.
+    """Blocks in a row. Covariates of one name and kind are one column, missing where a stage lacks it.
 
     Attributes
     ----------
@@ -71,9 +71,9 @@ class Stack:
         self.place, self.current = place[self.shapes.terms.column], current[self.shapes.terms.column]
 
     def log_risk(self, block: int, factors: Ints, coefficients: Floats) -> LogRisk:
-        """Return a log risk that reads one block's own features; products of terms that it lacks count for 0."""
+        """Return a log risk that reads one block's own features; terms that it lacks count for 0."""
         term, shape = np.divmod(factors - 1, N_SHAPES)
-        usable = np.append(self.place[:, block] >= 0, True)[term].all(axis=0)
+        usable = np.asarray(np.append(self.place[:, block] >= 0, True)[term].all(axis=0))
         varies = (factors > 0) & usable
         kept = np.unique(term[varies])
         shapes = self.shapes[kept]
