@@ -273,12 +273,15 @@ def test_the_policy_is_kept_with_the_experiment(tmp_path):
     assert create().policy == sj.default_policy(planned_size=300)
 
 
-def test_a_forced_arm_is_not_taken_for_a_commitment():
-    experiment = create(policy=sj.SurvivalExploreThenCommit(precision=50))
-    experiment.assign("forced", at=0, open_arms=["kit"])
-    assert experiment.assign("free", at=0).probabilities == {"letter": 0.5, "kit": 0.5}
-    answers = experiment.assign_many([{"id": "f2", "at": 1, "open_arms": ["kit"]}, {"id": "free2", "at": 1}])
-    assert answers[1].probabilities == {"letter": 0.5, "kit": 0.5}
+def test_a_commitment_survives_reopening_and_is_never_forced_by_open_arms(tmp_path):
+    experiment = create(tmp_path / "e.db", policy=sj.SurvivalExploreThenCommit(precision=2))
+    with pytest.raises(InputError, match="both arms"):
+        experiment.assign("forced", at=0, open_arms=["kit"])
+    people = experiment.assign_batch(pd.DataFrame({"id": range(60)}), at=0)
+    experiment.record_batch(people[["id"]].assign(at=np.where(people["arm"] == "kit", 1, 2)))
+    assert experiment.assign("first", at=3).probabilities == {"letter": 0, "kit": 1}
+    experiment.record_batch(people[["id"]], at="id", event=False, correction=True)
+    assert Experiment.open(tmp_path / "e.db").assign("later", at=99).probabilities == {"letter": 0, "kit": 1}
 
 
 def test_a_large_experiment_reopens_and_replays_exactly(tmp_path):

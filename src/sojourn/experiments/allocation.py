@@ -34,8 +34,7 @@ def draw(ledger: Ledger, at: Floats, open_arms: Sequence[str | None]) -> tuple[I
         run = slice(start, start := start + len(list(alike)))
         with _only(ledger, offer):
             arms[run], chances[run] = ledger.live.assign(uniforms[run], at[run], limits[run], previous)
-        if offer is None and not ledger.retired:
-            previous = chances[start - 1]
+        previous = chances[start - 1]
     return arms, chances, limits
 
 

@@ -48,7 +48,7 @@ class Ledger:
     numeric : list
         Whether each covariate is a number; None until it has had a value.
     previous : bytes or None
-        The latest probabilities with every arm open. They show whether a policy has committed.
+        The latest probabilities, which show whether a policy has committed.
     """
 
     def __init__(self, settings: Settings) -> None:
@@ -116,10 +116,7 @@ class Ledger:
         self.open_arms += entries.get("open_arms", nulls)
         self.covariates += entries.get("covariates", nulls)
         self.latest = entries["moment"][-1]
-        for row in () if self.retired else reversed(range(first, len(self.people))):
-            if self.open_arms[row] is None and self.probabilities[row] is not None:
-                self.previous = self.probabilities[row]
-                break
+        self.previous = next(filter(None, reversed(entries.get("probabilities", ()))), self.previous)
         for text in entries.get("covariates", ()):
             if None not in self.numeric:
                 break

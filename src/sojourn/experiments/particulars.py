@@ -7,6 +7,7 @@ from math import isfinite
 import numpy as np
 import pandas as pd
 
+from sojourn.bandits.policies import DichotomisedExploreThenCommit, SurvivalExploreThenCommit
 from sojourn.data import numerals
 from sojourn.data.columns import Column
 from sojourn.data.covariates import learn_covariate
@@ -42,7 +43,11 @@ def open_arms_in(ledger: Ledger, column: Column) -> list[str | None]:
 
 def _offer(ledger: Ledger, codes: Iterable[int]) -> str | None:
     distinct = sorted(set(codes))
-    return None if len(distinct) == len(ledger.arms) else _encode(distinct)
+    if len(distinct) == len(ledger.arms):
+        return None
+    if isinstance(ledger.settings.policy, SurvivalExploreThenCommit | DichotomisedExploreThenCommit):
+        raise InputError("Explore-then-commit needs both arms open to everybody. Use another policy.")
+    return _encode(distinct)
 
 
 def covariates_of(ledger: Ledger, values: object, numeric: list[bool | None]) -> str | None:

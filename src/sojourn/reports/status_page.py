@@ -1,5 +1,6 @@
 """The status of a live experiment as one HTML page that needs no network and runs no script."""
 
+import warnings
 from base64 import b64encode
 from collections.abc import Callable
 from io import BytesIO
@@ -7,6 +8,7 @@ from math import isinf, isnan
 from threading import Lock
 
 from jinja2 import Environment, PackageLoader
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -50,7 +52,9 @@ def status_page(status: Status, *, form: bool = False, problem: str | None = Non
 
 
 def _picture(plot: Callable[[Status, Axes], Axes], status: Status, height: float) -> str:
-    with _DRAWING:
+    # Text stays text, so the browser finds a font for any script that matplotlib's lacks.
+    with _DRAWING, rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=(4.6, height), layout="constrained")
         key = plot(status, figure.add_subplot()).get_legend()
         if key is not None:
