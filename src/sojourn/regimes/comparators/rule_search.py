@@ -125,12 +125,7 @@ class SurvivalRuleSearch(Regime):
             rough = loss if searched is data else loss_on(searched)
             point = self._evolve(lambda point: rough(rules_of(point)), len(point), rng)
             if self.smooth:
-                point = minimize(
-                    lambda point: loss(rules_of(point)),
-                    point,
-                    method="BFGS",
-                    options={"maxiter": MOST_LOCAL_STEPS, "gtol": 1e-4},
-                ).x
+                point = _climb(lambda point: loss(rules_of(point)), point)
             # Constant rules come first, so that they win a tie.
             rivals = [
                 [constant(position, -1), constant(position, 1), rule] if sides[position] is None else [rule]
@@ -197,3 +192,9 @@ class SurvivalRuleSearch(Regime):
         """
         self.require_fitted()
         return rule_table(self.rules_, self.schema_)
+
+
+def _climb(loss: Callable[[Floats], float], start: Floats) -> Floats:
+    """Finish a search with a few quasi-Newton steps."""
+    steps = {"maxiter": MOST_LOCAL_STEPS, "gtol": 1e-4}
+    return np.asarray(minimize(loss, start, method="BFGS", options=steps).x)  # type: ignore[call-overload]
