@@ -101,13 +101,13 @@ class LinearTerms:
         table = np.array(terms, float).reshape(-1, 4).T.copy()
         return cls(table[0].astype(np.int64), table[1].astype(np.int64), table[2], table[3])
 
-    def __call__(self, features: Features) -> Floats:
-        """Return the matrix of shape (n_rows, n_terms), without an intercept."""
+    def __call__(self, features: Features, missing: float = 0.0) -> Floats:
+        """Return the matrix of shape (n_rows, n_terms), without an intercept; `missing` fills the gaps."""
         terms = features.values[:, self.column]
-        missing = np.isnan(terms)
+        gaps = np.isnan(terms)
         marks = np.flatnonzero(self.level != self.NUMBER)
         marks_missing = self.level[marks] == self.MISSING
-        terms[:, marks] = np.where(marks_missing, missing[:, marks], terms[:, marks] == self.level[marks])
+        terms[:, marks] = np.where(marks_missing, gaps[:, marks], terms[:, marks] == self.level[marks])
         terms = (terms - self.centre) / self.scale
-        terms[missing & (self.level != self.MISSING)] = 0
+        terms[gaps & (self.level != self.MISSING)] = missing
         return np.ascontiguousarray(terms)

@@ -27,15 +27,15 @@ class Afterwards:
         Reads the features and then the stage's length, which is given as missing: `hazards` holds its effect.
     centre : ndarray of shape (n_arms,)
         The log risk of a typical row.
-    period : ndarray of shape (n_arms, n_knots)
-        The period of a move in each cell.
+    periods : ndarray of shape (n_arms, n_knots, N_PERIODS)
+        Marks the period of a move in each cell.
     hazards : ndarray of shape (n_arms, N_PERIODS, n_knots)
         The cumulative hazard of a typical row that moves in each period, from the start of the stage.
     """
 
     log_risk: LogRisk
     centre: Floats
-    period: Floats
+    periods: Floats
     hazards: Floats
 
     @classmethod
@@ -50,13 +50,15 @@ class Afterwards:
         by_length = log_risk(_with_length(nobody, when)) - log_risk(_with_length(nobody, np.nan))
         periods, hazards = [], []
         for arm, baseline in enumerate(baselines):
+            # A little for every cell; irrational, so that whole counts stay off the periods' boundaries.
             moves = np.bincount(cell_of(grid, length[movers.arm == arm]), minlength=len(grid)) + 1e-3 * np.pi
-            periods.append(((np.cumsum(moves) - moves) / moves.sum() * N_PERIODS).astype(np.int64))
-            shares = (periods[-1] == np.arange(N_PERIODS)[:, None]) * moves
+            period = ((np.cumsum(moves) - moves) / moves.sum() * N_PERIODS).astype(np.int64)
+            periods.append(period[:, None] == np.arange(N_PERIODS))
+            shares = periods[-1].T * moves
             later = np.exp(-np.exp(centre[arm] + by_length[:, [arm]]) * baseline)
             survival = shares @ interpolate(movers.outcomes.grid, later, grid - when[:, None])
             hazards.append(-np.log((survival + 1e-30) / (shares.sum(axis=1, keepdims=True) + 1e-30)))
-        return cls(log_risk, centre, np.array(periods), np.maximum(hazards, 0).astype(np.float32))
+        return cls(log_risk, centre, np.array(periods, np.float32), np.maximum(hazards, 0).astype(np.float32))
 
     def lost(self, features: Features, moves: Floats) -> Floats:
         """Return the chance of moving on and then having the event by each knot.
@@ -64,12 +66,11 @@ class Afterwards:
         `moves` holds the chance of a move in each cell; both have the shape (n_rows, n_arms, n_knots).
         """
         risk = np.exp(self.log_risk(_with_length(features, np.nan)) - self.centre).astype(np.float32)
-        lost = np.zeros_like(moves)
-        for arm, (period, hazards) in enumerate(zip(self.period, self.hazards, strict=True)):
-            for index in np.unique(period):
-                chance = moves[:, arm, period == index].sum(axis=1, keepdims=True)
-                lost[:, arm] += chance * (1 - np.exp(risk[:, [arm]] * -hazards[index]))
-        return lost
+        # Each row's products stand alone, so it gets the same answer in any batch.
+        chances = moves[:, :, None] @ self.periods
+        survival = risk[:, :, None, None] * -self.hazards
+        np.exp(survival, out=survival)
+        return np.asarray(chances.sum(axis=3) - (chances @ survival)[:, :, 0])
 
 
 def _with_length(features: Features, length: Floats | float) -> Features:

@@ -27,7 +27,7 @@ from sojourn.survival.ties import reaches
 #: Cells spread evenly, and as many at quantiles of the times.
 N_TIMES = 40
 #: Rows whose curves are composed at once, so that they stay in the processor's cache.
-ROWS_PER_BATCH = 2000
+ROWS_PER_BATCH = 500
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.features import Features, LinearTerms
+from sojourn.kernels import kernel, kernel_array
 from sojourn.parallel import chunks
 from sojourn.survival.curve_cox import MOST_LOG_RISK
 
@@ -36,19 +37,29 @@ class Shapes:
     def fit(cls, features: Features) -> Self:
         """Take scales and quantiles from training rows."""
         terms = LinearTerms.fit(features)
-        missing = cls._missing(terms, features)
-        ordered = np.sort(np.where(missing, np.nan, terms(features)).astype(np.float32), axis=0)
-        places = np.outer(np.linspace(0, 1, N_KNOTS), (~missing).sum(axis=0) - 1).round().astype(np.int64)
-        knots = np.take_along_axis(ordered, places, axis=0).T.copy()
+        values = cls._values(terms, features)
+        n_seen = np.count_nonzero(~np.isnan(values), axis=1)[:, None]
+        places = (np.linspace(0, 1, N_KNOTS) * (n_seen - 1)).round().astype(np.int64)
+        knots = np.take_along_axis(np.sort(values), places, axis=1)
         tied = knots[:, :, None] == knots[:, None, :]
         ranks = tied @ np.linspace(0, 1, N_KNOTS) / tied.sum(axis=2)
         shapes = cls(terms, knots, ranks, np.zeros((len(knots), N_SHAPES)))
         totals = shapes(features)[1:].sum(axis=1, dtype=np.float64).reshape(-1, N_SHAPES)
-        return replace(shapes, centres=totals / (~missing).sum(axis=0)[:, None])
+        return replace(shapes, centres=totals / n_seen)
+
+    def __post_init__(self) -> None:
+        # The kernel does not check bounds, and these arrays may come from a file.
+        n_terms = len(self.terms.column)
+        if not self.knots.shape == self.ranks.shape == (n_terms, N_KNOTS) or self.centres.shape != (
+            n_terms,
+            N_SHAPES,
+        ):
+            raise ValueError("the shapes do not fit their terms")
 
     @staticmethod
-    def _missing(terms: LinearTerms, features: Features) -> Bools:
-        return np.asarray(np.isnan(features.values[:, terms.column]) & (terms.level != terms.MISSING))
+    def _values(terms: LinearTerms, features: Features) -> Floats:
+        """Return a row for each term, in single precision so that values equal up to rounding are tied."""
+        return kernel_array(terms(features, missing=np.nan).T, np.float32)
 
     @property
     def can_curve(self) -> Bools:
@@ -61,21 +72,36 @@ class Shapes:
 
     def __call__(self, features: Features) -> Floats:
         """Return float32 rows: ones, and then `N_SHAPES` for each term; a column per patient."""
-        values = np.clip(self.terms(features).T, self.knots[:, :1], self.knots[:, -1:]).astype(np.float32)
-        basis = np.ones((1 + len(values) * N_SHAPES, len(features)), np.float32)
-        shapes = basis[1:].reshape(len(values), N_SHAPES, len(features))
-        for own, value, knots, ranks in zip(shapes, values, self.knots, self.ranks, strict=True):
-            own[:] = np.interp(value, knots, ranks)
-        shapes *= np.pi * np.arange(N_SHAPES, dtype=np.float32)[:, None]
-        np.cos(shapes, out=shapes)
-        shapes *= np.sqrt(2, dtype=np.float32)
-        shapes[:, 0] = values
-        flat = ~self.can_curve
-        shapes[flat, 1] = values[flat]
-        shapes -= self.centres[:, :, None].astype(np.float32)
-        shapes[flat, 2:] = 0
-        shapes *= ~self._missing(self.terms, features).T[:, None]
+        basis = np.empty((1 + len(self.knots) * N_SHAPES, len(features)), np.float32)
+        _fill_basis(self._values(self.terms, features), self.knots, self.ranks, self.centres, basis)
         return basis
+
+
+@kernel(allocates=False)
+def _fill_basis(values: Floats, knots: Floats, ranks: Floats, centres: Floats, basis: Floats) -> None:
+    basis[0] = 1
+    for term in range(len(knots)):
+        shapes, at, rank = basis[1 + term * N_SHAPES : 1 + (term + 1) * N_SHAPES], knots[term], ranks[term]
+        can_curve = False
+        for knot in at:
+            can_curve |= at[0] < knot < at[-1]
+        shapes[:] = 0
+        for row, raw in enumerate(values[term]):
+            if np.isnan(raw):
+                continue
+            value, below = min(max(raw, at[0]), at[-1]), 0
+            shapes[0, row] = value - centres[term, 0]
+            if not can_curve:
+                shapes[1, row] = shapes[0, row]
+                continue
+            for index in range(1, N_KNOTS - 1):
+                below += at[index] <= value
+            step = (value - at[below]) / (at[below + 1] - at[below] + 1e-30)
+            first = np.cos(np.pi * (rank[below] + step * (rank[below + 1] - rank[below])))
+            before, cosine = 1.0, first
+            for order in range(1, N_SHAPES):
+                shapes[order, row] = np.sqrt(2) * cosine - centres[term, order]
+                before, cosine = cosine, 2 * first * cosine - before
 
 
 @dataclass(frozen=True)
