@@ -238,6 +238,14 @@ class Trajectories:
         frame.attrs["better"] = self.better
         return frame
 
+    def last_seen(self) -> tuple[Floats, Bools]:
+        """Return each patient's time since entry when last seen, and whether that was at the event."""
+        total, event = np.zeros(len(self)), np.zeros(len(self), bool)
+        for stage in self.stages:
+            total[stage.patients] = stage.start + stage.length
+            event[stage.patients] = stage.ending == Ending.EVENT
+        return total, event
+
     def take(self, patients: Ints | Bools | slice) -> "Trajectories":
         """Return the patients at the given positions, in that order; a position may repeat."""
         chosen = np.arange(len(self))[patients]

@@ -4,7 +4,6 @@ import warnings
 
 import numpy as np
 
-from sojourn.data.stages import Ending
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, SojournWarning, some
 from sojourn.regimes.criteria import Criterion, RestrictedMean, SurvivalAt
@@ -20,12 +19,7 @@ def check_support(data: Trajectories, criterion: Criterion) -> None:
         raise InputError(f"criterion must be RestrictedMean(horizon) or SurvivalAt(time), not {criterion!r}.")
     if data.stages[0].reward is not None:
         raise InputError("These data hold rewards, not times to an event: learn from them with QLearning.")
-    total, event = np.zeros(len(data)), np.zeros(len(data), bool)
-    for stage in data.stages:
-        total[stage.patients], event[stage.patients] = (
-            stage.start + stage.length,
-            stage.ending == Ending.EVENT,
-        )
+    total, event = data.last_seen()
     if not (event & reaches(criterion.end, total)).any():
         first = f"the first is at {total[event].min():g}" if event.any() else "check the event column's codes"
         raise InputError(f"No event falls by {criterion.end:g}, so the data cannot teach a regime; {first}.")

@@ -6,7 +6,6 @@ import numpy as np
 
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, SojournWarning, some
-from sojourn.regimes.comparators.follow_up import whole_follow_up
 from sojourn.regimes.criteria import Criterion, SurvivalAt
 from sojourn.regimes.support import check_support
 from sojourn.survival.ties import reaches
@@ -35,7 +34,7 @@ def require_criterion(method: str, data: Trajectories, criterion: Criterion) -> 
             "or use RegimeLearner."
         )
     check_support(data, criterion)
-    total, event = whole_follow_up(data)
+    total, event = data.last_seen()
     longest = total.max()
     if not reaches(longest, criterion.end) and not np.all(event[reaches(total, longest)]):
         raise InputError(

@@ -14,15 +14,6 @@ from sojourn.regimes.evaluation.weights import censoring_weights
 from sojourn.survival.ties import reaches
 
 
-def whole_follow_up(data: Trajectories) -> tuple[Floats, Bools]:
-    """Return each patient's time since entry when last seen, and whether that was at the event."""
-    total, event = np.zeros(len(data)), np.zeros(len(data), bool)
-    for stage in data.stages:
-        total[stage.patients] = stage.start + stage.length
-        event[stage.patients] = stage.ending == Ending.EVENT
-    return total, event
-
-
 def seen_outcome(criterion: Criterion, time: Floats, event: Bools) -> Floats:
     """Return the criterion's outcome for patients who were followed to the event or to its end."""
     if isinstance(criterion, RestrictedMean):
@@ -32,7 +23,7 @@ def seen_outcome(criterion: Criterion, time: Floats, event: Bools) -> Floats:
 
 def marginal_uncensored(data: Trajectories, times: Floats, horizon: float) -> Floats:
     """Return G just before times on the study's clock, from one Kaplan-Meier curve of all follow-up."""
-    total, event = whole_follow_up(data)
+    total, event = data.last_seen()
     whole = replace(data.stages[0], length=total, ending=np.where(event, Ending.EVENT, Ending.CENSORED))
     curve = fit_censoring(Features(np.empty((len(data), 0)), ()), whole, horizon, "kaplan-meier")
     return curve.survival(Features(np.empty((len(times), 0)), ()), np.zeros(len(times), np.int64), times)

@@ -16,7 +16,7 @@ from sojourn.regimes.censoring import CENSORING_KINDS, CensoringKind
 from sojourn.regimes.comparators.checks import require_criterion, require_two_arms
 from sojourn.regimes.comparators.choices import chance_received, choose_by_sign, deciding, only_side
 from sojourn.regimes.comparators.coefficients import rule_table
-from sojourn.regimes.comparators.follow_up import carried_back, seen_outcome, stage_weights, whole_follow_up
+from sojourn.regimes.comparators.follow_up import carried_back, seen_outcome, stage_weights
 from sojourn.regimes.comparators.hinge import WIDTHS, fit_hinge
 from sojourn.regimes.comparators.terms import Named, Terms, named_columns
 from sojourn.regimes.criteria import Criterion, RestrictedMean
@@ -118,7 +118,7 @@ class OutcomeWeightedLearning(Regime):
         outcomes = (
             completed_outcomes(data, self.criterion, self.censoring)
             if completed
-            else seen_outcome(self.criterion, *whole_follow_up(data))
+            else seen_outcome(self.criterion, *data.last_seen())
         )
 
         def fit_stage(position: int, later: Floats | None) -> tuple[SignRule, Floats]:

@@ -15,7 +15,6 @@ from sojourn.regimes.censoring import CENSORING_KINDS, CensoringKind
 from sojourn.regimes.comparators.checks import require_criterion, require_two_arms
 from sojourn.regimes.comparators.choices import choose_by_sign, only_side
 from sojourn.regimes.comparators.coefficients import rule_table
-from sojourn.regimes.comparators.follow_up import whole_follow_up
 from sojourn.regimes.comparators.rule_values import RuleValues
 from sojourn.regimes.comparators.terms import Named, Terms, named_columns
 from sojourn.regimes.criteria import Criterion
@@ -157,7 +156,7 @@ class SurvivalRuleSearch(Regime):
 
     def _searched(self, data: Trajectories, rng: np.random.Generator) -> Trajectories:
         """Return the patients that the global search sees."""
-        total, event = whole_follow_up(data)
+        total, event = data.last_seen()
         share_with_event = np.mean(event & reaches(self.criterion.end, total))
         size = max(SEARCHED_PATIENTS, round(SEARCHED_EVENTS / share_with_event))
         return data.take(rng.permutation(len(data))[:size]) if self.smooth and size < len(data) else data

@@ -22,7 +22,6 @@ from sojourn.regimes.comparators.follow_up import (
     carried_back,
     marginal_uncensored,
     stage_weights,
-    whole_follow_up,
 )
 from sojourn.regimes.comparators.least_squares import ArmRegression, ArmTerms
 from sojourn.regimes.comparators.terms import Named, Terms, named_columns
@@ -77,7 +76,7 @@ class AcceleratedRecursion(Regime):
             raise InputError(
                 "These data hold rewards, not times to an event: learn from them with QLearning."
             )
-        total, event = whole_follow_up(data)
+        total, event = data.last_seen()
         if not event.any():
             raise InputError("No patient has the event, so the data cannot teach a regime; check its codes.")
         for stage, schema in zip(data.stages, data.schema.stages, strict=True):
@@ -128,7 +127,7 @@ class AcceleratedRecursion(Regime):
         if self.censoring in CENSORING_KINDS:
             within = stage_weights(features, stage, np.inf, self.censoring)  # type: ignore[arg-type]
             return within * carried_back(stage, later, 1)
-        total, event = whole_follow_up(data)
+        total, event = data.last_seen()
         total, event = total[stage.patients], event[stage.patients]
         if self.censoring == "marginal":
             return np.asarray(event / marginal_uncensored(data, total, np.inf))
