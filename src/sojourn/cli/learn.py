@@ -6,6 +6,7 @@ from sojourn.cli.data_options import DataOptions, print_reading
 from sojourn.cli.learner_options import CriterionOptions, LearnerOptions
 from sojourn.cli.method_options import WITHOUT_CRITERION
 from sojourn.cli.outputs import check_outputs
+from sojourn.cli.report import ReportOptions
 from sojourn.errors import InputError
 
 
@@ -17,6 +18,7 @@ def learn(
     out: Path,
     goal: CriterionOptions = CriterionOptions(),
     learning: LearnerOptions = LearnerOptions(),
+    reporting: ReportOptions = ReportOptions(),
 ) -> None:
     """Learn a treatment regime from recorded patients, and save it.
 
@@ -29,17 +31,20 @@ def learn(
     """
     from sojourn.cli.terminal import print_table, working
 
-    check_outputs(out, inputs=(file,))
+    check_outputs(out, reporting.report, inputs=(file,))
+    reporting.check()
     needless = data.reward is not None or learning.method in WITHOUT_CRITERION
-    if needless and goal != CriterionOptions():
+    judged = reporting.report is not None and data.reward is None  # a report needs a criterion for any method
+    if needless and not judged and goal != CriterionOptions():
         cause = "--reward" if data.reward is not None else learning.method
         raise InputError(f"{cause} uses no criterion; leave out --horizon and --survival-at.")
     criterion = None if needless else goal.criterion()
+    measure = goal.criterion() if judged else None
     learner, patients = learning.learner(criterion), data.read(file)
     print_reading(patients)
     with working("Learning") as progress:
         learner.fit(patients, progress)
-    learner.save(out)
+    reporting.save(learner, out, patients, measure, learning)
     if hasattr(learner, "coefficients") and learning.others.kernel != "gaussian":
         print_table(learner.coefficients().fillna({"against": ""}))
     if hasattr(learner, "arms_"):

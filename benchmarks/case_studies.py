@@ -1,0 +1,67 @@
+"""Two real trials with the defaults: prints the figures of docs/case-studies.md and draws its plots.
+
+python -m benchmarks.case_studies [FOLDER FOR THE HTML REPORTS]
+"""
+
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from matplotlib.figure import Figure
+
+import sojourn as sj
+from benchmarks.common import FIGURES, SHARED
+from sojourn.regimes.explanation.front import given_up
+from sojourn.reports.style import save
+
+BASELINE = "age wtkg karnof cd40 cd80 preanti strat hemo homo drugs oprior z30 str2 race gender symptom"
+
+
+def calgb8923():
+    data = sj.Trajectories.from_long(
+        SHARED / "data" / "calgb8923_long.csv",
+        id="id",
+        stage="stage",
+        arm="treatment",
+        time="duration",
+        event="outcome",
+        event_value="event",
+        no_event_values=["censored", "next_stage"],
+        covariates=["age", "sex", "race", "wbc"],
+        categorical=["race"],
+    )
+    return data, sj.RestrictedMean(48)
+
+
+def actg175():
+    data = sj.Trajectories.from_long(
+        SHARED / "data" / "actg175.csv",
+        id="pidnum",
+        arm="arms",
+        time="days",
+        event="cens",
+        covariates=BASELINE.split(),
+    )
+    return data, sj.RestrictedMean(1000)
+
+
+def study(trial, folder):
+    data, criterion = trial()
+    regime = sj.RegimeLearner(criterion, random_state=0).fit(data)
+    result = sj.write_report(regime, data, folder / f"{trial.__name__}.html")
+    explanation = sj.explain(regime, data)
+    print(f"\n## {trial.__name__}\n{data}\n{result.verdict}")
+    print(result.summary.join(result.contrasts.add_suffix("_gain")).round(2).to_string())
+    print(result.overlap.stages.round(2).to_string(), *result.advice, explanation, given_up(result), sep="\n")
+    print(explanation.importance.groupby("stage").head(4).round(3).to_string())
+    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    sj.plot_values(result, left)
+    sj.plot_importance(explanation, right, most=6)
+    save(figure, FIGURES / f"case_{trial.__name__}.png")
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as scratch:
+        for trial in (calgb8923, actg175):
+            study(trial, Path(sys.argv[1] if len(sys.argv) > 1 else scratch))
