@@ -17,6 +17,7 @@ from .bandits.reconstruction import reconstruct as reconstruct
 from .bandits.results import Simulation as Simulation
 from .bandits.scenario import Scenario as Scenario
 from .bandits.simulation import simulate as simulate
+from .clusters import cluster as cluster
 from .data.trajectories import Trajectories as Trajectories
 from .errors import InputError as InputError
 from .errors import SojournWarning as SojournWarning

@@ -1,25 +1,74 @@
-"""Dividing work: into chunks, and among threads or whichever joblib back end the user has chosen."""
+"""Dividing work: into chunks, and among threads, a cluster's workers or the user's joblib back end."""
 
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
+from functools import cached_property, partial
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import Parallel, ParallelBackendBase, delayed, effective_n_jobs, parallel_config
 from threadpoolctl import ThreadpoolController
 
+from sojourn.aliases import Progress
 from sojourn.errors import InputError, require_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+#: Where this thread's tasks go: to a cluster, nowhere because it runs on one, or else to joblib's choice.
+backend: ContextVar[ParallelBackendBase | Literal["sequential"] | None] = ContextVar("backend", default=None)
 
-def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None) -> list[Result]:
-    """Return `work(item)` for each item, in order."""
-    if len(items) == 1 or effective_n_jobs(n_jobs) == 1:
-        return [work(item) for item in items]
-    return list(Parallel(n_jobs, prefer="threads")(delayed(work)(item) for item in items))
+
+def n_workers(n_jobs: int | None, *, local: bool = False) -> int:
+    """Return how many tasks `in_parallel` would run at once."""
+    chosen = backend.get()
+    if isinstance(chosen, str) or (local and n_jobs in (None, 1)):
+        return 1
+    if local:
+        with parallel_config("threading"):
+            return int(effective_n_jobs(n_jobs))
+    return int(effective_n_jobs(n_jobs) if chosen is None else chosen.effective_n_jobs(n_jobs))
+
+
+def in_parallel(
+    work: Callable[[Item], Result],
+    items: Sequence[Item],
+    n_jobs: int | None,
+    progress: Progress | None = None,
+    *,
+    local: bool = False,
+) -> list[Result]:
+    """Return `work(item)` for each item, in order. A task may run twice, so it must change nothing.
+
+    Parameters
+    ----------
+    n_jobs : int or None
+        Threads. Inside `sojourn.cluster`, all of its workers are used instead.
+    progress : callable, optional
+        Called in this thread with the number of items done and their total.
+    local : bool
+        Stay on this machine's threads, for work that costs less than sending it. BLAS is left as it is.
+    """
+    task = work if local else partial(_on_one_blas_thread, work)
+    results: Iterable[Result]
+    if len(items) == 1 or n_workers(n_jobs, local=local) == 1:
+        results = map(task, items)
+    else:
+        chosen = "threading" if local else backend.get()
+        run = Parallel(n_jobs, backend=chosen, prefer="threads", return_as="generator")
+        results = run(map(delayed(task), items))
+    done = []
+    for result in results:
+        done.append(result)
+        if progress:
+            progress(len(done), len(items))
+    return done
+
+
+def _on_one_blas_thread(work: Callable[[Item], Result], item: Item) -> Result:
+    with one_blas_thread:
+        return work(item)
 
 
 def chunks(n_rows: int, size: int = 20_000) -> list[slice]:

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from typing import Self, TypeVar
 
 import numpy as np
-from joblib import effective_n_jobs
 from scipy import sparse
 
 from sojourn.aliases import Floats, Ints
 from sojourn.data.features import Features
 from sojourn.kernels import kernel, kernel_array
-from sojourn.parallel import in_parallel
+from sojourn.parallel import in_parallel, n_workers
 from sojourn.survival.forest.bins import Bins
 from sojourn.survival.forest.growing import Growth, grow_batch, training_rows
 from sojourn.survival.forest.neighbours import list_neighbours, neighbour_curves, neighbour_space
@@ -71,7 +70,7 @@ class Trees:
         """Grow a tree from each seed, so that the number of workers cannot change the result."""
         bins = Bins.fit(features)
         training = training_rows(bins.codes(features.values), bins.edges, bins.n_levels, target)
-        shares = np.array_split(seeds, min(effective_n_jobs(n_jobs), len(seeds)))
+        shares = np.array_split(seeds, min(n_workers(n_jobs), len(seeds)))
         batches = in_parallel(lambda share: grow_batch(training, growth, share), shares, n_jobs)
         nodes = np.concatenate([batch.nodes for batch in batches])
         subsets = np.concatenate([batch.subsets for batch in batches])
@@ -88,7 +87,8 @@ class Trees:
     ) -> list[Result]:
         """Call `work(leaves, own)` on consecutive chunks of rows, with leaves of shape (n_trees, n_rows)."""
         places = np.full(len(features), -1) if own is None else kernel_array(own, np.int64)
-        size = max(min(LEAVES_PER_CHUNK // len(self.roots), -(-len(features) // effective_n_jobs(n_jobs))), 1)
+        share = -(-len(features) // n_workers(n_jobs, local=True))
+        size = max(min(LEAVES_PER_CHUNK // len(self.roots), share), 1)
 
         def route(first: int) -> Result:
             codes = self.bins.codes(features.values[first : first + size])
@@ -96,7 +96,7 @@ class Trees:
             find_leaves(self.nodes, self.roots, codes, self.bins.n_levels, self.subsets, leaves)
             return work(leaves, places[first : first + size])
 
-        return in_parallel(route, range(0, max(len(features), 1), size), n_jobs)
+        return in_parallel(route, range(0, max(len(features), 1), size), n_jobs, local=True)
 
     def neighbour_weights(
         self, features: Features, own: Ints | None = None, n_jobs: int | None = None
