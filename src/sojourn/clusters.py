@@ -40,7 +40,7 @@ def cluster(scheduler: Any, timeout: float = 10) -> Iterator[None]:
                 client = stack.enter_context(Client(scheduler, timeout=timeout, set_as_default=False))
             except (OSError, ValueError) as error:
                 raise InputError(
-                    f"No Dask scheduler answers at {scheduler} ({error}). Check its address, and that it runs."
+                    f"No Dask scheduler answers at {scheduler} ({error}). Check the address."
                 ) from None
         _require_workers(client, timeout)
         stack.callback(backend.reset, backend.set(_Dask(client)))

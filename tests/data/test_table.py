@@ -1,5 +1,6 @@
 import io
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -7,10 +8,12 @@ import pandas as pd
 import polars as pl
 import pyreadstat
 import pytest
+import xlwt
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sojourn import limits
+from sojourn.cli.outputs import check_outputs
 from sojourn.data.export import csv_bytes
 from sojourn.data.table import read_table
 from sojourn.errors import InputError
@@ -159,8 +162,20 @@ def test_a_long_file_keeps_every_digit_and_names_a_late_stray_word(saved):
         read_table(saved(text + "400,high\n"))["x"].numbers()
 
 
+def write_xls(path):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("Data")
+    for row, cells in enumerate([NAMES, *FRAME.astype(object).fillna("").to_numpy()]):
+        for column, cell in enumerate(cells):
+            sheet.write(row, column, cell)
+    book.save(path)
+
+
 WRITERS = {
     "xlsx": lambda path: FRAME.to_excel(path, index=False, startrow=2, startcol=1),
+    "ods": lambda path: FRAME.to_excel(path, index=False, engine="odf"),
+    "xls": write_xls,
+    "zsav": lambda path: pyreadstat.write_sav(FRAME, path, compress=True),
     "parquet": lambda path: FRAME.to_parquet(path),
     "dta": lambda path: pyreadstat.write_dta(FRAME, path),
     "sav": lambda path: pyreadstat.write_sav(FRAME, path),
@@ -196,8 +211,46 @@ def test_the_worksheet_is_the_only_one_with_the_expected_names(tmp_path):
     assert_clean(read_table(path, NAMES))
     book.copy_worksheet(sheet)
     book.save(path)
-    with pytest.raises(InputError, match="any of the sheets 'Data', 'Data Copy'"):
+    with pytest.raises(InputError, match=r"any of the sheets 'Data', 'Data Copy'.* book.xlsx#Data"):
         read_table(path, NAMES)
+
+
+def test_a_worksheet_is_named_after_the_path_and_its_workbook_is_not_overwritten(tmp_path):
+    path = tmp_path / "trial #2.XLSX"
+    with pd.ExcelWriter(path, engine="openpyxl") as book:
+        FRAME[:2].to_excel(book, sheet_name="Draft", index=False)
+        FRAME.to_excel(book, sheet_name="Visit #1", index=False)
+    assert_clean(read_table(f"{path}#visit #1", NAMES))
+    assert len(read_table(f"{path}#Draft", NAMES)) == 2
+    with pytest.raises(InputError, match="no sheet 'Final'. Its sheets are 'Draft', 'Visit #1'"):
+        read_table(f"{path}#Final", NAMES)
+    with pytest.raises(InputError, match="named twice"):
+        check_outputs(path, inputs=(Path(f"{path}#Draft"),))
+
+
+def test_a_failed_formula_is_neither_an_empty_cell_nor_a_label(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "book.xlsx"
+    for row in (["time", "arm", "marker"], [1, "drug", 2], ["#DIV/0!", "#REF!", "#N/A"], [3, "drug", 4]):
+        book.active.append(row)
+    book.save(path)
+    sheet = read_table(path)
+    with pytest.raises(InputError, match=r"row 3 \('#DIV/0!'\)"):
+        sheet["time"].numbers()
+    with pytest.raises(InputError, match=r"row 3 \('#REF!'\)"):
+        sheet["arm"].labels()
+    assert sheet["marker"].empty().tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize("stray", ["inf", "about 1"])
+def test_a_stray_word_among_coded_arms_is_no_arm_but_a_common_one_is(saved, stray):
+    with pytest.raises(InputError, match=rf"line 42 \('{stray}'\)"):
+        read_table(saved("arm,time\n" + "0,1\n1,1\n" * 20 + f"{stray},1\n"))["arm"].arms()
+    doses = read_table(saved("arm,time\n" + "10,1\n20,1\nplacebo,1\n" * 20))
+    assert doses["arm"].arms()[1] == ("10", "20", "placebo")
+
+
+def test_codes_with_an_exponent_match_their_labels(saved):
+    assert read_table(saved("arm,time\n1E+00,1\n0.0E+00,1\n"))["arm"].codes((0, 1)).tolist() == [1, 0]
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 
 def check_outputs(*outputs: Path | None, inputs: tuple[Path, ...] = ()) -> None:
     """Refuse, before any work, an output that cannot be written or would overwrite another of the files."""
-    taken = [path.resolve() for path in inputs]
+    from sojourn.data.files import split_sheet
+
+    taken = [split_sheet(path)[0].resolve() for path in inputs]
     for path in filter(None, outputs):
         if path.resolve() in taken:
             raise InputError(

@@ -215,6 +215,8 @@ class Column:
                 f"{limits.MOST_LEVELS:,}. Check that it is the right column, or group its values."
             )
         codes, keys, values = self.distinct
+        failed = np.fromiter(map(numerals.FAILED_FORMULAS.__contains__, keys), bool, len(keys))
+        self.refuse(failed[codes], "has a spreadsheet's error", "Correct the formula, or empty the cell.")
         absent = self._absent()
         if (
             len(keys) == least
@@ -239,6 +241,17 @@ class Column:
         for code, group in enumerate(order):
             recode[groups[group]] = code
         return self._filled(recode[codes], required), tuple(levels[group] for group in order)
+
+    def arms(self) -> tuple[Ints, tuple[Label, ...]]:
+        """Return the `labels` of treatments, and refuse a stray word that would pass for one among codes."""
+        codes, labels = self.labels(least=2)
+        words = np.array([not numerals.is_number(spelling(label)) for label in labels], bool)
+        counts = np.bincount(codes[codes >= 0], minlength=len(labels))
+        if self.categories is None and (~words).sum() > 1 and 20 * counts[words].sum() < counts.sum():
+            remedy = "Correct them or, if they are arms, name all the arms in words."
+            stray = np.isin(codes, np.flatnonzero(words & (counts <= 2)))
+            self.refuse(stray, "codes the arms as numbers, but has other values", remedy)
+        return codes, labels
 
     def _spellings(self, present: list[int]) -> list[list[int]]:
         """Group codes that differ only in case or spacing, the commonest spelling first."""

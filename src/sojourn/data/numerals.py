@@ -14,6 +14,8 @@ MISSING = frozenset(
 )
 #: Missing among numbers and dates, but a name among other names.
 NOTHING = frozenset({"none", "nil"})
+#: What a spreadsheet shows for a formula that failed. #N/A is its missing value.
+FAILED_FORMULAS = frozenset({"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#SPILL!", "#CALC!"})
 
 _ANY_MISSING = MISSING | NOTHING
 _TIDY = str.maketrans("−–－．０１２３４５６７８９\u00a0\u202f\u2009’'", "---.0123456789     ")

@@ -194,7 +194,7 @@ def _read_arms(
     labels_of: dict[str, tuple[Label, ...]] = {}
 
     def read(column: Column) -> Ints:
-        codes, labels_of[column.name] = column.labels(least=2)
+        codes, labels_of[column.name] = column.arms()
         remedy = "Fill it in, or pass drop_unassigned to leave these patients out."
         if (codes < 0).any() and any(column[codes < 0].distinct[1]):
             remedy += " If this is an arm's name, choose one that does not mean a missing value."
