@@ -4,12 +4,13 @@ The score is the mean, over the twelve basic scenarios, of regret over that of S
 """
 
 import argparse
-from pathlib import Path
+import re
 
 import numpy as np
 import pandas as pd
 
 import sojourn as sj
+from benchmarks.common import SHARED
 
 BASELINE = "survival TS"
 #: People, Weibull shape, median, effects, direction, the best cutpoint for Thompson sampling, and departures.
@@ -76,8 +77,21 @@ def measure(name, runs, wanted, n_jobs):
     return table
 
 
+def reference():
+    """Read the independent implementation's table of "mean (error)" cells."""
+    page = (SHARED / "design" / "bandits.md").read_text(encoding="utf-8")
+    lines = page[page.index("| Id | Naive") : page.index("| **Score**")].splitlines()[2:]
+    policies = list(build("F1")[1])[:-1]
+    cells = [
+        (name.strip(), policy, *map(float, re.findall(r"[\d.]+", cell)))
+        for name, *row in (line.split("|")[1:-1] for line in lines)
+        for policy, cell in zip(policies, row, strict=True)
+        if cell.strip()
+    ]
+    return pd.DataFrame(cells, columns=["scenario", "policy", "reference", "reference_se"])
+
+
 def report(table):
-    table = table.merge(pd.read_csv(Path(__file__).with_name("bandit_reference.csv")), how="left")
     table["cell"] = [f"{row.regret:.1f} ({row.regret_se:.1f})" for row in table.itertuples()]
     print(table.pivot_table("cell", "scenario", "policy", "first", sort=False).to_string(na_rep=""))
     scores = table[table.scenario.isin(BASIC)].groupby("policy", sort=False)
@@ -89,6 +103,10 @@ def report(table):
             mostly_worse=("mostly_worse", "mean"),
         ).round(3)
     )
+    if not SHARED.is_dir():
+        print("Without ../shared there are no reference values to compare with.")
+        return True
+    table = table.merge(reference(), how="left")
     table["z"] = (table.regret - table.reference) / np.hypot(table.regret_se, table.reference_se)
     z = table.z.dropna()
     print(
