@@ -56,13 +56,13 @@ class ForestOptions:
     min_samples_leaf
         The least rows in a leaf; by default it grows with the data.
     min_events_leaf
-        The least event mass in a leaf; by default 1.
+        The least event mass in a leaf; by default 2.
     min_child_share
         The least share of a node's rows that each child keeps.
     max_features
         Candidate covariates at a node, as a number or a share; by default the square root of their number.
     max_samples
-        Rows drawn for each tree, as a number or a share; by default 0.632.
+        Rows drawn for each tree, as a number or a share; by default 0.5.
     bootstrap
         Draw rows with replacement.
     split_rule
@@ -70,7 +70,7 @@ class ForestOptions:
     splitter
         The best cut (the default), a cut at a random row, or one uniform over the range.
     n_cuts
-        The cuts open to a numeric candidate; by default 16.
+        The cuts open to a numeric candidate; by default 12.
     random_split
         The chance that a node takes a single candidate at random; by default 0.2.
     stratified_split

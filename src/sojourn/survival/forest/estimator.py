@@ -40,7 +40,7 @@ class SurvivalForest(BaseEstimator):
         The least rows in a leaf. By default 0.6 n^0.4 for n rows, and at least 5.
     max_features : int, float, "sqrt" or None, default "sqrt"
         Candidate covariates at a node: a number, a share, the square root of their number, or all.
-    max_samples : int or float, default 0.632
+    max_samples : int or float, default 0.5
         Rows drawn for each tree: a number or a share.
     n_times : int, default 100
         Cells of the time grid. Times that many events share get a step of their own besides.
@@ -49,7 +49,7 @@ class SurvivalForest(BaseEstimator):
         Threads; -1 for all cores. The result does not depend on it.
     bootstrap : bool, default False
         Draw rows with replacement.
-    min_events_leaf : float, default 1
+    min_events_leaf : float, default 2
         The least event mass in a leaf.
     min_child_share : float, default 0
         The least share of a node's rows that each child keeps, up to 0.5.
@@ -57,7 +57,7 @@ class SurvivalForest(BaseEstimator):
         Separate the children's hazards, or their restricted means.
     splitter : {"best", "random", "uniform"}, default "best"
         A candidate's best cut, a cut at a random row, or one uniform over its range in the node.
-    n_cuts : int, default 16
+    n_cuts : int, default 12
         The cuts open to a numeric candidate, spread over its quantiles in the node with a random offset.
         From 512 up, every cut between its bins is open.
     random_split : float, default 0.2
@@ -84,17 +84,17 @@ class SurvivalForest(BaseEstimator):
         n_estimators: int = 300,
         min_samples_leaf: int | None = None,
         max_features: int | float | Literal["sqrt"] | None = "sqrt",
-        max_samples: int | float = 0.632,
+        max_samples: int | float = 0.5,
         n_times: int = 100,
         random_state: int | None = None,
         n_jobs: int | None = None,
         *,
         bootstrap: bool = False,
-        min_events_leaf: float = 1,
+        min_events_leaf: float = 2,
         min_child_share: float = 0,
         split_rule: Literal["logrank", "mean"] = "logrank",
         splitter: Literal["best", "random", "uniform"] = "best",
-        n_cuts: int = 16,
+        n_cuts: int = 12,
         random_split: float = 0.2,
         stratified_split: float = 0,
         time_grid: Spacing | ArrayLike = "uniform",
