@@ -1,5 +1,3 @@
-import shutil
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +5,7 @@ import pytest
 from sojourn import Experiment
 from sojourn.reports.status_page import status_page
 from sojourn.service.app import create_app
+from tests.browser import chromium
 from tests.service.serving import TOKEN, serving
 
 ARMS = ["letter", "<b>kit</b> $5_$ <script>document.title='x'</script>", "call_" + "x" * 80]
@@ -26,18 +25,12 @@ def outreach(arms=ARMS):
 
 @pytest.fixture(scope="module")
 def page():
-    playwright = pytest.importorskip("playwright.sync_api")
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        pytest.skip("needs chromium on PATH")
-    with serving(create_app(outreach(), TOKEN)) as url, playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=chromium)
+    with chromium() as browser, serving(create_app(outreach(), TOKEN)) as url:
         page = browser.new_page(base_url=url, http_credentials={"username": "me", "password": TOKEN})
         page.complaints = []
         page.on("console", lambda message: page.complaints.append(message.text))
         page.goto("/")
         yield page
-        browser.close()
 
 
 def test_the_page_gives_a_verdict_and_shows_names_as_text(page):

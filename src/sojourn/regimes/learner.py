@@ -14,6 +14,7 @@ from sojourn.errors import InputError, require_choice
 from sojourn.parallel import chunks, require_jobs, seed_sequence
 from sojourn.regimes.censoring import CENSORING_KINDS, CensoringKind
 from sojourn.regimes.criteria import Criterion, RestrictedMean, SurvivalAt
+from sojourn.regimes.entry import with_entry, without_entry
 from sojourn.regimes.recursion import backward
 from sojourn.regimes.regime import Choice, Regime, best_arms, open_decisions
 from sojourn.regimes.stage_curves import CurveFitter, StageCurves
@@ -86,7 +87,7 @@ class RegimeLearner(Regime):
         require_choice("censoring", self.censoring, CENSORING_KINDS)
         require_jobs(self.n_jobs)
         check_support(data, self.criterion)
-        root = seed_sequence(self.random_state)
+        data, root = with_entry(data), seed_sequence(self.random_state)
         self.seed_, seeds = root.entropy, root.spawn(len(data.stages) + 1)
         models = self._stage_models(data, seeds[-1])
         fitter = CurveFitter(data, self.criterion, self.history, self.censoring, self.n_jobs)
@@ -102,7 +103,7 @@ class RegimeLearner(Regime):
                 best[rows] = curves[np.arange(len(rows)), arm]
             return fitted, Curves(fitted.grid, best)
 
-        self.stages_ = backward(data, fit_stage)
+        self.stages_ = without_entry(backward(data, fit_stage), data)
 
     def _stage_models(self, data: Trajectories, seed: np.random.SeedSequence) -> list[StageModel]:
         given: Sequence[Any] = (
