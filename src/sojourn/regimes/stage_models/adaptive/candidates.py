@@ -17,6 +17,8 @@ from sojourn.regimes.stage_models.adaptive.shapes import N_SHAPES
 from sojourn.regimes.stage_models.adaptive.stacking import Stack
 
 LEVEL, LINE, CURVE, PAIR = range(4)
+#: Large trials resolve small differences between arms, so a level gets finer prior variances.
+LEVEL_WEIGHT = 0.3
 #: The cosines multiplied in a pair.
 PAIR_ORDERS = ((1, 1), (1, 2), (2, 1), (2, 2), (1, 3), (3, 1))
 
@@ -32,7 +34,7 @@ class Effect(NamedTuple):
 def single_effects(stack: Stack) -> list[Effect]:
     """Return the arms' levels, and each term's line and curve. Wigglier cosines get less prior weight."""
     weights = 1 / np.maximum(np.arange(1, N_SHAPES), 2) ** 2
-    effects = [Effect(LEVEL, (-1, -1), [(0, 0, 1.0)])]
+    effects = [Effect(LEVEL, (-1, -1), [(0, 0, LEVEL_WEIGHT)])]
     for term, can_curve in enumerate(stack.shapes.can_curve):
         effects.append(Effect(LINE, (term, -1), [(_row(term, 0), 0, 1.0)]))
         if can_curve:
