@@ -222,7 +222,7 @@ def test_a_worksheet_is_named_after_the_path_and_its_workbook_is_not_overwritten
         FRAME.to_excel(book, sheet_name="Visit #1", index=False)
     assert_clean(read_table(f"{path}#visit #1", NAMES))
     assert len(read_table(f"{path}#Draft", NAMES)) == 2
-    with pytest.raises(InputError, match="no sheet 'Final'. Its sheets are 'Draft', 'Visit #1'"):
+    with pytest.raises(InputError, match=r"no sheet 'Final'\. Its sheets are 'Draft', 'Visit #1'"):
         read_table(f"{path}#Final", NAMES)
     with pytest.raises(InputError, match="named twice"):
         check_outputs(path, inputs=(Path(f"{path}#Draft"),))
@@ -249,8 +249,14 @@ def test_a_stray_word_among_coded_arms_is_no_arm_but_a_common_one_is(saved, stra
     assert doses["arm"].arms()[1] == ("10", "20", "placebo")
 
 
-def test_codes_with_an_exponent_match_their_labels(saved):
-    assert read_table(saved("arm,time\n1E+00,1\n0.0E+00,1\n"))["arm"].codes((0, 1)).tolist() == [1, 0]
+def test_codes_with_an_exponent_or_wide_digits_match_their_labels(saved):
+    column = read_table(saved("code,time\n1E+00,1\n0.0E+00,1\n１,1\n"))["code"]
+    assert column.codes((0, 1)).tolist() == column.events().tolist() == [1, 0, 1]
+
+
+@pytest.mark.parametrize(("last", "n_rows"), [("Total,7.5,2", 3), ("Total,7.5,1", 4)])
+def test_a_full_last_row_is_a_total_only_if_it_adds_up(saved, last, n_rows):
+    assert len(read_table(saved(f"arm,time,event\na,1,1\nb,2.5,0\na,4,1\n{last}\n"))) == n_rows
 
 
 @pytest.mark.parametrize(

@@ -357,3 +357,11 @@ def test_real_trials_account_for_every_patient(shared):
     assert (len(pbc), pbc.schema.stages[0].arms) == (312, (1, 2))
     two = wide(shared / "data/twostage_sim.csv", events="delta", covariates=[["X11"], ["X21"]])
     assert ([len(stage) for stage in two.stages], two.summary()["events"].sum()) == ([1000, 809], 702)
+
+
+def test_a_covariate_that_no_new_patient_has_is_noted():
+    table = pd.DataFrame({"arm": [0, 1], "time": [1, 2], "event": [1, 0], "age": [50, 60], "bmi": [20, 30]})
+    data = Trajectories.from_long(table, arm="arm", time="time", event="event", covariates=["age", "bmi"])
+    new = pd.DataFrame({"age": [55, None], "bmi": [None, None]})
+    notes = Trajectories.awaiting_decision(new, data.schema, "longer").notes
+    assert notes == ("At stage 1 no patient has a value of 'bmi'; read as missing.",)

@@ -1,5 +1,6 @@
 """Reading new patients, each of whom waits for a decision, as the training data were read."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from sojourn.data.open_arms import read_open_arms
 from sojourn.data.schema import Schema, at_stage
 from sojourn.data.stages import Ending, Stage
 from sojourn.data.table import Sheet, read_table
-from sojourn.errors import InputError
+from sojourn.errors import InputError, some
 
 #: Read for new patients even if the training data had no such column.
 OPEN_ARMS = "open_arms"
@@ -136,5 +137,8 @@ def _read_covariates(sheet: Sheet, schema: Schema, entrants: Entrants) -> list[F
                     covariate.name
                 )
                 values[empty, at] = matrices[-1][~entrants.last(position - 1), earlier][empty]
+        if len(rows) and (blank := np.isnan(values).all(axis=0)).any():
+            names = some(repr(covariate.name) for covariate in compress(stage.covariates, blank))
+            sheet.source.note(f"At stage {stage.label} no patient has a value of {names}; read as missing.")
         matrices.append(values)
     return matrices

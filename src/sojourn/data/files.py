@@ -71,7 +71,7 @@ def _read_bytes(path: Path) -> bytes:
 def _check_size(size: int) -> None:
     if size > limits.MOST_FILE_BYTES:
         raise InputError(
-            f"it holds more than {limits.MOST_FILE_BYTES / 2**30:g} GB, which is the limit. "
+            f"it holds more than {limits.MOST_FILE_BYTES / 2**30:g} GiB, which is the limit. "
             "Keep only the columns that are needed, or pass a frame."
         )
 

@@ -131,6 +131,12 @@ def _units(columns: list[NDArray[Any]]) -> Bools:
     return units
 
 
+def _adds_up(columns: list[NDArray[Any]], above: Ints, row: int) -> bool:
+    """Say whether a row holds the sums of two columns or more."""
+    numbers = (pd.to_numeric(column[np.append(above, row)], errors="coerce") for column in columns)
+    return sum(bool(each[-1] and np.isclose(np.nansum(each[:-1]), each[-1], 1e-3)) for each in numbers) > 1
+
+
 def _footer(columns: list[NDArray[Any]], blank: Bools) -> Bools:
     """Mark the last rows if they are totals, or prose that is unlike the rows at the top."""
     footer = np.zeros(len(blank), bool)
@@ -144,7 +150,8 @@ def _footer(columns: list[NDArray[Any]], blank: Bools) -> Bools:
         fewest = min(sum(bool(spelling(each[other])) for each in columns) for other in top[:5])
         if _TOTAL.fullmatch(text):  # unless it is a category, such as a kind of surgery
             is_note = all(map(numerals.is_number, above)) or (
-                len(filled) < fewest and (column == column[row]).sum() == 1
+                (column == column[row]).sum() == 1
+                and (len(filled) < fewest or _adds_up(columns, rows[:-count], row))
             )
         else:
             unlike = blank[row - 1] or not any(map(_PROSE.search, above))

@@ -18,7 +18,7 @@ _SPACE = re.compile(r"\s")
 _POINT_ZERO = re.compile(r"\x00(0|-?[1-9][0-9]*)\.0+(?=\x00)")
 _TRUTH = {"true": 1.0, "false": 0.0}
 _DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]*)(?:[.,][0-9]+)?")
-_DOSE = re.compile(_DECIMAL.pattern + r"(?:[eE][+-][0-9]{2})?")
+_DOSE = re.compile(_DECIMAL.pattern + r"(?:e[+-][0-9]{2})?")
 
 
 def spelling(value: object) -> str:
@@ -81,9 +81,10 @@ def folded(text: str) -> str:
 
 
 def _loosely(key: str) -> str | float:
-    if _DOSE.fullmatch(key) and len(key) < 16:  # 0.5, 0.50, 0,5 and 5E-01 are one dose
-        return float(key.replace(",", "."))
-    return _TRUTH.get(folded(key), folded(key))
+    text = folded(key)
+    if _DOSE.fullmatch(text) and len(text) < 16:  # 0.5, 0.50, 0,5 and 5E-01 are one dose
+        return float(text.replace(",", "."))
+    return _TRUTH.get(text, text)
 
 
 def find_labels(keys: Sequence[str], known: Sequence[Label]) -> list[int]:

@@ -117,7 +117,8 @@ def read_table(table: Table, expect: Sequence[object] = ()) -> Sheet:
     Parameters
     ----------
     table : frame or path
-        A pandas or polars frame, or a CSV, TSV, Excel, Parquet, SAS, Stata or SPSS file.
+        A pandas or polars frame, or a CSV, TSV, Excel, Parquet, SAS, Stata or SPSS file. A worksheet
+        can be named after the path, as in ``trial.xlsx#Visits``.
     expect : list of str
         Names of columns that will be asked for. They help to find the header row and the worksheet.
 

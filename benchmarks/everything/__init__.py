@@ -1,0 +1,1 @@
+"""Times every feature through every interface: see `python -m benchmarks.everything --help`."""
