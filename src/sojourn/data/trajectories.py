@@ -272,25 +272,29 @@ class Trajectories:
         now = self.stages[stage]
         columns = list(self.schema.stages[stage].covariates)
         blocks: list[Floats | Ints] = [now.covariates]
+        taken = {column.name for column in columns}
 
-        def add(name: str, values: Floats | Ints, levels: tuple[Any, ...] | None = None) -> None:
-            while any(column.name == name for column in columns):
-                name += "'"
-            columns.append(Covariate(name, levels))
+        def add(values: Floats | Ints, *named: tuple[str, tuple[Any, ...] | None]) -> None:
             blocks.append(values)
+            for name, levels in named:
+                while name in taken:
+                    name += "'"
+                taken.add(name)
+                columns.append(Covariate(name, levels))
 
         timed = now.reward is None
         if stage and timed:
-            add("time elapsed", now.start)
+            add(now.start, ("time elapsed", None))
         for earlier in range(stage if history == "full" else 0):
             then, schema = self.stages[earlier], self.schema.stages[earlier]
             rows = np.searchsorted(then.patients, now.patients)
-            for covariate, values in zip(schema.covariates, then.covariates.T, strict=True):
-                if covariate.name not in self.schema.stages[earlier + 1].repeated:
-                    add(f"{covariate.name} at stage {schema.label}", values[rows], covariate.levels)
-            add(f"arm at stage {schema.label}", then.arm[rows], schema.arms)
+            repeated = set(self.schema.stages[earlier + 1].repeated)
+            kept = {at: each for at, each in enumerate(schema.covariates) if each.name not in repeated}
+            named = [(f"{each.name} at stage {schema.label}", each.levels) for each in kept.values()]
+            add(then.covariates[rows].take(np.fromiter(kept, np.int64), axis=1), *named)
+            add(then.arm[rows], (f"arm at stage {schema.label}", schema.arms))
             if stage > 1 and timed:  # with one earlier stage, its length is the time elapsed
-                add(f"length of stage {schema.label}", then.length[rows])
+                add(then.length[rows], (f"length of stage {schema.label}", None))
         return Features(np.column_stack(blocks).astype(np.float64, copy=False), tuple(columns))
 
 
