@@ -21,6 +21,7 @@ _BY_MODULE = {
     "regimes.explanation.questions": "Question",
     "regimes.explanation.tree": "RegimeTree",
     "regimes.learner": "RegimeLearner",
+    "regimes.entry": "AtMedianEntry",
     "regimes.rules": "FixedRegime",
     "regimes.stage_curves": "StageCurves",
     "regimes.stage_models.adaptive.afterwards": "Afterwards",

@@ -1,0 +1,52 @@
+"""Time of entry in an experiment's log: it drove the allocation and may drive the hazard, but no rule uses it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sojourn.aliases import Floats
+from sojourn.data.features import Covariate, Features
+from sojourn.data.trajectories import Trajectories
+from sojourn.regimes.stage_curves import StageCurves
+from sojourn.regimes.stage_models.problem import StageFit
+
+ENTRY = Covariate("time of entry")
+
+
+def is_log(data: Trajectories) -> bool:
+    """Tell whether these are an experiment's one decision, with entries, follow-up and known propensities."""
+    known = data.entry, data.follow_up, data.stages[0].propensity
+    return len(data.stages) == 1 and data.stages[0].reward is None and all(each is not None for each in known)
+
+
+def with_entry(data: Trajectories) -> Trajectories:
+    """Give a log's patients one more covariate: their place in the order of entry, from -1 to 1."""
+    if not is_log(data):
+        return data
+    (stage,), (schema,), entry = data.stages, data.schema.stages, np.asarray(data.entry)
+    ordered = np.sort(entry)
+    place = (ordered.searchsorted(entry) + ordered.searchsorted(entry, side="right")) / len(entry) - 1
+    return replace(
+        data,
+        stages=(replace(stage, covariates=np.column_stack([stage.covariates, place])),),
+        schema=replace(data.schema, stages=(replace(schema, covariates=(*schema.covariates, ENTRY)),)),
+    )
+
+
+@dataclass(frozen=True)
+class AtMedianEntry:
+    """A stage model that was fitted with the time of entry, and predicts for the middle entrant."""
+
+    fit: StageFit
+
+    def curves(self, features: Features, start: Floats, n_jobs: int | None = None) -> Floats:
+        """Return float32 survival curves of shape (n_rows, n_arms, n_knots)."""
+        return self.fit.curves(features.with_column(ENTRY, np.zeros(len(features))), start, n_jobs)
+
+
+def without_entry(stages: tuple[StageCurves, ...], data: Trajectories) -> tuple[StageCurves, ...]:
+    """Make curves that were fitted to `with_entry(data)` read the patients' own covariates alone."""
+    return tuple(
+        replace(stage, fit=AtMedianEntry(stage.fit)) if is_log(data) and stage.fit else stage
+        for stage in stages
+    )
