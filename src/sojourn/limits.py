@@ -8,3 +8,5 @@ MOST_ARMS = 100
 MOST_GRID_TIMES = 5_000
 MOST_TREES = 100_000
 MOST_MODEL_BYTES = 8 * 2**30
+#: Of a personalised experiment's model: (arms + 1) times (terms + 1).
+MOST_COEFFICIENTS = 600

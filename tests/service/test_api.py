@@ -35,7 +35,8 @@ def arrival(id, at="2024-03-01", **more):
 def test_a_person_goes_from_assignment_to_status(client, experiment):
     first = client.post("/assignments", json=arrival(17, open_arms=["kit"])).json()
     chances = {"letter": 0, "kit": 1}
-    assert first == {"id": "17", "arm": "kit", "at": "2024-03-01", "probabilities": chances, "new": True}
+    expected = {"id": "17", "arm": "kit", "at": "2024-03-01", "probabilities": chances, "new": True}
+    assert first == expected | {"treatment": None}
     for spelling in ("17", 17.0):
         assert client.post("/assignments", json={"id": spelling}).json() == first | {"new": False}
     outcome = {"id": 17, "at": "2024-03-11"}

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import MISSING, asdict, dataclass, fields
+from dataclasses import KW_ONLY, MISSING, asdict, dataclass, fields
 from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
@@ -52,8 +52,11 @@ class Policy:
             require_between("control_share", self.control_share, 0.001, 0.999)
             if self._choice == rule.COMMIT:
                 raise InputError("Explore-then-commit cannot keep a control_share: use a floor instead.")
+        optional = {field.name for field in fields(self) if field.default is None}
         for name, value in vars(self).items():
-            if name in ("cutpoint", "precision", "urgency") or (name == "max_age" and value is not None):
+            if value is None and name in optional:
+                continue
+            if name in ("cutpoint", "precision", "urgency", "sharpness", "expected_interactions", "max_age"):
                 require_positive(name, value)
             elif name in ("planned_size", "periods"):
                 require_count(name, value, most=MOST_PERIODS if name == "periods" else MOST_PLANNED)
@@ -86,7 +89,7 @@ class Policy:
         if floor == "auto":
             floor = min(AUTO_FLOOR_TOTAL, 1 - control_share) / n_open
         options: dict[str, Any] = {
-            name: type(default)(getattr(self, name, default))
+            name: type(default)(getattr(self, name, None) or default)
             for name, default in rule.Rule._field_defaults.items()
         }
         direction = 1.0 if better == "shorter" else -1.0
@@ -176,6 +179,50 @@ class HorizonThompson(CoxPolicy):
 
     planned_size: int
     urgency: float = 50.0
+
+
+@dataclass(frozen=True)
+class PersonalisedThompson(CoxPolicy):
+    """Give each person each arm with the posterior chance that it is the best for them.
+
+    The Cox model holds the arms, the covariates and their interactions. An interaction is taken to be absent
+    until the data show it, so the policy starts out much like the default without covariates.
+
+    Parameters
+    ----------
+    planned_size : int, optional
+        How many people are expected in all, which lets it explore less towards the end.
+    urgency, sharpness : float
+        The posterior's variance is divided by sharpness + urgency × (people on an average trailing arm) /
+        (people still to come), or without a planned size by the sharpness alone.
+    expected_interactions : float
+        How many interactions are expected beforehand. The data soon revise it.
+    floor : float or "auto", default "auto"
+    periods : int, default 4
+    control_share, max_age
+        See `Policy` and `CoxPolicy`.
+    """
+
+    name = "personalised-thompson"
+    _choice = rule.THOMPSON
+
+    planned_size: int | None = None
+    _: KW_ONLY
+    floor: Floor = "auto"
+    periods: int = PLANNED_PERIODS
+    urgency: float = DEFAULT_URGENCY
+    sharpness: float = 2.0
+    expected_interactions: float = 0.25
+
+    @property
+    def size(self) -> int:
+        """The number of people that the first periods of entry divide."""
+        return self.planned_size or int(rule.Rule._field_defaults["planned_size"])
+
+    def to_rule(self, active: Bools, better: Better) -> rule.Rule:
+        """Return the settings that kernels take, given which arms are open."""
+        settings = super().to_rule(active, better)
+        return settings if self.planned_size else settings._replace(urgency=0.0)
 
 
 @dataclass(frozen=True)
@@ -288,6 +335,7 @@ POLICIES: dict[str, type[Policy]] = {
     for kind in (
         HorizonThompson,
         SurvivalThompson,
+        PersonalisedThompson,
         BalanceRule,
         SurvivalExploreThenCommit,
         DichotomisedThompson,

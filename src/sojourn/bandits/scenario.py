@@ -10,7 +10,9 @@ from sojourn.aliases import Better, Bools, Floats, Label, Table
 from sojourn.bandits import scenario_replay as replay
 from sojourn.bandits.reconstruction import reconstruct
 from sojourn.bandits.scenario_conditions import MOST_LOG_HAZARD, Conditions, numbers
+from sojourn.bandits.scenario_covariates import Population
 from sojourn.bandits.scenario_laws import Law, PiecewiseWeibull, weibull_rate
+from sojourn.data.features import Features
 from sojourn.data.labels import find_label, label_key, several
 from sojourn.errors import InputError, require_between, require_choice, require_count, require_positive, some
 from sojourn.limits import MOST_ARMS
@@ -22,6 +24,8 @@ class Cohort(NamedTuple):
     entry: Floats  #: (n,) sorted calendar times
     times: Floats  #: (n, n_arms) age at the event on each arm, infinite if never
     dropout: Floats  #: (n, n_arms) age at loss to follow-up, infinite if never
+    features: Features | None = None  #: the covariates, if the scenario has any
+    best: Bools | None = None  #: (n, n_arms) each person's best arms, if they differ between people
 
 
 class Scenario:
@@ -66,6 +70,15 @@ class Scenario:
         Ages at the event are rounded up to a multiple of this, such as 7 days.
     entry_times : array, optional
         Recorded entry times, whose pattern is stretched to `n` people and to the horizon.
+    covariates : int or table, optional
+        So many independent standard normal covariates x1, x2, ..., or a table whose rows are resampled. The
+        hazards given are then those of somebody for whom every effect below is 0.
+    prognostic : mapping of str to float, optional
+        Log hazard ratios on every arm: per standard deviation, as ``{"age": 0.3}``, or for a category, as
+        ``{"site=north": -0.2}``. A missing value has no effect.
+    interactions : mapping of str to sequence of float, optional
+        The same with a value for each arm, as ``{"x1": [0, 0.5]}``. Regret then counts people given an arm
+        worse than their own best.
 
     Attributes
     ----------
@@ -73,6 +86,8 @@ class Scenario:
         True for each arm that no other arm beats.
     log_hazard_ratios : ndarray or None
         The true value for each arm against the first, or None where hazards are not proportional.
+    population : Population or None
+        The covariates and their effects.
     notes : tuple of str
         What was skipped or assumed in reading a table.
     """
@@ -97,6 +112,9 @@ class Scenario:
         shocks: Mapping[float, float] | None = None,
         rounding: float | None = None,
         entry_times: ArrayLike | None = None,
+        covariates: "int | Table | None" = None,
+        prognostic: Mapping[str, float] | None = None,
+        interactions: Mapping[str, ArrayLike] | None = None,
     ) -> None:
         require_choice("better", better, ("longer", "shorter"))
         assert better is not None
@@ -112,7 +130,16 @@ class Scenario:
         self._dropout_rates = _per_arm("dropout_rate", dropout_rate, len(laws))
         if self._cured.any() and (np.ptp(self._cured) or np.any(log_hazard_ratios)):
             log_hazard_ratios = None
-        self.log_hazard_ratios = log_hazard_ratios
+        self.population, self._effects = None, log_hazard_ratios
+        if covariates is not None:
+            self.population = Population.of(covariates, prognostic, interactions, len(laws))
+            if self.population.interacts and (log_hazard_ratios is None or best is not None):
+                raise InputError("interactions need proportional hazards, and decide each person's best arm.")
+        elif prognostic or interactions:
+            raise InputError("prognostic and interactions need covariates: give their number or a table.")
+        # Hazards that are proportional for each person are not so over a mixture of people.
+        mixed = self.population is not None and self.population.slopes.any()
+        self.log_hazard_ratios = None if mixed else log_hazard_ratios
         self.best = self._best_arms(best, compare_until or self.horizon)
 
     def __repr__(self) -> str:
@@ -297,7 +324,15 @@ class Scenario:
         """Draw everybody's entry and their outcomes on every arm. A person's luck is the same on all arms."""
         entry = self._conditions.entry(rng)
         luck = rng.standard_exponential(self.n)
-        times = np.column_stack([self._conditions.event_ages(law, luck, entry) for law in self._laws])
+        lucks, features, best = np.broadcast_to(luck, (len(self.arms), self.n)), None, None
+        if self.population is not None:
+            features, added = self.population.draw(rng, self.n)
+            lucks = luck * np.exp(-added.T)
+            if self.population.interacts:
+                gain = (added + np.asarray(self._effects)) * (1 if self.better == "shorter" else -1)
+                best = gain >= gain.max(axis=1, keepdims=True) - 1e-12
+        pairs = zip(self._laws, lucks, strict=True)
+        times = np.column_stack([self._conditions.event_ages(law, own, entry) for law, own in pairs])
         if self._cured.any():
             times[rng.random((self.n, 1)) < self._cured] = np.inf
         if self._censoring is None:
@@ -308,7 +343,7 @@ class Scenario:
         if self._dropout_rates.any():
             with np.errstate(divide="ignore"):
                 dropout = np.minimum(dropout, rng.standard_exponential((self.n, 1)) / self._dropout_rates)
-        return Cohort(entry, times, dropout)
+        return Cohort(entry, times, dropout, features, best)
 
     def survival(self, ages: ArrayLike) -> Floats:
         """Return the share still without the event, as (ages, arms), before drift, shocks and rounding."""

@@ -13,13 +13,15 @@ from sojourn.bandits.decision import Allocation
 from sojourn.bandits.estimator.arrays import People, censor_at
 from sojourn.bandits.estimator.tracker import BINNED, INCREMENT, MERGE, Tracker
 from sojourn.bandits.inference import evidence_threshold
-from sojourn.bandits.policies import Policy
+from sojourn.bandits.personalised.runs import run_personalised
+from sojourn.bandits.policies import PersonalisedThompson, Policy
 from sojourn.bandits.results import Runs, Simulation, over_time, regret_summary
 from sojourn.bandits.rule import COMMIT
 from sojourn.bandits.runs import Analyst, run_policy
-from sojourn.bandits.scenario import Scenario
+from sojourn.bandits.scenario import Cohort, Scenario
 from sojourn.errors import InputError, require_choice, require_count
 from sojourn.kernels import kernel_array
+from sojourn.parallel import one_blas_thread
 
 Refit: TypeAlias = Literal["lazy", "exact", "binned"]
 
@@ -59,9 +61,11 @@ def simulate(
         Threads; -1 uses every core.
     refit : {"lazy", "exact", "binned"}, default "lazy"
         "lazy" refits exactly after each 2% of growth in arrivals, and "exact" at every arrival. "binned"
-        refits at every arrival on bins of age, as a large live experiment does.
+        refits at every arrival on bins of age, as a large live experiment does. A personalised policy
+        always keeps the schedule that it has in a live experiment.
     inference : bool, default True
         Whether to look at the always-valid comparison after each 5% of growth and at the end of enrolment.
+        It is skipped where the best arm differs between people.
     alpha : float, default 0.05
         The comparison's error rate.
     progress : callable, optional
@@ -81,6 +85,8 @@ def simulate(
         require_count("random_state", random_state, least=0)
     seed = int(np.random.default_rng().integers(2**63) if random_state is None else random_state)
 
+    personal = scenario.population is not None and scenario.population.interacts
+    inference = inference and not personal
     n, threshold = scenario.n, evidence_threshold(alpha, len(scenario.arms))
     enrolled = np.unique(-(-n * np.arange(1, N_POINTS + 1) // N_POINTS))
     task = _Task(scenario, tuple(named.values()), refit, threshold if inference else None, enrolled)
@@ -88,14 +94,17 @@ def simulate(
     sizes = [min(per_task, replicates - first) for first in range(0, replicates, per_task)]
     tasks = map(delayed(task.run), np.random.SeedSequence(seed).spawn(len(sizes)), sizes)
     parts = []
-    for part in Parallel(n_jobs, prefer="threads", return_as="generator")(tasks):
-        parts.append(part)
-        if progress:
-            progress(min(replicates, len(parts) * per_task), replicates)
+    with one_blas_thread:
+        for part in Parallel(n_jobs, prefer="threads", return_as="generator")(tasks):
+            parts.append(part)
+            if progress:
+                progress(min(replicates, len(parts) * per_task), replicates)
     runs = Runs(*map(np.concatenate, zip(*parts, strict=True)))
 
     names = list(named)
     summary = regret_summary(runs, names, n)
+    if personal:
+        summary["best_arm_wins"] = np.nan
     if inference:
         claimed, found, covered = runs.findings.mean(axis=0).T
         no_effect = np.all(scenario.best)
@@ -117,6 +126,8 @@ def _check(scenario: Scenario, policies: Mapping[str, Policy]) -> None:
         raise InputError('policies must be a policy, or named ones such as {"ts": SurvivalThompson()}.')
     for name, policy in policies.items():
         policy.check(len(scenario.arms))
+        if isinstance(policy, PersonalisedThompson) and scenario.population is None:
+            raise InputError(f"The policy {name} needs a scenario with covariates.")
         if (cutpoint := getattr(policy, "cutpoint", 0)) >= scenario.horizon:
             raise InputError(
                 f"The cutpoint of {name} ({cutpoint:g}) is not before the end of enrolment "
@@ -148,11 +159,15 @@ class _Task:
             events = kernel_array((cohort.times <= cohort.dropout) & np.isfinite(cohort.times), bool)
             runs.time[replicate] = cohort.entry[self.enrolled - 1]
             for position, player in enumerate(players):
-                people = player.play(cohort.entry, durations, events, uniforms)
+                people = player.meet(cohort, durations, events, uniforms)
                 assigned = np.bincount(cell + people.arm, minlength=cell[-1] + n_arms).reshape(-1, n_arms)
-                totals = player.allocation.assigned
+                totals = assigned.sum(axis=0)
                 runs.assigned[0, position] += assigned
-                runs.regret[replicate, position] = (assigned @ ~best).cumsum()
+                if cohort.best is None:
+                    runs.regret[replicate, position] = (assigned @ ~best).cumsum()
+                else:
+                    worse = ~cohort.best[np.arange(n), people.arm]
+                    runs.regret[replicate, position] = worse.cumsum()[self.enrolled - 1]
                 runs.best_wins[replicate, position] = totals[best].max() > totals[~best].max(initial=-1)
                 if analyst:
                     sooner, covered = analyst.review(people, float(max(scenario.horizon, cohort.entry[-1])))
@@ -178,10 +193,21 @@ class Player:
     def __init__(self, policy: Policy, scenario: Scenario, refit: Refit) -> None:
         active = np.ones(len(scenario.arms), bool)
         self._rule, self._refit = policy.to_rule(active, scenario.better), refit
+        self._policy, self._better = policy, scenario.better
         self._max_age: float | None = getattr(policy, "max_age", None)
         self._people = People.empty(scenario.n)
         self._trackers: dict[int, Tracker] = {}
         self.allocation = Allocation.start(self._rule, active, np.zeros(len(active), np.int64))
+
+    def meet(self, cohort: Cohort, durations: Floats, events: Bools, uniforms: Floats) -> People:
+        """Do as `play` does, showing the covariates to a policy that uses them."""
+        policy, features = self._policy, cohort.features
+        if not isinstance(policy, PersonalisedThompson) or features is None:
+            return self.play(cohort.entry, durations, events, uniforms)
+        outcomes = durations, events
+        return run_personalised(
+            policy, self._better, features, cohort.entry, outcomes, uniforms, LAZY_TOLERANCE
+        )[0]
 
     def play(self, entry: Floats, durations: Floats, events: Bools, uniforms: Floats) -> People:
         """Assign a cohort, given what each arm would do to each person, and return what happened."""

@@ -51,7 +51,7 @@ class DataOptions:
     reward
         Column of an uncensored reward, in place of the time and the event.
     better
-        Whether a longer or a shorter time to the event is better.
+        Whether a longer or a shorter time to the event is better. By default longer; a log must say.
     drop_unassigned
         Leave out patients without an arm, and report their count.
     stage_order
@@ -79,7 +79,7 @@ class DataOptions:
     propensity: str | None = None
     open_arms: str | None = None
     reward: str | None = None
-    better: Literal["longer", "shorter"] = "longer"
+    better: Literal["longer", "shorter"] | None = None
     drop_unassigned: Annotated[bool, Parameter(negative=())] = False
     stage_order: str | None = None
     entry: str | None = None
@@ -96,7 +96,10 @@ class DataOptions:
             "no_event_values": items(self.no_event_values),
             "categorical": items(self.categorical),
         }
-        for name in ("id", "better", "drop_unassigned", "entry", "follow_up", "date_order"):
+        if self.better is None and self.entry and self.follow_up and self.propensity:
+            raise InputError("This is an experiment's log: say with --better which way the experiment went.")
+        shared["better"] = self.better or "longer"
+        for name in ("id", "drop_unassigned", "entry", "follow_up", "date_order"):
             shared[name] = getattr(self, name)
         long, wide = ("stage", "arm", "time", "event", "stage_order"), ("arms", "times", "events")
         given = {name for name in long + wide if getattr(self, name) is not None}

@@ -58,6 +58,12 @@ class ScenarioOptions:
         Factors on everybody's hazard from calendar times on, as 90=2,180=1.
     rounding
         Times are rounded up to a multiple of this, such as 7.
+    covariates
+        The number of standard normal covariates x1, x2, ..., or a file of people whose rows are resampled.
+    prognostic
+        Log hazard ratios on every arm, per standard deviation or for a category, as age=0.3,site=north=-0.2.
+    interactions
+        The same with a value for each arm, and ; between covariates, as "x1=0,0.5;x2=0,-0.3".
     median
         The control's median time to the event, among those who ever have it.
     hazard_ratio
@@ -120,6 +126,9 @@ class ScenarioOptions:
     drift: float | None = None
     shocks: str | None = None
     rounding: float | None = None
+    covariates: str | None = None
+    prognostic: str | None = None
+    interactions: str | None = None
 
     median: Annotated[float | None, _ASSUMED] = None
     hazard_ratio: Annotated[str | None, _ASSUMED] = None
@@ -213,6 +222,11 @@ def _parsed(name: str, value: Any) -> Any:
         return number_list(name, value)
     if name == "enrolment" and not value.isalpha():
         return number_list(name, value)
+    if name == "covariates":
+        return int(value) if value.isdecimal() else value
+    if name in ("prognostic", "interactions"):
+        terms = (item.rpartition("=") for item in value.split("," if name == "prognostic" else ";"))
+        return {term.strip(): number_list(name, effects) for term, _, effects in terms}
     if name in ("shocks", "sizes", "total_events"):
         pairs = [item.rsplit("=", 1) for item in value.split(",")]
         try:
@@ -242,5 +256,7 @@ def print_scenario(scenario: "Scenario") -> None:
     ]
     arms["best"] = np.where(scenario.best, "yes", "no")
     print_table(arms)
+    if scenario.population is not None:
+        print("These are for somebody whose covariates have no effect.")
     for note in scenario.notes:
         print(note)

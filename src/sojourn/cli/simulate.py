@@ -34,7 +34,8 @@ class PolicyOptions:
     ----------
     policies
         Any of default, horizon-thompson, survival-thompson, balance, survival-etc, dichotomised-thompson,
-        dichotomised-etc, naive and equal, with commas between them.
+        dichotomised-etc, naive, equal and personalised-thompson, with commas between them. By default,
+        default, survival-thompson, dichotomised-thompson, equal and, with covariates, personalised-thompson.
     floor
         The least probability of each arm. By default 0.1 divided by the number of arms, for every policy.
     control_share
@@ -45,6 +46,10 @@ class PolicyOptions:
         Survival policies compare people within this many periods of entry.
     urgency
         How much less Horizon Thompson sampling explores as the end nears.
+    sharpness
+        What the personalised policy divides its posterior variance by from the start.
+    expected_interactions
+        How many interactions the personalised policy expects beforehand.
     planned_size
         The number of people that policies expect. By default, the true one.
     cutpoint
@@ -55,12 +60,14 @@ class PolicyOptions:
         The effect that explore-then-commit plans for. By default the true one, where that is constant.
     """
 
-    policies: str = "default,survival-thompson,dichotomised-thompson,equal"
+    policies: str | None = None
     floor: float | None = None
     control_share: float | None = None
     max_age: float | None = None
     periods: int | None = None
     urgency: float | None = None
+    sharpness: float | None = None
+    expected_interactions: float | None = None
     planned_size: int | None = None
     cutpoint: float | None = None
     precision: float | None = None
@@ -80,8 +87,9 @@ class PolicyOptions:
 
         given = {name: value for name, value in asdict(self).items() if value is not None}
         unused = given.keys() - {"policies", "planning_hazard_ratio"}
-        built = {}
-        for name in (item.strip() for item in self.policies.split(",")):
+        usual_names = "default,survival-thompson,dichotomised-thompson,equal"
+        names, built = self.policies or "personalised-thompson," * bool(scenario.population) + usual_names, {}
+        for name in (item.strip() for item in names.split(",")):
             require_choice("Each of --policies", name, ("default", *POLICIES))
             settings: dict[str, Any] = {"name": name}
             if name == "default":
@@ -96,7 +104,7 @@ class PolicyOptions:
             built[name] = Policy.from_dict(settings)
             unused -= takes
         if unused:
-            raise InputError(f"None of the policies {self.policies} has a {flag(min(unused))}. Leave it out.")
+            raise InputError(f"None of the policies {names} has a {flag(min(unused))}. Leave it out.")
         return built
 
     def _target(self, scenario: "Scenario", cutpoint: float | None) -> float:
@@ -157,7 +165,8 @@ def simulate(
 
     truth, compared = scenario.build(file), compared or PolicyOptions()
     policies = compared.build(truth)
-    check_outputs(out, inputs=tuple(filter(None, (file, scenario.curves, scenario.at_risk))))
+    people = Path(scenario.covariates) if scenario.covariates else None
+    check_outputs(out, inputs=tuple(filter(None, (file, scenario.curves, scenario.at_risk, people))))
     check_folder(plots)
     if cutpoints and not plots:
         raise InputError("--cutpoints are those of a plot. Give --plots too, or --cutpoint for the policies.")

@@ -12,9 +12,12 @@ from sojourn.bandits.decision import pick
 from sojourn.experiments.ledger import STORED_FLOAT, Ledger
 
 
-def propose(ledger: Ledger, at: float, open_arms: str | None) -> tuple[int, bytes, float]:
+def propose(
+    ledger: Ledger, at: float, open_arms: str | None, covariates: str | None
+) -> tuple[int, bytes, float]:
     """Return the next entrant's arm, probabilities and limit of completeness, and change nothing."""
     limit = ledger.completeness.for_decision(at)
+    ledger.describe([covariates], lasting=False)
     if open_arms is None:
         chances = ledger.live.probabilities(at, limit, _previous(ledger))
     else:
@@ -24,9 +27,12 @@ def propose(ledger: Ledger, at: float, open_arms: str | None) -> tuple[int, byte
     return arm, chances.astype(STORED_FLOAT, copy=False).tobytes(), limit
 
 
-def draw(ledger: Ledger, at: Floats, open_arms: Sequence[str | None]) -> tuple[Ints, Floats, Floats]:
+def draw(
+    ledger: Ledger, at: Floats, open_arms: Sequence[str | None], covariates: Sequence[str] | None
+) -> tuple[Ints, Floats, Floats]:
     """Do the same for several entrants, who join `ledger.live`; their entries must be applied next."""
     limits = ledger.completeness.for_decisions(at)
+    ledger.describe(covariates)
     uniforms = ledger.draws.many(len(ledger.people), len(at))
     arms, chances = np.empty(len(at), np.int64), np.empty((len(at), len(ledger.arms)), STORED_FLOAT)
     previous, start = _previous(ledger), 0

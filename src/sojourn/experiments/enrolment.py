@@ -33,7 +33,7 @@ def enrol_at_once(
     if row is not None:
         return ledger.assignment(row)
     clock, latest = ledger.clock, ledger.latest
-    if ledger.state != "running" or clock.kind is None:
+    if ledger.state != "running" or clock.kind is None or ledger.settings.regimes:
         return None
     try:
         moment = clock.now(latest) if at is None else clock.read(at)
@@ -44,7 +44,7 @@ def enrol_at_once(
     if not latest <= moment <= clock.furthest(latest) or _nothing_open(ledger, offer):
         return None
     journal.sound = False  # an interrupt must not leave the proposal in the ledger
-    proposal = propose(ledger, moment, offer)
+    proposal = propose(ledger, moment, offer, values)
     journal.sound = True
     if not journal.try_assignment((person, moment, *proposal), offer, values):
         return None
@@ -97,11 +97,17 @@ def _append(journal: Journal, clock: Clock, arrivals: Arrivals, order: Ints) -> 
             stranded = _who(people, np.array([offer in empty for offer in offers]))
             raise InputError(f"No arm is open to {stranded}. List an arm that has not been retired.")
 
+    treatments = {}
+    if ledger.settings.regimes:
+        # Regimes bring scikit-learn with them, which other experiments never load.
+        from sojourn.experiments.regime_arms import recommendations
+
+        treatments = recommendations(ledger, entries.get("covariates"), offers)
     if ledger.clock.kind is None:
         journal.append(Kind.CLOCK, detail=[json.dumps(clock.kind)])
     if arrivals.given_arm is None:
         journal.sound = False
-        arms, chances, limits = draw(ledger, at, offers)
+        arms, chances, limits = draw(ledger, at, offers, entries.get("covariates"))
         entries["probabilities"] = chances.view(f"V{chances[0].nbytes}").ravel().tolist()
         entries["complete_to"] = limits.tolist()
     else:
@@ -109,6 +115,10 @@ def _append(journal: Journal, clock: Clock, arrivals: Arrivals, order: Ints) -> 
         for person, arm, offer in zip(people, arms.tolist(), offers, strict=True):
             if arm in ledger.retired or (offer is not None and arm not in json.loads(offer)):
                 raise InputError(f"The arm {ledger.arms[arm]!r} is not open to {person!r}.")
+    if treatments:
+        entries["detail"] = [
+            treatments[arm][row] if arm in treatments else None for row, arm in enumerate(arms.tolist())
+        ]
     journal.append(Kind.ASSIGNMENT, arm=arms.tolist(), **entries)
 
 

@@ -4,19 +4,22 @@ import os
 import secrets
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
 from sojourn.aliases import Better, Label, Table
-from sojourn.bandits.policies import Policy, default_policy
+from sojourn.bandits.policies import PersonalisedThompson, Policy, default_policy
 from sojourn.data.labels import label_key, several
 from sojourn.data.moments import Kind
 from sojourn.data.table import Sheet, read_table
+from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, SojournWarning
 from sojourn.experiments import enrolment, outcomes, reading, replay, steering, tables
 from sojourn.experiments.clock import Clock
 from sojourn.experiments.journal import Journal
+from sojourn.experiments.learning import LearningTable, learning_table
 from sojourn.experiments.ledger import Ledger
 from sojourn.experiments.names import person_key
 from sojourn.experiments.results import Assignment, Moment, Recorded
@@ -24,6 +27,9 @@ from sojourn.experiments.settings import Settings, arm_label
 from sojourn.experiments.snapshot import Snapshot
 from sojourn.experiments.status import Status, status_of
 from sojourn.storage.database.store import Store
+
+if TYPE_CHECKING:
+    from sojourn.regimes.regime import Regime
 
 
 class Experiment:
@@ -49,6 +55,7 @@ class Experiment:
         reporting_lag: float | None = None,
         covariates: Sequence[str] | None = None,
         categorical: Sequence[str] | None = None,
+        regimes: "Mapping[Label, Regime | str | os.PathLike[str]] | None" = None,
         clock: Kind | None = None,
         random_state: int | None = None,
     ) -> Self:
@@ -64,13 +71,16 @@ class Experiment:
         planned_size : int, optional
             How many people are expected, which lets the default policy explore less towards the end.
         policy : Policy, optional
-            By default, `default_policy(planned_size)`.
+            By default `PersonalisedThompson(planned_size)` if there are covariates and no arm is a regime,
+            and otherwise `default_policy(planned_size)`.
         reporting_lag : float, optional
             A promise that every outcome is recorded within this time (in days, if moments are dates).
         covariates : list of str, optional
-            What is logged about each person. A covariate's first value decides whether it is a number.
+            What is known about each person. A covariate's first value decides whether it is a number.
         categorical : list of str, optional
             Covariates whose numbers are codes.
+        regimes : dict, optional
+            For an arm that is a one-stage regime, that regime or its file. The database keeps a copy.
         clock : {"number", "date", "timestamp", "zoned"}, optional
             The kind of every moment; by default, that of the first assignment.
         random_state : int, optional
@@ -78,16 +88,24 @@ class Experiment:
         """
         if planned_size is not None and getattr(policy, "planned_size", planned_size) != planned_size:
             raise InputError("planned_size differs from the policy's own. Give it once.")
+        if policy is None:
+            personal = several(covariates) and not regimes
+            policy = PersonalisedThompson(planned_size) if personal else default_policy(planned_size)
         settings = Settings(
             [arm_label(arm) for arm in several(arms)],
             better,
-            default_policy(planned_size) if policy is None else policy,
+            policy,
             secrets.randbits(128) if random_state is None else random_state,
             reporting_lag,
             clock,
             [label_key(name) for name in several(covariates)],
             [label_key(name) for name in several(categorical)],
         )
+        if regimes:
+            from sojourn.experiments.regime_arms import pack_regimes
+
+            packed, coded = pack_regimes(regimes, settings.arms, better, settings.covariates)
+            settings = replace(settings, regimes=packed, categorical=sorted({*settings.categorical, *coded}))
         return cls(Store.create(database, settings.to_json()))
 
     @classmethod
@@ -175,7 +193,7 @@ class Experiment:
         Returns
         -------
         DataFrame
-            For each row: `id`, `arm`, `at`, `new` and `probability_<arm>`.
+            For each row: `id`, `arm`, `at`, `new`, `probability_<arm>` and, if an arm is a regime, `treatment`.
         """
         named = [name for name in (id, at, open_arms, given_arm) if isinstance(name, str)]
         sheet = read_table(table, [*named, *self._journal.ledger.settings.covariates])
@@ -311,6 +329,24 @@ class Experiment:
         """Return a row per person: arm, probabilities, covariates, and `time` and `event` as of a moment."""
         return self._journal.look(
             lambda ledger: tables.people_table(ledger, Snapshot.of(ledger, as_of, date_order))
+        )
+
+    def trajectories(
+        self, as_of: Moment | str | None = None, *, date_order: str | None = None
+    ) -> Trajectories:
+        """Return the log as of a moment, for `RegimeLearner` and `evaluate`. Dates count in days.
+
+        It carries the recorded probabilities, the open arms, the entries and the limits of follow-up. It is
+        refused if the policy gave an open arm next to no chance, as those without a floor do.
+        """
+        return self.learning_table(as_of, date_order=date_order).trajectories()
+
+    def learning_table(
+        self, as_of: Moment | str | None = None, *, date_order: str | None = None
+    ) -> LearningTable:
+        """Return the `table` behind `trajectories`, and the `arguments` that read it."""
+        return self._journal.look(
+            lambda ledger: learning_table(ledger, Snapshot.of(ledger, as_of, date_order))
         )
 
     def export_log(self) -> pd.DataFrame:

@@ -2,14 +2,16 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from itertools import groupby
+from itertools import accumulate, groupby
 from math import inf
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from sojourn.aliases import Floats
+from sojourn.aliases import Bools, Floats
 from sojourn.bandits.live import LiveState
+from sojourn.bandits.personalised.live import PersonalisedState
+from sojourn.bandits.policies import PersonalisedThompson
 from sojourn.experiments.clock import Clock
 from sojourn.experiments.completeness import Completeness
 from sojourn.experiments.draws import Draws
@@ -39,8 +41,10 @@ class Ledger:
         The time written on the entry at that position.
     live : LiveState
         Each person's arm, entry and outcome, and what the policy makes of them.
-    people, probabilities, known_to, open_arms, covariates : list
+    people, probabilities, known_to, open_arms, covariates, treatments : list
         The other fields of each assignment as they are stored, in order of entry.
+    offers : list
+        After each change of arms, the number of people who had entered before it and the arms then active.
     row_of : dict
         Each id's place in that order.
     latest : float
@@ -59,7 +63,12 @@ class Ledger:
         self.clock = Clock(settings.clock)
         self.arms = list(settings.arms)
         self.retired: set[int] = set()
-        self.live = LiveState(settings.policy, len(self.arms), settings.better)
+        self.live = (
+            PersonalisedState(settings.policy, len(self.arms), settings.better, len(settings.covariates))
+            if isinstance(settings.policy, PersonalisedThompson)
+            else LiveState(settings.policy, len(self.arms), settings.better)
+        )
+        self.offers: list[tuple[int, Bools]] = [(0, self.live.active)]
         self.draws = Draws(settings.seed)
         self.completeness = Completeness(settings.reporting_lag)
         self.numeric = [False if name in settings.categorical else None for name in settings.covariates]
@@ -71,24 +80,31 @@ class Ledger:
         self.known_to: list[float | None] = []
         self.open_arms: list[str | None] = []
         self.covariates: list[str | None] = []
+        self.treatments: list[str | None] = []
 
     def read(self, rows: Sequence[tuple[Any, ...]]) -> None:
         """Apply the log's next rows."""
         # Between the rare entries of other kinds, all assignments can be taken before all outcomes.
         for _, group in groupby(rows, lambda row: row[1] <= Kind.OUTCOME or row[1]):
             run = list(group)
+            counts = accumulate((row[1] == Kind.ASSIGNMENT for row in run), initial=len(self.people))
+            after = [count for row, count in zip(run, counts, strict=False) if row[1] == Kind.OUTCOME]
             for kind in sorted({row[1] for row in run}):
-                self.apply(Kind(kind), as_columns([row for row in run if row[1] == kind]))
+                self.apply(Kind(kind), as_columns([row for row in run if row[1] == kind]), after)
         self.position, _, self.written, *_ = rows[-1]
 
-    def apply(self, kind: Kind, entries: Columns) -> None:
-        """Apply entries of one kind."""
+    def apply(self, kind: Kind, entries: Columns, after: Sequence[int] | None = None) -> None:
+        """Apply entries of one kind. Outcomes out of turn say `after` how many assignments they came."""
         if kind == Kind.ASSIGNMENT:
             self._enrol(entries)
         elif kind == Kind.OUTCOME:
             rows = [self.row_of[person] for person in entries["person"]]
             ends = [inf if moment is None else moment for moment in entries["moment"]]
-            self.live.record(rows, ends, list(map(bool, entries["event"])))
+            events = list(map(bool, entries["event"]))
+            if isinstance(self.live, PersonalisedState):
+                self.live.record(rows, ends, events, after)
+            else:
+                self.live.record(rows, ends, events)
             self.completeness.observe(rows, entries["complete_to"])
         elif kind == Kind.COMPLETE:
             self.completeness.declare(entries["complete_to"][-1])
@@ -103,11 +119,21 @@ class Ledger:
                     self.live.add_arm()
                 self.live.set_active(arm, kind == Kind.ARM_ADDED)
             self.retired = set(np.flatnonzero(~self.live.active).tolist())
+            self.offers.append((len(self.people), self.live.active))
+
+    def describe(self, covariates: Sequence[str | None] | None, *, lasting: bool = True) -> None:
+        """Show the next entrants' covariates to a policy that uses them."""
+        if isinstance(self.live, PersonalisedState):
+            self.live.describe(json.loads(f"[{','.join(filter(None, covariates or ()))}]"), lasting=lasting)
 
     def _enrol(self, entries: Columns) -> None:
         people = entries["person"]
         first, nulls = len(self.people), [None] * len(people)
-        if len(self.live) == first:  # those whose arms it has just drawn are in it already
+        # Those whose arms it has just drawn are in it already.
+        if len(self.live) == first and isinstance(self.live, PersonalisedState):
+            self.describe(entries["covariates"])
+            self.live.extend(entries["arm"], entries["moment"], entries.get("complete_to", nulls))
+        elif len(self.live) == first:
             self.live.extend(entries["arm"], entries["moment"])
         self.row_of.update(zip(people, range(first, first + len(people)), strict=True))
         self.people += people
@@ -115,6 +141,7 @@ class Ledger:
         self.known_to += entries.get("complete_to", nulls)
         self.open_arms += entries.get("open_arms", nulls)
         self.covariates += entries.get("covariates", nulls)
+        self.treatments += entries.get("detail", nulls)
         self.latest = entries["moment"][-1]
         self.previous = next(filter(None, reversed(entries.get("probabilities", ()))), self.previous)
         for text in entries.get("covariates", ()):
@@ -134,7 +161,8 @@ class Ledger:
             else None
         )
         at = self.clock.show(float(self.live.entries[row]))
-        return Assignment(self.people[row], self.arms[self.live.arms[row]], at, chances, new)
+        treatment = None if (text := self.treatments[row]) is None else json.loads(text)
+        return Assignment(self.people[row], self.arms[self.live.arms[row]], at, chances, new, treatment)
 
     def probability_table(self, rows: Sequence[int]) -> Floats:
         """Return entrants' probabilities: 0 for arms added since, and NaN if the arm was chosen elsewhere."""

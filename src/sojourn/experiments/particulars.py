@@ -71,6 +71,8 @@ def _known(names: Sequence[str]) -> str:
 
 
 def _value(name: str, value: object, numeric: bool | None) -> float | str | None:
+    if isinstance(value, float) and numeric and isfinite(value):
+        return float(value)
     if value is None or value is pd.NA or spelling(value).lower() in numerals.MISSING:
         return None
     key = label_key(value)

@@ -28,7 +28,9 @@ def verify(journal: Journal) -> int:
 
 
 def _compare(ledger: Ledger, entries: Columns) -> None:
-    arms, chances, limits = draw(ledger, np.array(entries["moment"]), entries["open_arms"])
+    arms, chances, limits = draw(
+        ledger, np.array(entries["moment"]), entries["open_arms"], entries["covariates"]
+    )
     logged = np.frombuffer(b"".join(entries["probabilities"]), STORED_FLOAT).reshape(chances.shape)
     agree = (arms == entries["arm"]) & (limits == entries["complete_to"])
     agree &= (abs(chances - logged) <= TOLERANCE).all(axis=1)

@@ -27,6 +27,8 @@ class Assignment(NamedTuple):
         chosen elsewhere.
     new : bool
         False if this id already had its arm.
+    treatment : Label or None
+        If the arm is a regime, what it recommends for this person.
     """
 
     id: str
@@ -34,6 +36,7 @@ class Assignment(NamedTuple):
     at: Moment
     probabilities: dict[Label, float] | None
     new: bool
+    treatment: Label | None = None
 
 
 class Recorded(NamedTuple):

@@ -1,17 +1,18 @@
 """What is fixed when an experiment is created."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Self
 
 from sojourn.aliases import Better, Label
-from sojourn.bandits.policies import Policy
+from sojourn.bandits.policies import PersonalisedThompson, Policy
 from sojourn.data.labels import as_label, find_label, folded, label_key
 from sojourn.data.moments import Kind
 from sojourn.errors import InputError, require_between, require_choice, require_count, some
 from sojourn.experiments.clock import KINDS, LARGEST
 from sojourn.experiments.names import require_storable
+from sojourn.limits import MOST_COEFFICIENTS
 
 
 def arm_label(value: object) -> Label:
@@ -33,6 +34,8 @@ class Settings:
     clock: Kind | None
     covariates: Sequence[str]
     categorical: Sequence[str]
+    #: Saved regimes as text, by the code of the arm that each stands for.
+    regimes: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
         require_choice("better", self.better, ("longer", "shorter"))
@@ -42,7 +45,7 @@ class Settings:
             require_between("reporting_lag", self.reporting_lag, 0, LARGEST)
         if not isinstance(self.policy, Policy):
             raise InputError(f"policy must be a policy, such as SurvivalThompson(), not {self.policy!r}.")
-        self.policy.check(len(self.arms))
+        self.require_room(len(self.arms))
         for position, arm in enumerate(self.arms):
             if find_label(arm, self.arms[:position]) >= 0:
                 raise InputError(f"The arm {arm!r} is named twice. Give each arm a name of its own.")
@@ -51,6 +54,19 @@ class Settings:
             raise InputError("A covariate is named twice. Name each once.")
         if strays := [name for name in self.categorical if name not in self.covariates]:
             raise InputError(f"{some(strays)} is in categorical but not in covariates. Name it in both.")
+
+    def require_room(self, n_arms: int) -> None:
+        """Refuse a number of arms that the policy cannot serve with these covariates."""
+        self.policy.check(n_arms)
+        if not isinstance(self.policy, PersonalisedThompson):
+            return
+        if not self.covariates:
+            raise InputError("A personalised policy needs covariates. Name them, or choose another policy.")
+        if len(self.covariates) > (most := MOST_COEFFICIENTS // (n_arms + 1) - 1):
+            raise InputError(
+                f"With {n_arms} arms a personalised policy takes at most {most} covariates. Use fewer, or "
+                "only log them under another policy, such as default_policy()."
+            )
 
     def to_json(self) -> str:
         """Return the document that the database keeps."""

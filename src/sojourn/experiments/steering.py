@@ -29,7 +29,7 @@ def add_arm(journal: Journal, arm: object) -> bool:
     _require_open(journal)
     if code < 0:
         code = len(ledger.arms)
-        ledger.settings.policy.check(code + 1)
+        ledger.settings.require_room(code + 1)
     journal.append(Kind.ARM_ADDED, arm=[code], detail=[json.dumps(label)])
     return True
 

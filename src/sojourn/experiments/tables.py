@@ -21,6 +21,7 @@ def answers(ledger: Ledger, ids: list[str], rows: Ints, new: Bools) -> pd.DataFr
         {
             "id": np.array(ids, object),
             "arm": _labels(ledger.arms)[ledger.live.arms[rows]],
+            **_treatments(ledger, rows.tolist()),
             "at": ledger.clock.show_all(ledger.live.entries[rows]),
             "new": new,
             **_by_arm(ledger, ledger.probability_table(rows.tolist())),
@@ -35,6 +36,7 @@ def people_table(ledger: Ledger, people: Snapshot) -> pd.DataFrame:
     columns = {
         "id": np.array(ledger.people[:size], object),
         "arm": _labels(ledger.arms)[people.arm],
+        **_treatments(ledger, range(size)),
         "at": show(people.entry),
         "time": people.time,
         "event": people.counted.astype(int),
@@ -46,15 +48,32 @@ def people_table(ledger: Ledger, people: Snapshot) -> pd.DataFrame:
         "open_arms": _open_arms(ledger, ledger.open_arms[:size]),
     }
     names = ledger.settings.covariates
-    values = json.loads(f"[{','.join(filter(None, ledger.covariates[:size]))}]")
-    for position, name in enumerate(names):
+    for name, column in covariate_columns(ledger, size).items():
         heading = name
         while heading in columns or (heading != name and heading in names):
             heading = f"covariate_{heading}"
-        columns[heading] = pd.Series(
-            [row[position] for row in values], dtype=float if ledger.numeric[position] else "str"
-        )
+        columns[heading] = column
     return pd.DataFrame(columns)
+
+
+def covariate_columns(ledger: Ledger, size: int) -> dict[str, pd.Series]:
+    """Return the covariates of the first entrants."""
+    values = json.loads(f"[{','.join(filter(None, ledger.covariates[:size]))}]")
+    return {
+        name: pd.Series([row[position] for row in values], dtype=float if ledger.numeric[position] else "str")
+        for position, name in enumerate(ledger.settings.covariates)
+    }
+
+
+def offered(ledger: Ledger, size: int) -> Bools:
+    """Mark the arms that were both active and open to each of the first entrants."""
+    is_open = np.zeros((size, len(ledger.arms)), bool)
+    for first, active in ledger.offers:
+        is_open[first:, : len(active)] = active
+    offers, which = np.unique([offer or "" for offer in ledger.open_arms[:size]], return_inverse=True)
+    codes = np.arange(len(ledger.arms))
+    patterns = [np.isin(codes, json.loads(offer) if offer else codes) for offer in offers]
+    return np.asarray(is_open & np.reshape(patterns, (-1, len(codes))).astype(bool)[which])
 
 
 def log_table(journal: Journal) -> pd.DataFrame:
@@ -91,6 +110,12 @@ def log_table(journal: Journal) -> pd.DataFrame:
 
 def _labels(arms: Sequence[Label]) -> Any:
     return np.array(arms, int if all(type(arm) is int and abs(arm) < 2**63 for arm in arms) else object)
+
+
+def _treatments(ledger: Ledger, rows: Sequence[int]) -> dict[str, Any]:
+    if not ledger.settings.regimes:
+        return {}
+    return {"treatment": np.array([json.loads(ledger.treatments[row] or "null") for row in rows], object)}
 
 
 def _by_arm(ledger: Ledger, chances: Floats) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Time of entry in an experiment's log: it drove the allocation and may drive the hazard, but no rule uses it."""
+"""Time of entry in an experiment's log, which drove the allocation and may drive the hazard."""
 
 from dataclasses import dataclass, replace
 

@@ -80,6 +80,7 @@ class Assigned(BaseModel):
     at: Moment
     probabilities: dict[str, float] | None = Field(description="Null if the arm was chosen elsewhere.")
     new: bool = Field(description="False if this id already had its arm.")
+    treatment: Name | None = Field(description="If the arm is a regime, what it recommends; otherwise null.")
 
 
 class Changed(BaseModel):

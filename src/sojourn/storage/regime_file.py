@@ -4,7 +4,9 @@ import json
 import zipfile
 import zlib
 from importlib.metadata import version
+from io import BytesIO
 from os import PathLike
+from typing import IO
 
 import numpy as np
 
@@ -27,6 +29,22 @@ def save(regime: Regime, path: str | PathLike[str]) -> None:
     regime : Regime
     path : str or path
     """
+    with replacing(path) as file:
+        _write(regime, file)
+
+
+def to_bytes(regime: Regime) -> bytes:
+    """Return what `save` would write."""
+    _write(regime, file := BytesIO())
+    return file.getvalue()
+
+
+def from_bytes(contents: bytes, name: str) -> Regime:
+    """Read what `to_bytes` returned; `name` stands for it in messages."""
+    return _read(zipfile.ZipFile(BytesIO(contents)), name)
+
+
+def _write(regime: Regime, file: IO[bytes]) -> None:
     regime.require_fitted()
     arrays: list[np.ndarray] = []
     contents = {
@@ -39,10 +57,7 @@ def save(regime: Regime, path: str | PathLike[str]) -> None:
         raise InputError(
             f"The regime takes over {MOST_MODEL_BYTES >> 30} GiB, too much to load; use fewer trees."
         )
-    with (
-        replacing(path) as file,
-        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
-    ):
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         with archive.open(CONTENTS, "w") as member:
             member.write(json.dumps(contents).encode())
         for index, array in enumerate(arrays):

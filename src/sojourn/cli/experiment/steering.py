@@ -6,6 +6,7 @@ from cyclopts import Parameter
 
 from sojourn.cli.data_options import items
 from sojourn.cli.experiment.common import Database, opened, tell
+from sojourn.errors import InputError
 
 
 def create(
@@ -19,6 +20,7 @@ def create(
     reporting_lag: float | None = None,
     covariates: str | None = None,
     categorical: str | None = None,
+    regimes: str | None = None,
     clock: Literal["number", "date", "timestamp", "zoned"] | None = None,
     seed: Annotated[int | None, Parameter(alias="--random-state")] = None,
 ) -> None:
@@ -37,23 +39,31 @@ def create(
     reporting_lag
         A promise that every outcome is recorded within this time (in days, if moments are dates).
     covariates
-        What is logged about each person, as age,site.
+        What is known about each person, as age,site. The default policy then tailors the arm to them.
     categorical
         Covariates whose numbers are codes.
+    regimes
+        Arms that stand for a saved regime, as tailored=regime.sojourn. The database keeps a copy.
     clock
         The kind of every moment; by default, that of the first assignment.
     seed
         Whoever knows it can foresee assignments. By default it is secret.
     """
-    from sojourn.bandits.policies import BalanceRule, HorizonThompson, Policy
+    from sojourn.bandits.policies import BalanceRule, HorizonThompson, PersonalisedThompson, Policy
     from sojourn.experiments.experiment import Experiment
 
     chosen = None
     if policy is not None and policy.lstrip().startswith("{"):
         chosen = Policy.from_json(policy)
     elif policy is not None:
-        sized = policy in (HorizonThompson.name, BalanceRule.name) and planned_size is not None
+        sized = (
+            policy in (HorizonThompson.name, BalanceRule.name, PersonalisedThompson.name)
+            and planned_size is not None
+        )
         chosen = Policy.from_dict({"name": policy} | ({"planned_size": planned_size} if sized else {}))
+    pairs = [item.partition("=") for item in items(regimes)]
+    if not all(path for _, _, path in pairs):
+        raise InputError(f"Write --regimes as tailored=regime.sojourn, not {regimes!r}.")
     with Experiment.create(
         database,
         arms=items(arms),
@@ -63,6 +73,7 @@ def create(
         reporting_lag=reporting_lag,
         covariates=items(covariates),
         categorical=items(categorical),
+        regimes={arm.strip(): path.strip() for arm, _, path in pairs},
         clock=clock,
         random_state=seed,
     ) as experiment:

@@ -1,6 +1,7 @@
 """Looking at an experiment, and serving it."""
 
 import secrets
+import shlex
 import sys
 from contextlib import suppress
 from importlib.util import find_spec
@@ -12,6 +13,7 @@ from cyclopts import Parameter
 
 from sojourn.cli.experiment.common import Database, DateOrder, opened
 from sojourn.cli.outputs import write_table
+from sojourn.cli.scenario_options import flag
 from sojourn.errors import InputError
 from sojourn.storage.atomic import replacing
 
@@ -57,6 +59,7 @@ def export(
     *,
     as_of: str | None = None,
     log: bool = False,
+    trajectories: bool = False,
     date_order: DateOrder = None,
     out: Path | None = None,
 ) -> None:
@@ -68,13 +71,25 @@ def export(
         Use only entries and outcomes dated up to this moment. By default, the present.
     log
         Write every entry of the log instead, including outcomes that were later corrected.
+    trajectories
+        Write the table that learn and evaluate take instead, and print the flags that they need for it.
     out
         The CSV file to write; by default, standard output.
     """
-    if log and as_of is not None:
-        raise InputError("The log is exported whole; drop --as-of or --log.")
+    if log and (as_of is not None or trajectories):
+        raise InputError("The log is exported whole and as it is; drop --log, or --as-of and --trajectories.")
     with opened(database, out) as experiment:
-        write_table(experiment.export_log() if log else experiment.export(as_of, date_order=date_order), out)
+        if not trajectories:
+            table = experiment.export_log() if log else experiment.export(as_of, date_order=date_order)
+            write_table(table, out)
+            return
+        table, arguments, notes = experiment.learning_table(as_of, date_order=date_order)
+    write_table(table, out)
+    flags = []
+    for name, value in arguments.items():
+        text = value if isinstance(value, str) else ",".join(f'"{x}"' if "," in x else x for x in value)
+        flags += [flag(name), text] if text or name == "covariates" else []
+    print(*notes, f"Read it with: {shlex.join(flags)}", sep="\n", file=sys.stderr)
 
 
 def verify(database: Database, /) -> None:

@@ -8,7 +8,7 @@ mean, over patients, of the variance of the score across the K regimes, divided 
 Where one arm is really better, this errs on the safe side, and it vanishes as the fold regimes come to agree.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Literal, TypeAlias
 
@@ -34,17 +34,23 @@ Estimator: TypeAlias = Literal["doubly-robust", "weighted"]
 
 @dataclass(frozen=True)
 class Tally:
-    """Some patients' scores: whole for the named measures, and summed for the curve."""
+    """Some patients' scores: whole for the named measures, and summed for the curve.
+
+    With weights w and scores s, the sums are those of w s, w² s and w² s².
+    """
 
     scores: Floats
+    weights: Floats
     curve_sum: Floats
+    curve_cross: Floats
     curve_squares: Floats
 
     @classmethod
-    def of(cls, scores: Floats, n_named: int) -> "Tally":
+    def of(cls, scores: Floats, n_named: int, weights: Floats | None = None) -> "Tally":
         """Reduce scores of shape (n_rows, n_measures)."""
-        curve = scores[:, n_named:]
-        return cls(scores[:, :n_named].copy(), curve.sum(axis=0), np.einsum("ij,ij->j", curve, curve))
+        curve, weights = scores[:, n_named:], np.ones(len(scores)) if weights is None else weights
+        squares = np.einsum("i,ij,ij->j", weights**2, curve, curve)
+        return cls(scores[:, :n_named].copy(), weights, weights @ curve, weights**2 @ curve, squares)
 
 
 @dataclass(frozen=True)
@@ -97,8 +103,12 @@ def run_fold(
     fixed: FixedRegimes,
     estimator: Estimator,
     task: tuple[Bools, np.random.SeedSequence],
+    weigh: Callable[[Mapping[str, Plan]], Floats] | None = None,
 ) -> Fold:
-    """Relearn the learners and fit the models without the held-out patients, then score those patients."""
+    """Relearn the learners and fit the models without the held-out patients, then score those patients.
+
+    `weigh` gives every patient a weight, once the plans are known.
+    """
     (held_out, seed), data, measures = task, study.data, study.measures
     learner_seed, model_seed = seed.spawn(2)
     training = data.take(~held_out) if learners else data
@@ -117,10 +127,11 @@ def run_fold(
     scored = {**plans, **given} if estimator == "doubly-robust" else {}
     observed, *others = scorer.terms([study.observed, *scored.values()], held_out, measures)
     tallies, n_named = {}, len(study.measure_names)
+    stakes = weigh(scored)[held_out] if weigh else None
     if scored:
-        tallies[OBSERVED] = Tally.of(measures.ceiling - plan_losses(observed, None), n_named)
+        tallies[OBSERVED] = Tally.of(measures.ceiling - plan_losses(observed, None), n_named, stakes)
     for (name, plan), terms in zip(scored.items(), others, strict=True):
-        tallies[name] = Tally.of(measures.ceiling - plan_losses(terms, plan), n_named)
+        tallies[name] = Tally.of(measures.ceiling - plan_losses(terms, plan), n_named, stakes)
     weights = [
         HeldOutWeights.of(study, k, fitted, ~scorer.training[k]) for k, fitted in enumerate(scorer.weights)
     ]
@@ -168,7 +179,9 @@ def doubly_robust_tallies(folds: Sequence[Fold]) -> dict[str, Tally]:
         parts = [fold.tallies[name] for fold in folds]
         pooled[name] = Tally(
             np.concatenate([part.scores for part in parts])[order],
+            np.concatenate([part.weights for part in parts])[order],
             np.sum([part.curve_sum for part in parts], axis=0),
+            np.sum([part.curve_cross for part in parts], axis=0),
             np.sum([part.curve_squares for part in parts], axis=0),
         )
     return pooled

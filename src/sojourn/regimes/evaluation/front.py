@@ -19,7 +19,8 @@ from sojourn.limits import MOST_GRID_TIMES
 from sojourn.parallel import in_parallel, one_blas_thread, require_jobs, seed_sequence
 from sojourn.regimes.censoring import CENSORING_KINDS, CensoringKind
 from sojourn.regimes.criteria import Criterion, RestrictedMean, SurvivalAt
-from sojourn.regimes.evaluation import cross_fitting
+from sojourn.regimes.entry import is_log
+from sojourn.regimes.evaluation import cross_fitting, sequential
 from sojourn.regimes.evaluation.cross_fitting import Estimator, Fold
 from sojourn.regimes.evaluation.fixed import FixedRegimes
 from sojourn.regimes.evaluation.overlap import measure_overlap
@@ -45,7 +46,8 @@ def evaluate(
 
     A learner is learned anew outside each fold, fitted or not, and scored inside it. The estimate assumes
     that the history holds everything that drove both the choice of arm and the outcome, and that censoring
-    within a stage depends only on the history and the arm.
+    within a stage depends only on the history and the arm. An experiment's log is scored in order of entry,
+    each block by what earlier entrants teach, among those who could be followed to the criterion's end.
 
     Parameters
     ----------
@@ -136,6 +138,11 @@ def evaluate_together(
     regimes = _as_regimes(learners)
     criterion = _checked_criterion(criterion, regimes, data, estimator)
     outcome_model = outcome_model if estimator == "doubly-robust" else "arm"
+    logged, n_patients = is_log(data), len(data)
+    if logged and criterion is not None:
+        if estimator == "weighted":
+            raise InputError("On an experiment's log only the doubly robust estimator has valid intervals.")
+        data = data.take(sequential.followed_in_order(data, criterion.end, folds))
     study = Study.of(data, criterion, outcome_model, censoring, propensity_model, curve_steps)
     _require_follow_up(study, folds)
 
@@ -154,22 +161,33 @@ def evaluate_together(
 
     root = seed_sequence(random_state)
     split_seed, *seeds = root.spawn(folds + 1)
-    fold_of = cross_fitting.assign_folds(data, folds, split_seed)
-    work = partial(cross_fitting.run_fold, study, relearned, given, fixed, estimator)
+    if logged:
+        fold_of = sequential.blocks(len(data), folds)
+        work = partial(sequential.run_block, study, relearned, given, fixed, tuple(regimes))
+    else:
+        fold_of = cross_fitting.assign_folds(data, folds, split_seed)
+        work = partial(cross_fitting.run_fold, study, relearned, given, fixed, estimator)
     done = _run(work, [(fold_of == fold, seed) for fold, seed in enumerate(seeds)], n_jobs, progress)
 
-    plans = given | {name: cross_fitting.held_out_plan(done, name) for name in done[0].plans}
+    held_out_plan = sequential.block_plan if logged else cross_fitting.held_out_plan
+    plans = given | {name: held_out_plan(done, name) for name in done[0].plans}
     for name in relearned:
         _require_received(study, plans[name])
-    weighted = estimator == "weighted"
-    tallies = (
-        cross_fitting.weighted_tallies(study, plans)
-        if weighted
-        else cross_fitting.doubly_robust_tallies(done)
-    )
-    order = (*regimes, OBSERVED, BEST_FIXED, *rows)
-    estimates = {name: cross_fitting.estimate_from(tallies[name], done, name) for name in order}
-    weights = cross_fitting.held_out_weights(done)
+    order, notes = (*regimes, OBSERVED, BEST_FIXED, *rows), fixed.notes()
+    if logged:
+        estimates = {name: sequential.weighted_estimate(done, name) for name in order}
+        weights, scored = sequential.block_weights(done), slice(np.count_nonzero(fold_of < 0), None)
+        notes = (sequential.note(n_patients, fold_of, study.horizon), *notes)
+        study, fold_of = study.take(scored), fold_of[scored]
+        plans = {name: (plans[name][0][scored],) for name in regimes}
+    else:
+        tallies = (
+            cross_fitting.weighted_tallies(study, plans)
+            if estimator == "weighted"
+            else cross_fitting.doubly_robust_tallies(done)
+        )
+        estimates = {name: cross_fitting.estimate_from(tallies[name], done, name) for name in order}
+        weights = cross_fitting.held_out_weights(done)
     overlaps = {name: measure_overlap(study, plans[name], weights, estimates[name].curve) for name in regimes}
     for name, overlap in overlaps.items():
         if overlap.advice:
@@ -191,9 +209,10 @@ def evaluate_together(
         times=study.times,
         estimates=estimates,
         folds=fold_of,
+        weights=sequential.stakes(done) if logged else np.ones(n_patients),
         choices={name: plans[name] for name in regimes},
         overlaps=overlaps,
-        notes=fixed.notes(),
+        notes=notes,
     )
 
 

@@ -61,13 +61,16 @@ class Evaluation:
     estimates : dict of Estimate
         By regime, in the order of the tables.
     folds : ndarray of shape (n_patients,)
+        For an experiment's log, this, `weights` and `choices` cover only those scored, in order of entry.
+    weights : ndarray of shape (n_patients,)
+        How much each patient counts: 1, except in an experiment's log.
     choices : dict
         For each evaluated regime, the code of the arm that it gives to each entrant of each stage, when
         learned without that patient.
     overlaps : dict of Overlap
         For each evaluated regime.
     notes : tuple of str
-        Which fixed regimes have no row, and why.
+        Which fixed regimes have no row and why, and who was scored in an experiment's log.
     """
 
     criterion: Criterion | None
@@ -82,6 +85,7 @@ class Evaluation:
     times: Floats
     estimates: dict[str, Estimate]
     folds: Ints
+    weights: Floats
     choices: dict[str, tuple[Ints, ...]]
     overlaps: dict[str, Overlap]
     notes: tuple[str, ...]

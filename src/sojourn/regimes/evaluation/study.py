@@ -7,10 +7,10 @@ import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.features import Features
-from sojourn.data.stages import Ending
 from sojourn.data.trajectories import Trajectories
 from sojourn.regimes.censoring import CensoringKind
 from sojourn.regimes.criteria import Criterion, SurvivalAt
+from sojourn.regimes.entry import with_entry
 from sojourn.survival.grid import integrate, interpolate
 from sojourn.survival.ties import reaches
 
@@ -65,7 +65,7 @@ class Study:
     criterion : RestrictedMean, SurvivalAt or None
         None for rewards.
     features : tuple of Features
-        The full history at each stage, whatever the regime looks at.
+        The full history at each stage, whatever the regime looks at; in an experiment's log, with the entry.
     follow_up, event : ndarray of shape (n_patients,)
         The whole time observed, and whether it ended in the event.
     times : ndarray
@@ -94,14 +94,16 @@ class Study:
         n_times: int = 1,
     ) -> Self:
         """Prepare the histories and the times."""
-        follow_up, event = np.zeros(len(data)), np.zeros(len(data), bool)
-        for stage in data.stages:
-            follow_up[stage.patients] = stage.start + stage.length
-            event[stage.patients] = stage.ending == Ending.EVENT
-        features = tuple(data.features(position) for position in range(len(data.stages)))
+        follow_up, event = data.last_seen()
+        features = tuple(map(with_entry(data).features, range(len(data.stages))))
         times = np.empty(0) if criterion is None else np.linspace(0, criterion.end, n_times + 1)
         models = outcome_model, censoring_model, propensity_model
         return cls(data, criterion, features, follow_up, event, times, *models)
+
+    def take(self, patients: slice) -> Self:
+        """Return the same study of a run of the patients."""
+        models = self.outcome_model, self.censoring_model, self.propensity_model
+        return self.of(self.data.take(patients), self.criterion, *models, len(self.times) - 1)
 
     @property
     def horizon(self) -> float:

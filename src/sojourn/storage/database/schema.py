@@ -59,7 +59,8 @@ log = Table(
     # For an assignment, how far outcomes counted as complete; otherwise, how far this entry says they are.
     Column("complete_to", Double),
     Column("event", Boolean),
-    # JSON: a list of arm codes, a list of values in the order of the settings, and a name.
+    # JSON: a list of arm codes, a list of values in the order of the settings, and a name (of an arm, a
+    # state, a clock, or the treatment that an assignment's regime recommended).
     Column("open_arms", Text),
     Column("covariates", Text),
     Column("detail", Text),

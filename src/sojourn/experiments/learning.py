@@ -1,0 +1,91 @@
+"""An experiment's log as data from which a regime can be learned and evaluated."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sojourn.aliases import Bools, Floats
+from sojourn.data.labels import folded
+from sojourn.data.schema import Layout
+from sojourn.data.trajectories import Trajectories
+from sojourn.errors import InputError
+from sojourn.experiments.ledger import Ledger
+from sojourn.experiments.snapshot import Snapshot
+from sojourn.experiments.tables import covariate_columns, offered
+
+#: Each open arm must have had this share of an even chance: a tenth of the default floor.
+LEAST_SHARE = 0.01
+
+
+class LearningTable(NamedTuple):
+    """A row per person drawn, the arguments of `Trajectories.from_long` for it, and what it omits."""
+
+    table: pd.DataFrame
+    arguments: dict[str, Any]
+    notes: tuple[str, ...]
+
+    def trajectories(self) -> Trajectories:
+        """Read the table. A regime learned from the result asks new people for their covariates alone."""
+        data = Trajectories.from_long(self.table, **self.arguments)
+        schema = replace(data.schema, layout=replace(data.schema.layout, open_arms=Layout().open_arms))
+        return replace(data, schema=schema, notes=(*self.notes, *data.notes))
+
+
+def learning_table(ledger: Ledger, people: Snapshot) -> LearningTable:
+    """Lay out a snapshot, or refuse it if some arm had next to no chance."""
+    size, settings = len(people.arm), ledger.settings
+    chances, is_open = ledger.probability_table(range(size)), offered(ledger, size)
+    drawn = ~np.isnan(chances[:, 0])
+    if not drawn.any() or not (people.time[drawn] > 0).any():
+        raise InputError(
+            "Nobody whose arm was drawn here has been followed yet: there is nothing to learn from."
+        )
+    _require_chances(people, chances, is_open)
+    covariates = {
+        name: column
+        for name, column in covariate_columns(ledger, size).items()
+        if column[drawn].notna().any()
+    }
+    is_open &= np.isin(np.arange(len(ledger.arms)), people.arm[drawn])
+    labels = np.array(ledger.arms, object)
+    patterns, which = np.unique(is_open, axis=0, return_inverse=True)
+    roles = {
+        "id": np.array(ledger.people[:size], object),
+        "arm": labels[people.arm],
+        "time": people.time,
+        "event": people.counted.astype(int),
+        "propensity": chances[np.arange(size), people.arm],
+        "entry": people.entry,
+        "follow_up": np.maximum(people.complete_to - people.entry, 0),
+    }
+    if not is_open[drawn][:, is_open.any(axis=0)].all():
+        roles["open_arms"] = np.array(["|".join(map(str, labels[each])) for each in patterns], object)[which]
+    taken = set(map(folded, covariates))
+    arguments: dict[str, Any] = {}
+    for role in roles:
+        arguments[role] = role
+        while folded(arguments[role]) in taken:
+            arguments[role] += "_logged"
+    table = pd.DataFrame({arguments[role]: column for role, column in roles.items()} | covariates)[drawn]
+    numeric = dict(zip(settings.covariates, ledger.numeric, strict=True))
+    arguments |= {
+        "covariates": list(covariates),
+        "categorical": [name for name in covariates if not numeric[name]],
+        "better": settings.better,
+    }
+    left_out = f"Left out {size - drawn.sum():,} people whose arm was chosen elsewhere, with unknown chances."
+    return LearningTable(table.reset_index(drop=True), arguments, () if drawn.all() else (left_out,))
+
+
+def _require_chances(people: Snapshot, chances: Floats, is_open: Bools) -> None:
+    starved = is_open & (chances < LEAST_SHARE / is_open.sum(axis=1, keepdims=True))
+    if starved.any():
+        person, arm = np.argwhere(starved)[0]
+        raise InputError(
+            f"{starved.any(axis=1).sum():,} people had next to no chance of an arm that was open to them, "
+            f"first of {people.labels[arm]!r} at {people.clock.show(float(people.entry[person]))}, so the "
+            "log cannot show what it would have done for them. Use an as_of before then, or compare the arms "
+            'with status; to learn a regime, run a policy with floor="auto".'
+        )

@@ -1,0 +1,111 @@
+"""Arms that stand for a saved regime: whoever is given one gets the treatment that it recommends."""
+
+import json
+from base64 import b64decode, b64encode
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from os import PathLike
+
+import numpy as np
+import pandas as pd
+
+from sojourn.aliases import Better, Label
+from sojourn.data.covariates import code_features
+from sojourn.data.labels import find_label, folded
+from sojourn.data.stages import Ending, Stage
+from sojourn.data.trajectories import Trajectories
+from sojourn.errors import InputError, some
+from sojourn.experiments.ledger import Ledger
+from sojourn.regimes.regime import Regime
+from sojourn.storage import regime_file
+
+#: The settings are read at every opening, and are one value in the database.
+MOST_BYTES = 256 * 2**20
+
+
+def pack_regimes(
+    regimes: Mapping[Label, Regime | str | PathLike[str]],
+    arms: Sequence[Label],
+    better: Better,
+    covariates: Sequence[str],
+) -> tuple[dict[str, str], list[str]]:
+    """Check regimes, and return them as text by arm code, with their categorical covariates."""
+    if not isinstance(regimes, Mapping):
+        raise InputError(
+            'regimes must give a regime by the name of its arm, as {"tailored": "regime.sojourn"}.'
+        )
+    packed, categorical, names = {}, [], {folded(name): name for name in covariates}
+    for arm, given in regimes.items():
+        if (code := find_label(arm, arms)) < 0:
+            raise InputError(f"regimes names {arm!r}, which is not among the arms {some(arms, 12)}. Add it.")
+        regime = regime_file.load(given) if isinstance(given, str | PathLike) else given
+        if not isinstance(regime, Regime):
+            raise InputError(f"The regime of {arm!r} must be a fitted learner or a saved one's path.")
+        regime.require_fitted()
+        first, *later = regime.schema_.stages
+        if later:
+            raise InputError(
+                f"The regime of {arm!r} has {1 + len(later)} stages, but an experiment makes one decision "
+                "for each person. Learn a regime for one stage."
+            )
+        if regime.better_ != better:
+            raise InputError(
+                f"The regime of {arm!r} was learned with {regime.better_} better, but here {better} is."
+            )
+        if lacking := [column.name for column in first.covariates if folded(column.name) not in names]:
+            raise InputError(f"The regime of {arm!r} needs {some(lacking, 12)}. Add them to covariates.")
+        categorical += [
+            names[folded(column.name)] for column in first.covariates if column.levels is not None
+        ]
+        packed[str(code)] = b64encode(regime_file.to_bytes(regime)).decode()
+    if sum(map(len, packed.values())) > MOST_BYTES:
+        raise InputError(f"The regimes take over {MOST_BYTES >> 20} MiB, too much to store; use fewer trees.")
+    return packed, categorical
+
+
+@lru_cache(maxsize=8)
+def _unpacked(text: str) -> Regime:
+    return regime_file.from_bytes(b64decode(text), "The experiment's regime")
+
+
+def recommendations(
+    ledger: Ledger, covariates: Sequence[str] | None, offers: Sequence[str | None]
+) -> dict[int, list[str]]:
+    """Return what each regime would give each arrival, as the JSON that the log stores.
+
+    Everybody is asked about before any arm is drawn. Were somebody with an unknown category refused only on
+    drawing the regime, the arms would get different people.
+    """
+    settings, treatments = ledger.settings, {}
+    table = pd.DataFrame(json.loads(f"[{','.join(covariates or ())}]"), columns=list(settings.covariates))
+    for key, text in settings.regimes.items():
+        code, regime = int(key), _unpacked(text)
+        schema = regime.schema_.stages[0]
+        # A treatment that is also an arm here must not reach somebody to whom that arm is closed.
+        here = [find_label(arm, ledger.arms) for arm in schema.arms]
+        allowed = {
+            offer: [offer is None or arm < 0 or arm in json.loads(offer) for arm in here]
+            for offer in set(offers)
+        }
+        open_arms = np.array([allowed[offer] for offer in offers])
+        able = np.array(
+            [code not in ledger.retired and (not each or code in json.loads(each)) for each in offers]
+        )
+        if not open_arms[able].any(axis=1).all():
+            raise InputError(
+                f"The arm {ledger.arms[code]!r} is open to somebody to whom all its treatments are closed. "
+                "Close it to them too."
+            )
+        treatments[code] = ["null"] * len(offers)
+        if not (size := int(able.sum())):
+            continue
+        values = (
+            code_features(table, schema.covariates).values[able] if schema.covariates else np.empty((size, 0))
+        )
+        rows, reward = np.arange(size), np.zeros(size) if any(regime.schema_.layout.reward) else None
+        waiting = np.full(size, -1), np.zeros(size), np.full(size, np.nan), np.full(size, Ending.OPEN.value)
+        stage = Stage(rows, values, *waiting, open_arms[able], None, reward)
+        chosen = regime.choose(Trajectories(rows, (stage,), regime.schema_, regime.better_), 0).arm
+        for row, arm in zip(np.flatnonzero(able).tolist(), chosen.tolist(), strict=True):
+            treatments[code][row] = json.dumps(schema.arms[arm])
+    return treatments

@@ -1,0 +1,168 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import multivariate_normal
+
+import sojourn as sj
+from sojourn.bandits.personalised import live
+from sojourn.bandits.personalised.choice import Chooser, decide_for
+from sojourn.bandits.personalised.likelihood import Exposure, log_likelihood
+from sojourn.bandits.personalised.live import PersonalisedState
+from sojourn.bandits.personalised.posterior import Belief, fit_belief
+from sojourn.bandits.personalised.runs import run_personalised
+from sojourn.bandits.personalised.terms import choose_terms, encode
+from sojourn.data.features import Covariate, Features
+from sojourn.limits import MOST_COEFFICIENTS
+from sojourn.survival.cox import fit_cox
+
+
+def scenario(n=600, better="shorter", **settings):
+    usual = {"log_hazard_ratios": [0, 0], "covariates": 3, "interactions": {"x1": [0, 0.9]}}
+    return sj.Scenario.weibull(n, median=0.05, better=better, **usual | settings)
+
+
+def sample(n, n_arms, interaction, seed=0):
+    rng = np.random.default_rng(seed)
+    x = np.column_stack([np.ones(n), rng.standard_normal((n, 4))])
+    arm = rng.integers(n_arms, size=n).astype(np.int32)
+    time = (
+        rng.exponential(size=n) / np.exp(0.5 * x[:, 4] + (arm == 1) * (0.2 + interaction * x[:, 1]))
+    ) ** 0.7
+    limit = rng.uniform(0, 3, n)
+    return x, arm, np.minimum(time, limit), time <= limit
+
+
+def test_the_score_and_information_are_the_likelihoods_derivatives():
+    x, arm, age, event = sample(200, 3, 0.5)
+    exposure = Exposure.of(x, arm, age.round(1), event, 70.0, 3)
+    slopes = np.random.default_rng(1).normal(0, 0.2, (3, 5))
+    _, score, information = log_likelihood(x, arm, exposure, slopes)
+    for place, step in enumerate(1e-5 * np.eye(15).reshape(-1, 3, 5)):
+        up, down = (log_likelihood(x, arm, exposure, slopes + sign * step) for sign in (1, -1))
+        assert (up[0] - down[0]) / 2e-5 == pytest.approx(score[place], abs=1e-5)
+        assert (down[1] - up[1]) / 2e-5 == pytest.approx(information[place], abs=1e-5)
+
+
+@pytest.mark.parametrize("n_arms", [2, 3])
+def test_a_clear_interaction_gets_coxs_estimate_and_absent_ones_vanish(n_arms):
+    x, arm, age, event = sample(6000, n_arms, 0.5, seed=1)
+    belief, _ = fit_belief(
+        x, arm, age, event, n_arms=n_arms, period_size=2000.0, interactions=0.5, tolerance=1e-9
+    )
+    cox = fit_cox(np.column_stack([arm == 1, (arm == 1) * x[:, 1], x[:, 1:]]), age, event)
+    assert belief.mean[0, 1] == pytest.approx(cox.coefficients[1], abs=0.03)
+    assert belief.covariance[0, 1, 0, 1] ** 0.5 == pytest.approx(cox.standard_errors[1], rel=0.15)
+    assert abs(belief.mean[:, 2:]).max() < 0.01
+
+
+def test_terms_are_the_linear_terms_held_within_reach_and_bounded_in_number():
+    rng = np.random.default_rng(0)
+    values = np.column_stack([rng.lognormal(9, 2, 400), rng.integers(90, size=(400, 6))]).astype(float)
+    values[rng.random(values.shape) < 0.1] = np.nan
+    features = Features(values, (Covariate("income"), *[Covariate("ward", tuple(range(90)))] * 6))
+    terms = choose_terms(features, 3)
+    x = encode(terms, values)
+    assert 4 * x.shape[1] == MOST_COEFFICIENTS
+    assert terms.NUMBER in terms.level
+    assert x[:, 1:] == pytest.approx(terms(features).clip(-4, 4))
+
+
+def test_probabilities_are_the_chances_of_being_best_above_the_floor():
+    rng = np.random.default_rng(3)
+    root = rng.normal(0, 0.1, (9, 9))
+    by_arm = np.kron([[-1, 1, 0], [-1, 0, 1]], np.eye(3)) @ (root + 0.3 * np.eye(9))
+    belief, x = (
+        Belief(rng.normal(0, 0.2, (2, 3)), (by_arm @ by_arm.T).reshape(2, 3, 2, 3)),
+        np.array([1, 0.5, -1]),
+    )
+    chooser = Chooser.start(
+        sj.PersonalisedThompson(sharpness=1), np.ones(3, bool), "longer", np.zeros(3, int)
+    )
+    decide_for(chooser, belief, x, 0)
+    draws = multivariate_normal(belief.mean @ x, np.einsum("aibj,i,j", belief.covariance, x, x)).rvs(
+        400_000, 0
+    )
+    wins = np.bincount(np.column_stack([np.zeros(len(draws)), draws]).argmin(axis=1)) / len(draws)
+    assert chooser.allocation.probabilities == pytest.approx(0.1 / 3 + 0.9 * wins, abs=0.004)
+
+
+@pytest.mark.parametrize("options", [{}, {"control_share": 0.3, "max_age": 0.1, "planned_size": 300}])
+def test_a_live_state_decides_as_a_simulation_does(options):
+    policy, rng = sj.PersonalisedThompson(**options), np.random.default_rng(0)
+    world = scenario(400, log_hazard_ratios=[0, 0, 0.2], interactions={"x1": [0, 0.9, 0]}, dropout_rate=2)
+    cohort, uniforms = world.draw(rng), rng.random(400)
+    outcomes = np.minimum(cohort.times, cohort.dropout), cohort.times <= cohort.dropout
+    people, expected = run_personalised(
+        policy, "shorter", cohort.features, cohort.entry, outcomes, uniforms, 1e-9
+    )
+    state = PersonalisedState(policy, 3, "shorter", 3)
+    for person, at in enumerate(cohort.entry):
+        state.describe([cohort.features.values[person].tolist()])
+        _, chances = state.assign(uniforms[person], at, at)
+        assert chances[0] == pytest.approx(expected[person], abs=1e-5)
+        state.record(person, at + people.duration[person], people.event[person])
+    assert expected.sum(axis=1) == pytest.approx(1)
+    assert expected.min() >= 0.1 / 3 - 1e-12
+    assert expected.max() > 0.6
+
+
+def test_late_outcomes_and_corrections_cannot_force_fits(monkeypatch):
+    state, rng, fits = (
+        PersonalisedState(sj.PersonalisedThompson(), 2, "shorter", 1),
+        np.random.default_rng(0),
+        [],
+    )
+    state.describe(rng.standard_normal((5000, 1)).tolist())
+    state.assign(rng.random(5000), np.arange(5000.0), -np.inf)
+    state.record(np.arange(4000), np.arange(4000) + 9.0, True)
+    believe = live.believe
+    monkeypatch.setattr(live, "believe", lambda *arguments: fits.append(1) or believe(*arguments))
+    for late in range(300):
+        state.record(late, late + 3.0, True)
+        state.describe([[0.5]])
+        state.assign(0.5, 5000.0 + late, 5000.0 + late)
+    assert 2 <= len(fits) <= 4
+
+
+@pytest.mark.parametrize("better", ["longer", "shorter"])
+def test_personalising_cuts_the_regret_where_people_differ(better):
+    policies = {"ours": sj.PersonalisedThompson(600), "blind": sj.default_policy(600)}
+    result = sj.simulate(scenario(better=better), policies, replicates=8, random_state=0)
+    assert result.summary.loc["blind", "regret"] == pytest.approx(300, rel=0.1)
+    assert result.ratio("ours", "blind")[0] < 0.5
+    assert "power" not in result.summary
+
+
+def test_a_scenario_resamples_a_table_and_applies_effects_by_name():
+    table = pd.DataFrame({"age": [40, 60, None, 40, 60], "site": ["n", "s", "n", "s", None]})
+    effects = {"prognostic": {"age": np.log(2)}, "interactions": {"site=n": [0, 1]}}
+    world = scenario(40_000, log_hazard_ratios=[0, -0.5], covariates=table, **effects)
+    cohort = world.draw(np.random.default_rng(0))
+    age, site = cohort.features.values.T
+    assert np.array_equal(cohort.best[:, 1], site == 0)
+    assert np.median(cohort.times[age == 60, 0]) == pytest.approx(0.025, rel=0.05)
+    assert np.median(cohort.times[np.isnan(age), 1]) == pytest.approx(0.05 / np.exp(0.5), rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"covariates": None}, "need covariates"),
+        ({"interactions": {"x9": [0, 1]}}, "x1, x2, x3"),
+        ({"interactions": {"x1": [1]}}, "each of the 2 arms"),
+        ({"prognostic": [0.5]}, "by the name"),
+        ({"log_hazard_ratios": [0, 1], "effect_from": 0.1}, "proportional"),
+    ],
+)
+def test_unusable_covariates_are_refused(settings, message):
+    with pytest.raises(sj.InputError, match=message):
+        scenario(**settings)
+
+
+def test_the_policy_is_a_json_value_that_needs_covariates():
+    for policy in (sj.PersonalisedThompson(), sj.PersonalisedThompson(50, sharpness=3, floor=0.02)):
+        assert sj.Policy.from_json(policy.to_json()) == policy
+    with pytest.raises(sj.InputError, match="needs a scenario with covariates"):
+        sj.simulate(scenario(covariates=None, interactions=None), policy)
+    with pytest.raises(sj.InputError, match="planned_size"):
+        sj.HorizonThompson(None)
