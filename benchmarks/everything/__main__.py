@@ -8,6 +8,7 @@ the peak above where the call began, and needs Linux.
 import argparse
 import warnings
 from contextlib import ExitStack
+from functools import cache
 
 from threadpoolctl import threadpool_limits
 
@@ -20,15 +21,21 @@ WARM_UP = 150
 LEAST_MEMORY = 5
 
 
+@cache
+def warm_up(feature, interface):
+    with Study(WARM_UP) as small:
+        FEATURES[feature][interface](small)()
+
+
 def sizes(options):
     names = [f"{n:,} people" for n in options.sizes]
     print_head("Feature", "Through", *names, "Last step: time", "Last step: memory")
     with ExitStack() as stack:
-        small, *studies = (stack.enter_context(Study(n)) for n in (WARM_UP, *options.sizes))
+        studies = [stack.enter_context(Study(n)) for n in options.sizes]
         for feature in options.features:
             for interface, prepare in FEATURES[feature].items():
                 if interface in options.interfaces:
-                    prepare(small)()
+                    warm_up(feature, "library" if feature in SHAPED else interface)
                     costs = [measure(prepare(study)) for study in studies]
                     print_row(feature, interface, *(cost(*each) for each in costs), *growth(costs))
 
@@ -42,16 +49,16 @@ def growth(costs):
 
 
 def shapes(options):
-    features, n = [each for each in SHAPED if each in options.features], options.n or 1000
+    features, n = [each for each in SHAPED if each in options.features], options.n or 400
     if not features:
         return
-    print_head(f"Shape, {n:,} patients", *features)
-    with Study(WARM_UP) as small:
-        for feature in features:
-            FEATURES[feature]["library"](small)()
+    print_head("Shape", "Patients", *features)
+    for feature in features:
+        warm_up(feature, "library")
     for shape in options.shapes:
-        with Study(n, **SHAPES[shape]) as study:
-            print_row(shape, *(cost(*measure(FEATURES[each]["library"](study))) for each in features))
+        with Study(max(n, SHAPES[shape].get("n_levels", 0)), **SHAPES[shape]) as study:
+            costs = [cost(*measure(FEATURES[each]["library"](study))) for each in features]
+            print_row(shape, f"{study.n:,}", *costs)
 
 
 def main():

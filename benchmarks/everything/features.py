@@ -139,16 +139,19 @@ def comparator(method):
     rewards = method == "q-learning"
     goal = "" if method in WITHOUT_CRITERION else "--horizon 10"
     goal = "--survival-at 5" if method == "rule-search" else goal
-    return {
-        "library": lambda s: partial(clone(learner).fit, s.read(s.table, rewards)),
-        "command": lambda s: command(
-            f"learn {s.flags(rewards)} --method {method} {goal} --out {s.folder}/out"
-        ),
-    }
+
+    def prepare(interface, study):
+        if method == "rule-search":  # it takes no third stage
+            study = study.enter_context(Study(study.n, n_stages=2))
+        if interface == "library":
+            return partial(clone(learner).fit, study.read(study.table, rewards))
+        return command(f"learn {study.flags(rewards)} --method {method} {goal} --out {study.folder}/out")
+
+    return {interface: partial(prepare, interface) for interface in ("library", "command")}
 
 
 LEARNING = "--horizon 8 --seed 0 --n-jobs 1"
-SCENARIO = f"--rate 5 --log-hazard-ratios 0,0.4 --better shorter --seed 0 --replicates {REPLICATES}"
+SCENARIO = f"--days 1 --rate 5 --log-hazard-ratios 0,0.4 --better shorter --seed 0 --replicates {REPLICATES}"
 SIMULATION = {"replicates": REPLICATES, "random_state": 0}
 FEATURES = {
     "read": {"library": lambda s: partial(s.read, s.file)},
