@@ -76,6 +76,14 @@ WORLDS = {
         n_covariates=8,
         confounding=1.0,
     ),
+    "steep": HazardWorld(
+        two_arms(
+            lambda k, z, _: -2.2 + 1.3 * z[:, 0] - z[:, 1] + 0.8 * z[:, 2],
+            lambda k, z, _: z[:, 1:4] @ [1.2, -1.5, 1],
+        ),
+        n_covariates=4,
+        confounding=1.8,
+    ),
     "frail": HazardWorld(
         two_arms(lambda k, z, _: -2.4 + z[:, :3].sum(1), lambda k, z, _: 1.5 * z[:, 0] - z[:, 3] + 0.5),
         frailty=1.0,

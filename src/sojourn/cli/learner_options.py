@@ -62,7 +62,7 @@ class ForestOptions:
     max_features
         Candidate covariates at a node, as a number or a share; by default the square root of their number.
     max_samples
-        Rows drawn for each tree, as a number or a share; by default 0.5.
+        Rows drawn for each tree, as a number or a share; by default 0.9.
     bootstrap
         Draw rows with replacement.
     split_rule
@@ -70,7 +70,7 @@ class ForestOptions:
     splitter
         The best cut (the default), a cut at a random row, or one uniform over the range.
     n_cuts
-        The cuts open to a numeric candidate; by default 12.
+        The cuts open to a numeric candidate; by default 2 to 16, growing with the data.
     random_split
         The chance that a node takes a single candidate at random; by default 0.2.
     stratified_split

@@ -146,5 +146,7 @@ def _grow_forest(features: Features, length: Floats, censored: Bools) -> CurveFo
         grid, np.maximum(length - ~censored * BEFORE_STEP * grid[-1], 0), censored
     )
     # Weights are the inverse of these curves, so large leaves matter more than fine detail.
-    settings = SurvivalForest(100, min_samples_leaf=max(15, round(len(length) ** 0.5)), min_events_leaf=3)
+    settings = SurvivalForest(
+        100, min_samples_leaf=max(15, round(len(length) ** 0.5)), max_samples=0.5, min_events_leaf=3
+    )
     return settings.grow(features, outcomes, np.random.SeedSequence(0))

@@ -40,7 +40,7 @@ class SurvivalForest(BaseEstimator):
         The least rows in a leaf. By default 0.6 n^0.4 for n rows, and at least 5.
     max_features : int, float, "sqrt" or None, default "sqrt"
         Candidate covariates at a node: a number, a share, the square root of their number, or all.
-    max_samples : int or float, default 0.5
+    max_samples : int or float, default 0.9
         Rows drawn for each tree: a number or a share.
     n_times : int, default 100
         Cells of the time grid. Times that many events share get a step of their own besides.
@@ -57,9 +57,10 @@ class SurvivalForest(BaseEstimator):
         Separate the children's hazards, or their restricted means.
     splitter : {"best", "random", "uniform"}, default "best"
         A candidate's best cut, a cut at a random row, or one uniform over its range in the node.
-    n_cuts : int, default 12
+    n_cuts : int, optional
         The cuts open to a numeric candidate, spread over its quantiles in the node with a random offset.
-        From 512 up, every cut between its bins is open.
+        By default from 2 to 16, growing with the rows: few cuts smooth a small forest. From 512 up, every
+        cut between its bins is open.
     random_split : float, default 0.2
         The chance that a node takes a single candidate at random, which the proof of consistency needs.
     stratified_split : float, default 0
@@ -84,7 +85,7 @@ class SurvivalForest(BaseEstimator):
         n_estimators: int = 300,
         min_samples_leaf: int | None = None,
         max_features: int | float | Literal["sqrt"] | None = "sqrt",
-        max_samples: int | float = 0.5,
+        max_samples: int | float = 0.9,
         n_times: int = 100,
         random_state: int | None = None,
         n_jobs: int | None = None,
@@ -94,7 +95,7 @@ class SurvivalForest(BaseEstimator):
         min_child_share: float = 0,
         split_rule: Literal["logrank", "mean"] = "logrank",
         splitter: Literal["best", "random", "uniform"] = "best",
-        n_cuts: int = 12,
+        n_cuts: int | None = None,
         random_split: float = 0.2,
         stratified_split: float = 0,
         time_grid: Spacing | ArrayLike = "uniform",
@@ -210,7 +211,8 @@ class SurvivalForest(BaseEstimator):
             max(5, round(0.6 * n_rows**0.4)) if self.min_samples_leaf is None else self.min_samples_leaf
         )
         require_count("min_samples_leaf", least_rows)
-        require_count("n_cuts", self.n_cuts)
+        n_cuts = min(max(round(sqrt(n_rows) / 8), 2), 16) if self.n_cuts is None else self.n_cuts
+        require_count("n_cuts", n_cuts)
         require_choice("splitter", self.splitter, SPLITTERS)
         require_between("min_events_leaf", self.min_events_leaf, 0, 1e6)
         require_between("min_child_share", self.min_child_share, 0, 0.5)
@@ -225,7 +227,7 @@ class SurvivalForest(BaseEstimator):
             least_share=float(self.min_child_share),
             n_candidates=_part("max_features", candidates, n_columns),
             splitter=SPLITTERS[self.splitter],
-            n_cuts=int(self.n_cuts),
+            n_cuts=int(n_cuts),
             random_split=float(self.random_split),
             stratified_split=float(self.stratified_split),
         )
