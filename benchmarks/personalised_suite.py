@@ -1,7 +1,7 @@
 """Regret of the personalised policy, against the covariate-blind default and MABWiser's LinTS.
 
-python -m benchmarks.personalised_suite [RUNS [PEER_RUNS]]; PEER_RUNS of 0 leaves MABWiser out, and RUNS of 0
-runs it alone. $PEER_PYTHON names an interpreter that has it.
+python -m benchmarks.personalised_suite [RUNS [PEER_RUNS [SCENARIO ...]]]; PEER_RUNS of 0 leaves MABWiser out,
+and RUNS of 0 runs it alone. $PEER_PYTHON names an interpreter that has it.
 """
 
 import json
@@ -79,9 +79,9 @@ def shown(regrets):
     return f"{np.mean(regrets):.0f} ({np.std(regrets, ddof=1) / len(regrets) ** 0.5:.0f})"
 
 
-def main(runs=500, peer_runs=500):
+def main(runs=500, peer_runs=500, names=()):
     ratios = {}
-    for name in SUITE:
+    for name in names or SUITE:
         scenario, line, rivals = scenario_of(name), [name], {}
         if runs:
             policies = {"ours": sj.PersonalisedThompson(scenario.n), "blind": sj.default_policy(scenario.n)}
@@ -104,4 +104,4 @@ def main(runs=500, peer_runs=500):
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*map(int, sys.argv[1:3]), names=sys.argv[3:])

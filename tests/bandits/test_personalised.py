@@ -47,7 +47,7 @@ def test_the_score_and_information_are_the_likelihoods_derivatives():
 def test_a_clear_interaction_gets_coxs_estimate_and_absent_ones_vanish(n_arms):
     x, arm, age, event = sample(6000, n_arms, 0.5, seed=1)
     belief, _ = fit_belief(
-        x, arm, age, event, n_arms=n_arms, period_size=2000.0, interactions=0.5, tolerance=1e-9
+        x, arm, age, event, n_arms=n_arms, period_size=2000.0, interactions=1.5, tolerance=1e-9
     )
     cox = fit_cox(np.column_stack([arm == 1, (arm == 1) * x[:, 1], x[:, 1:]]), age, event)
     assert belief.mean[0, 1] == pytest.approx(cox.coefficients[1], abs=0.03)

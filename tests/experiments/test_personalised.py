@@ -109,6 +109,26 @@ def test_reopening_racing_and_replaying_agree_through_a_messy_history(tmp_path, 
         handle.disconnect()
 
 
+def test_the_status_is_not_misled_when_one_arm_gets_the_quick_people():
+    experiment, rng = create(covariates=["x"]), np.random.default_rng(0)
+    for week in range(20):
+        people = pd.DataFrame(
+            {"id": np.arange(500) + 500 * week, "at": 7 * week, "x": rng.choice([-1, 1], 500)}
+        )
+        kit = experiment.assign_batch(people)["arm"] == "kit"
+        # Each arm speeds one half of the people up as much, and the kit's half is far quicker anyway.
+        suited = (people["x"] > 0) == kit
+        days = rng.exponential(np.where(people["x"] > 0, 1, 8) / np.where(suited, 1.5, 1))
+        experiment.record_batch(people[["id"]].assign(at=7 * week + days), complete_to=7 * week + 7)
+    table, status = experiment.export(), experiment.status()
+    means = table.groupby("arm")["time"].mean()
+    assert means["letter"] > 3 * means["kit"]
+    assert status.arms.loc["kit", "lower"] < 1 < status.arms.loc["kit", "upper"]
+    assert status.arms["assigned"].sum() == 10_000
+    assert 800 < status.arms["events_counted"].sum() < 1100
+    assert "by the floor alone" in status.verdict
+
+
 def test_trajectories_carry_what_was_recorded_as_of_a_moment(finished):
     data, table = finished[0].trajectories(as_of=70), finished[0].export(as_of=70)
     assert data.better == "shorter"

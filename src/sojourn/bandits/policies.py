@@ -211,8 +211,8 @@ class PersonalisedThompson(CoxPolicy):
     floor: Floor = "auto"
     periods: int = PLANNED_PERIODS
     urgency: float = DEFAULT_URGENCY
-    sharpness: float = 2.0
-    expected_interactions: float = 0.25
+    sharpness: float = 4.0
+    expected_interactions: float = 1.5
 
     @property
     def size(self) -> int:

@@ -128,13 +128,15 @@ class Scenario:
         self._laws, self._censoring = laws, censoring
         self._cured = _per_arm("cure_fractions", cure_fractions, len(laws), most=1)
         self._dropout_rates = _per_arm("dropout_rate", dropout_rate, len(laws))
+        self.population, self._effects = None, None if np.ptp(self._cured) else log_hazard_ratios
         if self._cured.any() and (np.ptp(self._cured) or np.any(log_hazard_ratios)):
             log_hazard_ratios = None
-        self.population, self._effects = None, log_hazard_ratios
         if covariates is not None:
             self.population = Population.of(covariates, prognostic, interactions, len(laws))
-            if self.population.interacts and (log_hazard_ratios is None or best is not None):
-                raise InputError("interactions need proportional hazards, and decide each person's best arm.")
+            if self.population.interacts and (self._effects is None or best is not None):
+                raise InputError(
+                    "interactions need proportional hazards, one cure fraction and no named best."
+                )
         elif prognostic or interactions:
             raise InputError("prognostic and interactions need covariates: give their number or a table.")
         # Hazards that are proportional for each person are not so over a mixture of people.

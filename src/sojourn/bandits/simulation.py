@@ -6,7 +6,6 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 
 from sojourn.aliases import Bools, Floats, Ints, Progress
 from sojourn.bandits.decision import Allocation
@@ -21,7 +20,7 @@ from sojourn.bandits.runs import Analyst, run_policy
 from sojourn.bandits.scenario import Cohort, Scenario
 from sojourn.errors import InputError, require_choice, require_count
 from sojourn.kernels import kernel_array
-from sojourn.parallel import one_blas_thread
+from sojourn.parallel import in_parallel
 
 Refit: TypeAlias = Literal["lazy", "exact", "binned"]
 
@@ -65,7 +64,7 @@ def simulate(
         always keeps the schedule that it has in a live experiment.
     inference : bool, default True
         Whether to look at the always-valid comparison after each 5% of growth and at the end of enrolment.
-        It is skipped where the best arm differs between people.
+        It is skipped where the best arm differs between people, and for a personalised policy.
     alpha : float, default 0.05
         The comparison's error rate.
     progress : callable, optional
@@ -92,13 +91,9 @@ def simulate(
     task = _Task(scenario, tuple(named.values()), refit, threshold if inference else None, enrolled)
     per_task = max(1, ARRIVALS_PER_TASK // n)
     sizes = [min(per_task, replicates - first) for first in range(0, replicates, per_task)]
-    tasks = map(delayed(task.run), np.random.SeedSequence(seed).spawn(len(sizes)), sizes)
-    parts = []
-    with one_blas_thread:
-        for part in Parallel(n_jobs, prefer="threads", return_as="generator")(tasks):
-            parts.append(part)
-            if progress:
-                progress(min(replicates, len(parts) * per_task), replicates)
+    tasks = list(zip(np.random.SeedSequence(seed).spawn(len(sizes)), sizes, strict=True))
+    report = progress and (lambda done, _: progress(min(replicates, done * per_task), replicates))
+    parts = in_parallel(lambda each: task.run(*each), tasks, n_jobs, report)
     runs = Runs(*map(np.concatenate, zip(*parts, strict=True)))
 
     names = list(named)
@@ -111,6 +106,8 @@ def simulate(
         summary["type_i_error"] = claimed if no_effect else np.nan
         summary["power"] = np.nan if no_effect else found
         summary["coverage"] = np.nan if scenario.log_hazard_ratios is None else covered
+        tailoring = [isinstance(policy, PersonalisedThompson) for policy in named.values()]
+        summary.loc[tailoring, ["type_i_error", "power", "coverage"]] = np.nan
     summary.attrs["better"] = scenario.better
     regrets = pd.DataFrame(runs.regret[:, :, -1].astype(np.int64), columns=summary.index)
     curves = over_time(runs, names, scenario.arms, enrolled)
@@ -169,7 +166,7 @@ class _Task:
                     worse = ~cohort.best[np.arange(n), people.arm]
                     runs.regret[replicate, position] = worse.cumsum()[self.enrolled - 1]
                 runs.best_wins[replicate, position] = totals[best].max() > totals[~best].max(initial=-1)
-                if analyst:
+                if analyst and not isinstance(self.policies[position], PersonalisedThompson):
                     sooner, covered = analyst.review(people, float(max(scenario.horizon, cohort.entry[-1])))
                     beats = sooner if scenario.better == "shorter" else sooner.transpose(0, 2, 1)
                     runs.findings[replicate, position] = *_findings(beats, best), covered

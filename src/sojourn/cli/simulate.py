@@ -209,7 +209,7 @@ def _print_result(result: "Simulation", policies: "dict[str, Policy]") -> None:
     for column, title in {"regret_q90": "90% below", "regret_q99": "99% below"}.items():
         table[title] = summary[column].map("{:,.0f}".format)
     for column in filter(summary.__contains__, _SHARES):
-        table[_SHARES[column]] = summary[column].map("{:.1%}".format)
+        table[_SHARES[column]] = summary[column].map("{:.1%}".format, na_action="ignore").fillna("")
     print(
         f"\nIn {result.replicates:,} simulated experiments. Regret is the number of people given a worse arm."
     )

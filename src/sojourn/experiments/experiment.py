@@ -193,7 +193,7 @@ class Experiment:
         Returns
         -------
         DataFrame
-            For each row: `id`, `arm`, `at`, `new`, `probability_<arm>` and, if an arm is a regime, `treatment`.
+            For each row: `id`, `arm`, `at`, `new`, `probability_<arm>` and a regime's `treatment`.
         """
         named = [name for name in (id, at, open_arms, given_arm) if isinstance(name, str)]
         sheet = read_table(table, [*named, *self._journal.ledger.settings.covariates])

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints, Label
+from sojourn.bandits.policies import PersonalisedThompson
 from sojourn.experiments.clock import Clock
 from sojourn.experiments.ledger import Ledger, State
 from sojourn.experiments.settings import Settings
@@ -24,6 +25,8 @@ class Snapshot:
         Whether `as_of` lies before the default.
     arm, entry, end, event : ndarray of shape (n_people,)
         The end is infinite for somebody without an outcome by `as_of`.
+    comparable : ndarray of shape (n_people,)
+        Those among whom the arms can be compared without regard to covariates.
     """
 
     settings: Settings
@@ -38,6 +41,7 @@ class Snapshot:
     entry: Floats
     end: Floats
     event: Bools
+    comparable: Bools
 
     @classmethod
     def of(cls, ledger: Ledger, as_of: object, date_order: str | None) -> Self:
@@ -67,6 +71,7 @@ class Snapshot:
             live.entries[entered].copy(),
             np.where(ended, live.ends[entered], inf),
             live.events[entered] & ended,
+            _comparable(ledger, len(ended)),
         )
 
     @property
@@ -79,3 +84,17 @@ class Snapshot:
     def counted(self) -> Bools:
         """Whether that follow-up ends in the event."""
         return self.event & (self.end <= self.complete_to)
+
+
+def _comparable(ledger: Ledger, size: int) -> Bools:
+    """Mark everybody or, under a personalised policy, those whose draw fell within their arm's floor.
+
+    That part of the draw is as wide for every person and arm, so these people form a plain randomised trial.
+    """
+    policy = ledger.settings.policy
+    if not isinstance(policy, PersonalisedThompson):
+        return np.ones(size, bool)
+    floor = policy.to_rule(np.ones(len(ledger.arms), bool), ledger.settings.better).floor
+    chances = ledger.probability_table(range(size))
+    below = (chances.cumsum(axis=1) - chances)[np.arange(size), ledger.live.arms[:size]]
+    return np.asarray(ledger.draws.many(0, size) - below < floor)

@@ -29,7 +29,8 @@ class Status:
         Indexed by arm. `assigned` and `events` are totals; `events_counted` leaves out events after
         `complete_to`, as every estimate does. `hazard_ratio` is against the first arm, with the always-valid
         limits `lower` and `upper`. `share_with_event` is the Kaplan-Meier share by the time `by`, missing if
-        nobody in the arm has been followed so long. `retired` marks arms that take nobody new.
+        nobody in the arm has been followed so long. `retired` marks arms that take nobody new. Under a
+        personalised policy, the estimates use only those who got their arm by the floor.
     verdict : str
     best : Label or None
         The arm shown to be better than every other open arm.
@@ -81,13 +82,13 @@ def status_of(people: Snapshot, by: float | None, level: float) -> Status:
     require_between("level", level, 0.5, 0.999999)
     if by is not None:
         require_positive("by", by)
-    labels, clock = people.labels, people.clock
+    labels, clock, kept = people.labels, people.clock, people.comparable
     max_age = getattr(people.settings.policy, "max_age", None)
     comparison = compare_arms(
-        people.arm,
-        people.entry,
-        people.end,
-        people.event,
+        people.arm[kept],
+        people.entry[kept],
+        people.end[kept],
+        people.event[kept],
         n_arms=len(labels),
         better=people.settings.better,
         as_of=people.complete_to,
@@ -98,14 +99,19 @@ def status_of(people: Snapshot, by: float | None, level: float) -> Status:
     verdict = comparison.verdict(labels)
     if max_age is not None:
         verdict += f" Arms are compared up to {max_age:g} after entry."
+    if not kept.all():
+        verdict += (
+            f" The policy gives the arms different kinds of people, so they are compared on the "
+            f"{kept.sum():,} who got theirs by the floor alone. To use the rest, evaluate the trajectories."
+        )
 
-    time, counted = people.time, people.counted
-    members = [people.arm == arm for arm in range(len(labels))]
+    time, counted = people.time, people.counted & kept
+    members = [kept & (people.arm == arm) for arm in range(len(labels))]
     curves = [fit_kaplan_meier(time[rows], counted[rows]) if rows.any() else None for rows in members]
     by = by or max_age or _usual_time([time[rows] for rows in members])
     arms = pd.DataFrame(
         {
-            "assigned": comparison.assigned,
+            "assigned": np.bincount(people.arm, minlength=len(labels)),
             "events": np.bincount(people.arm[people.event], minlength=len(labels)),
             "events_counted": np.bincount(people.arm[counted], minlength=len(labels)),
             "hazard_ratio": comparison.hazard_ratio,

@@ -69,7 +69,7 @@ def fit_belief(
     period_size : float
         People are compared only within runs of this many.
     interactions : float
-        The prior's weight on interactions being present, as a count.
+        About how many are expected beforehand.
     """
     codes, n_terms = _codes(n_arms), x.shape[1]
     prior = np.full((codes.shape[1], n_terms), INTERACTION_VARIANCE)
@@ -116,7 +116,7 @@ def _select(
             kept = INTERACTION_VARIANCE / (INTERACTION_VARIANCE + variance)
             evidence = sqrt(1 - kept) * exp(min(kept * estimate**2 / variance / 2, 50.0))
             total -= present[at]
-            odds = evidence * (interactions + total) / (2 * n_interactions - total)
+            odds = evidence * (interactions + total / 2) / (n_interactions - total / 2)
             present[at] = odds / (1 + odds)
             total += present[at]
             narrowed = max(variance * present[at] * kept / (1 - present[at] * kept), 1e-7)

@@ -51,7 +51,7 @@ def believe(
         *censor_at(age, event[:seen] & (end[:seen] <= known), policy.max_age),
         n_arms=n_arms,
         period_size=current_size(policy.size, max(seen - 1, 0)) / policy.periods,
-        interactions=2.0 * policy.expected_interactions,
+        interactions=float(policy.expected_interactions),
         tolerance=tolerance,
         start=start,
     )

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import effective_n_jobs
 from sklearn.base import clone
 
 from sojourn.aliases import Progress
@@ -16,7 +15,7 @@ from sojourn.data.labels import find_label
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, SojournWarning, require_choice, require_count, some
 from sojourn.limits import MOST_GRID_TIMES
-from sojourn.parallel import in_parallel, one_blas_thread, require_jobs, seed_sequence
+from sojourn.parallel import in_parallel, require_jobs, seed_sequence
 from sojourn.regimes.censoring import CENSORING_KINDS, CensoringKind
 from sojourn.regimes.criteria import Criterion, RestrictedMean, SurvivalAt
 from sojourn.regimes.entry import is_log
@@ -219,17 +218,9 @@ def evaluate_together(
 def _run(
     work: Callable[[Any], Fold], tasks: list[Any], n_jobs: int | None, progress: Progress | None
 ) -> list[Fold]:
-    """Work in rounds if progress is wanted, so that tasks stay pure and any back end can run them."""
-    done: list[Fold] = []
-    size = effective_n_jobs(n_jobs) if progress else len(tasks)
-    with one_blas_thread, warnings.catch_warnings():
-        # A learner's warnings would come once for each fold, with counts that are not the user's.
-        warnings.simplefilter("ignore", SojournWarning)
-        for first in range(0, len(tasks), size):
-            done += in_parallel(work, tasks[first : first + size], n_jobs)
-            if progress:
-                progress(len(done), len(tasks))
-    return done
+    # A learner's warnings would come once for each fold, with counts that are not the user's.
+    with warnings.catch_warnings(action="ignore", category=SojournWarning):
+        return in_parallel(work, tasks, n_jobs, progress)
 
 
 def _as_regimes(learners: Mapping[str, Any]) -> dict[str, Regime]:
