@@ -1,6 +1,5 @@
 """Reading new patients, each of whom waits for a decision, as the training data were read."""
 
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -137,8 +136,8 @@ def _read_covariates(sheet: Sheet, schema: Schema, entrants: Entrants) -> list[F
                     covariate.name
                 )
                 values[empty, at] = matrices[-1][~entrants.last(position - 1), earlier][empty]
-        if len(rows) and (blank := np.isnan(values).all(axis=0)).any():
-            names = some(repr(covariate.name) for covariate in compress(stage.covariates, blank))
+        if len(rows) and (blank := np.flatnonzero(np.isnan(values).all(axis=0))).size:
+            names = some(repr(stage.covariates[at].name) for at in blank.tolist())
             sheet.source.note(f"At stage {stage.label} no patient has a value of {names}; read as missing.")
         matrices.append(values)
     return matrices

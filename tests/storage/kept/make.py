@@ -1,0 +1,69 @@
+"""Makes a saved regime of each kind from simulated data: python -m tests.storage.kept.make
+
+Run it once for each new format and keep the earlier folders: every later version must open them all.
+"""
+
+from pathlib import Path
+
+import numpy as np
+
+import sojourn as sj
+from sojourn.storage.regime_file import FORMAT_VERSION
+
+MEAN = sj.RestrictedMean(8)
+#: No regression captures a product of three signs, so the default model keeps its correction.
+WORLD = sj.HazardWorld(lambda _, z, __: [-2 + side * np.sign(z.prod(axis=1)) for side in (-1, 1)], 2, 3)
+
+
+def sample(n, seed):
+    table = WORLD.sample(n, seed).round(3)
+    return table.assign(
+        arm=np.array(["mild", "ströng"])[table["arm"]],
+        age=(40.0 + table["id"] % 37).mask(table["id"] % 7 == 0),
+        site=np.array(["north", "south", "east"])[table["id"] % 3],
+    )
+
+
+def trial(n, covariates=("z1", "z2", "age", "site"), **outcome):
+    outcome = outcome or {"time": "time", "event": "event"}
+    return sj.Trajectories.from_long(
+        sample(n, 0), id="id", stage="stage", arm="arm", covariates=list(covariates), **outcome
+    )
+
+
+def regimes():
+    small = trial(200)
+    default = sj.RegimeLearner(MEAN, random_state=0).fit(trial(2000, WORLD.covariates))
+    assert any(stage.fit.correction is not None for stage in default.stages_)
+    learners = {
+        "forest": sj.RegimeLearner(
+            sj.SurvivalAt(4, horizon=8), sj.SurvivalForest(5, n_times=10), random_state=0
+        ),
+        "cox": sj.RegimeLearner(MEAN, sj.CoxModel(), random_state=0),
+        "censored_q_learning": sj.CensoredQLearning(MEAN, random_state=0),
+        "backward_aft": sj.BackwardAFT(),
+        "dwsurv": sj.DWSurv(),
+        "rule_search": sj.SurvivalRuleSearch(MEAN, random_state=0, n_generations=3),
+        "outcome_weighted": sj.OutcomeWeightedLearning(MEAN, random_state=0),
+        "best_fixed": sj.BestFixedRegime(MEAN),
+    }
+    fitted = {name: learner.fit(small) for name, learner in learners.items()}
+    return fitted | {
+        "default": default,
+        "q_learning": sj.QLearning().fit(trial(200, reward="time")),
+        "tree": sj.explain(fitted["cox"], small, max_depth=2).tree,
+    }
+
+
+def main():
+    folder, fitted = Path(__file__).with_name(f"format_{FORMAT_VERSION}"), regimes()
+    folder.mkdir()
+    sample(12, 1).to_csv(folder / "patients.csv", index=False)
+    for name, regime in fitted.items():
+        regime.save(folder / f"{name}.sojourn")
+        advice = regime.recommend(folder / "patients.csv")
+        advice.to_csv(folder / f"{name}.csv", index=False, float_format="%.8g")
+
+
+if __name__ == "__main__":
+    main()
