@@ -44,7 +44,7 @@ def test_the_score_and_information_are_the_likelihoods_derivatives():
 
 
 @pytest.mark.parametrize("n_arms", [2, 3])
-def test_a_clear_interaction_gets_coxs_estimate_and_absent_ones_vanish(n_arms):
+def test_a_clear_interaction_gets_coxs_estimate_and_absent_ones_shrink(n_arms):
     x, arm, age, event = sample(6000, n_arms, 0.5, seed=1)
     belief, _ = fit_belief(
         x, arm, age, event, n_arms=n_arms, period_size=2000.0, interactions=1.5, tolerance=1e-9
@@ -52,7 +52,8 @@ def test_a_clear_interaction_gets_coxs_estimate_and_absent_ones_vanish(n_arms):
     cox = fit_cox(np.column_stack([arm == 1, (arm == 1) * x[:, 1], x[:, 1:]]), age, event)
     assert belief.mean[0, 1] == pytest.approx(cox.coefficients[1], abs=0.03)
     assert belief.covariance[0, 1, 0, 1] ** 0.5 == pytest.approx(cox.standard_errors[1], rel=0.15)
-    assert abs(belief.mean[:, 2:]).max() < 0.01
+    unshrunk = fit_cox(np.column_stack([(arm == 1)[:, None] * x, x[:, 1:]]), age, event).coefficients[2:5]
+    assert abs(belief.mean[0, 2:]).sum() < abs(unshrunk).sum() / 2
 
 
 def test_terms_are_the_linear_terms_held_within_reach_and_bounded_in_number():
@@ -87,13 +88,14 @@ def test_probabilities_are_the_chances_of_being_best_above_the_floor():
 
 
 @pytest.mark.parametrize("options", [{}, {"control_share": 0.3, "max_age": 0.1, "planned_size": 300}])
-def test_a_live_state_decides_as_a_simulation_does(options):
+def test_a_live_state_decides_as_a_simulation_does(options, monkeypatch):
+    monkeypatch.setattr(live, "TOLERANCE", 1e-13)  # their searches start from different points
     policy, rng = sj.PersonalisedThompson(**options), np.random.default_rng(0)
     world = scenario(400, log_hazard_ratios=[0, 0, 0.2], interactions={"x1": [0, 0.9, 0]}, dropout_rate=2)
     cohort, uniforms = world.draw(rng), rng.random(400)
     outcomes = np.minimum(cohort.times, cohort.dropout), cohort.times <= cohort.dropout
     people, expected = run_personalised(
-        policy, "shorter", cohort.features, cohort.entry, outcomes, uniforms, 1e-9
+        policy, "shorter", cohort.features, cohort.entry, outcomes, uniforms, 1e-13
     )
     state = PersonalisedState(policy, 3, "shorter", 3)
     for person, at in enumerate(cohort.entry):

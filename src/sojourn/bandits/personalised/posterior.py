@@ -74,7 +74,8 @@ def fit_belief(
     codes, n_terms = _codes(n_arms), x.shape[1]
     prior = np.full((codes.shape[1], n_terms), INTERACTION_VARIANCE)
     prior[0], prior[1:, 0] = PROGNOSTIC_VARIANCE, ARM_VARIANCE * (2 if n_arms == 2 else 1)
-    mode, covariance = np.zeros(prior.size), np.diag(prior.ravel())
+    mode: Floats = np.zeros(prior.size)
+    covariance: Floats = np.diag(prior.ravel())
     if event.any():
         exposure = Exposure.of(x, arm, age, event, period_size, n_arms)
 
