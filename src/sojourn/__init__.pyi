@@ -9,6 +9,7 @@ from .bandits.policies import DichotomisedThompson as DichotomisedThompson
 from .bandits.policies import EqualAllocation as EqualAllocation
 from .bandits.policies import HorizonThompson as HorizonThompson
 from .bandits.policies import NaiveThompson as NaiveThompson
+from .bandits.policies import PersonalisedThompson as PersonalisedThompson
 from .bandits.policies import Policy as Policy
 from .bandits.policies import SurvivalExploreThenCommit as SurvivalExploreThenCommit
 from .bandits.policies import SurvivalThompson as SurvivalThompson

@@ -25,12 +25,15 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
         pass
 
 
+_NOTICE = _CompileNotice()
+
+
 @contextmanager
 def working(description: str) -> Iterator[Progress]:
     """Show a progress bar on a terminal, and a notice anywhere if kernels have to compile."""
     console = Console(stderr=True)
     bar = ProgressBar(console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal)
-    with bar, event.install_listener("numba:compile", _CompileNotice()):
+    with bar, event.install_listener("numba:compile", _NOTICE):
         task = bar.add_task(description, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
