@@ -68,6 +68,13 @@ def test_terms_are_the_linear_terms_held_within_reach_and_bounded_in_number():
     assert x[:, 1:] == pytest.approx(terms(features).clip(-4, 4))
 
 
+@pytest.mark.parametrize("wild", [9999, 1e300])
+def test_one_wild_value_does_not_flatten_a_covariate(wild):
+    ages = np.append(np.tile([50.0, 70.0], 100), wild)[:, None]
+    x = encode(choose_terms(Features(ages, (Covariate("age"),)), 2), ages)
+    assert x[-3:, 1] == pytest.approx([-1, 1, 4])
+
+
 def test_probabilities_are_the_chances_of_being_best_above_the_floor():
     rng = np.random.default_rng(3)
     root = rng.normal(0, 0.1, (9, 9))

@@ -11,12 +11,20 @@ from sojourn.limits import MOST_COEFFICIENTS
 
 #: Standardised terms are held within this, so that one mistyped value cannot steer the model.
 FURTHEST = 4.0
+#: A number this many standard deviations out, such as an age of 9999, has no part in its covariate's scale.
+WILD = 8.0
 NUMBER, MISSING = LinearTerms.NUMBER, LinearTerms.MISSING
 
 
 def choose_terms(features: Features, n_arms: int) -> LinearTerms:
     """Standardise on these people, leaving out the rarest indicators if there are too many terms."""
-    terms = LinearTerms.fit(features)
+    # Squares of larger numbers would overflow.
+    terms = LinearTerms.fit(Features(features.values.clip(-1e150, 1e150), features.columns))
+    for term in np.flatnonzero(terms.level == NUMBER):
+        values = features.values[:, terms.column[term]]
+        distance = abs(values - terms.centre[term]) / terms.scale[term]
+        if (distance > WILD).any() and (tame := values[distance <= WILD].clip(-1e150, 1e150)).std():
+            terms.centre[term], terms.scale[term] = tame.mean(), tame.std()
     rarity = np.where(terms.level == NUMBER, -1.0, -terms.centre * (1 - terms.centre))
     kept = np.sort(np.argsort(rarity, kind="stable")[: max(MOST_COEFFICIENTS // (n_arms + 1) - 1, 0)])
     return LinearTerms(terms.column[kept], terms.level[kept], terms.centre[kept], terms.scale[kept])
