@@ -6,6 +6,8 @@ from numpy.testing import assert_allclose
 import sojourn as sj
 from sojourn.data.features import Covariate, Features
 from sojourn.regimes.stage_models.adaptive import regression
+from sojourn.regimes.stage_models.adaptive.composing import compose
+from sojourn.regimes.stage_models.adaptive.shapes import N_SHAPES, Shapes
 from sojourn.regimes.stage_models.adaptive.stacking import Block
 from sojourn.survival.grid import make_grid
 from sojourn.survival.outcomes import OutcomeCurves
@@ -75,6 +77,35 @@ def test_values_approach_the_truth_when_hazards_are_not_proportional(criterion):
         )
         errors.append(np.abs(values * (1 if criterion == MEAN else 10) - truth).mean())
     assert errors[1] < min(errors[0], 0.25)
+
+
+def test_composed_curves_match_their_plain_twin():
+    rng = np.random.default_rng(3)
+    risks, hazards = (
+        np.exp(2 * rng.standard_normal((3, 9, 2))),
+        np.cumsum(rng.random((2, 5, 30)) / 20, axis=2),
+    )
+    period, instant = np.sort(rng.integers(3, size=(2, 30))), rng.random(30) < 0.3
+    curves, work = np.empty((9, 2, 30), np.float32), np.empty((2, 35), np.float32)
+    compose(
+        risks.astype(np.float32), hazards.astype(np.float32), period.astype(np.uint8), instant, work, curves
+    )
+    for row, arm in np.ndindex(9, 2):
+        alive, staying = (np.r_[1, np.exp(-risks[part, row, arm] * hazards[arm, part])] for part in (0, 1))
+        dies = -np.diff(alive) * np.where(instant, staying[:-1], (staying[:-1] + staying[1:]) / 2)
+        moves = -np.diff(alive * staying) - dies
+        lost = moves @ (1 - np.exp(-risks[2, row, arm] * hazards[arm, 2 + period[arm]]))
+        assert_allclose(curves[row, arm], np.maximum(1 - np.cumsum(dies) - lost, 0), atol=3e-6)
+
+
+def test_shapes_are_cosines_of_the_rank():
+    values = np.random.default_rng(4).exponential(size=(2001, 1))
+    features = Features(np.vstack([values, [[np.nan]]]), (Covariate("a"),))
+    basis = Shapes.fit(features)(features)[-N_SHAPES:]
+    rank = np.interp(values[:, 0], np.quantile(values, np.linspace(0, 1, 21)), np.linspace(0, 1, 21))
+    expected = [values[:, 0] / values.std(), *(2**0.5 * np.cos(np.pi * k * rank) for k in range(1, N_SHAPES))]
+    assert_allclose(basis[:, :-1], expected - np.mean(expected, axis=1, keepdims=True), atol=1e-3)
+    assert not basis[:, -1].any()
 
 
 def test_terms_chosen_on_some_rows_are_fitted_to_all(monkeypatch):

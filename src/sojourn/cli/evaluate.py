@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from cyclopts import Parameter
 
 from sojourn.cli.data_options import DataOptions, print_reading
-from sojourn.cli.learner_options import CriterionOptions, LearnerOptions
+from sojourn.cli.learner_options import CriterionOptions, LearnerOptions, LearningOptions
 from sojourn.cli.outputs import check_outputs, write_table
 from sojourn.errors import InputError
 
@@ -46,7 +46,7 @@ class EvaluationOptions:
     most_fixed: int = 32
     curve_steps: int = 50
 
-    def settings(self, learning: LearnerOptions) -> dict[str, Any]:
+    def settings(self, learning: LearningOptions) -> dict[str, Any]:
         """Return the arguments of `evaluate`, with those that it shares with the learner."""
         return asdict(self) | {
             "censoring": learning.shared_censoring,

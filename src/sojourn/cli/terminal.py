@@ -19,7 +19,7 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
     def on_start(self, _: Any) -> None:
         if not self.shown:
             self.shown = True
-            print("Compiling kernels; this happens once per installation.", file=sys.stderr)
+            print("Compiling kernels, which are then cached for later runs.", file=sys.stderr)
 
     def on_end(self, _: Any) -> None:
         pass

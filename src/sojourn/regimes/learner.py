@@ -141,7 +141,9 @@ class RegimeLearner(Regime):
         known = entrants.open_arms & tried
         values = criterion_values(self.criterion, fitted.grid, curves, entrants.start)
         # An arm that nobody tried is given only to a patient who can have no other.
-        leaders = best_arms(values, np.where(known.any(axis=1)[:, None], known, entrants.open_arms), better)
+        leaders = best_arms(
+            values, np.where(known.any(axis=1, keepdims=True), known, entrants.open_arms), better
+        )
         if isinstance(self.criterion, SurvivalAt) and self.criterion.horizon is not None:
             means = criterion_values(
                 RestrictedMean(self.criterion.horizon), fitted.grid, curves, entrants.start

@@ -105,7 +105,10 @@ def plot_flow(data: Trajectories, ax: Axes | None = None) -> Axes:
     Axes
     """
     ax, counts = axes(ax), data.summary()
-    names = [f"Stage {row.stage}, {arm_in_words(row.arm)}" for row in counts.itertuples()]
+    names = [
+        f"Stage {stage}, {arm_in_words(arm)}"
+        for stage, arm in zip(counts["stage"], counts["arm"], strict=True)
+    ]
     if flow_rows(data) < len(counts):
         counts = counts.drop(columns="arm").groupby("stage", sort=False).sum().reset_index()
         names = [f"Stage {stage}" for stage in counts["stage"]]
@@ -201,7 +204,7 @@ def _label_survival(ax: Axes, end: float, better: str) -> None:
     ax.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-def _label_rows(ax: Axes, places: list[float], names: list[str]) -> None:
+def _label_rows(ax: Axes, places: Sequence[float], names: list[str]) -> None:
     ax.set_yticks(places, [_tick(name) for name in names])
     ax.set_ylim(max(places, default=0) + 0.6, -0.6)
     ax.grid(axis="y", visible=False)

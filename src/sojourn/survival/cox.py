@@ -182,7 +182,8 @@ def fit_cox(
         raise InputError(f"ridge must be a finite number of at least 0, or one for each term, not {ridge!r}.")
     if not penalty.all() and not weights[event].any():
         raise InputError("No row has the event, so there is nothing to fit. Check how events are coded.")
-    stratum, labels = np.zeros(len(time), np.int64), np.array([None])
+    stratum: Ints = np.zeros(len(time), np.int64)
+    labels = np.array([None])
     if strata is not None:
         stratum, labels = label_codes("strata", strata, len(time))
     clusters = None if cluster is None else label_codes("cluster", cluster, len(time))[0]
@@ -230,13 +231,13 @@ def _require_identified(information: Floats, names: Sequence[str]) -> None:
     if flat.any():
         raise InputError(
             f"These terms never vary among the rows at risk of an event (within a stratum): "
-            f"{some(names[i] for i in np.flatnonzero(flat))}. Leave them out."
+            f"{some(names[i] for i in np.flatnonzero(flat).tolist())}. Leave them out."
         )
     spread = np.sqrt(np.diag(information))
     sizes, directions = np.linalg.eigh(information / np.outer(spread, spread))
     tangled = (np.abs(directions[:, sizes < 1e-11]) > 1e-4).any(axis=1)
     if tangled.any():
         raise InputError(
-            f"These terms are collinear: {some((names[i] for i in np.flatnonzero(tangled)), 10)}. "
+            f"These terms are collinear: {some((names[i] for i in np.flatnonzero(tangled).tolist()), 10)}. "
             "Leave one out, or set a ridge."
         )

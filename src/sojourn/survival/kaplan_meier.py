@@ -22,7 +22,7 @@ def normal_quantile(level: float) -> float:
 
 def risk_table(position: Ints, weights: Floats, event: ArrayLike, n_times: int) -> tuple[Floats, Floats]:
     """Return the weight at risk and the weight of events at each distinct time."""
-    at_risk = np.cumsum(np.bincount(position, weights, n_times)[::-1])[::-1]
+    at_risk = np.cumsum(np.bincount(position, weights, n_times)[::-1], dtype=np.float64)[::-1]
     return at_risk, np.bincount(position, weights * np.asarray(event), n_times).astype(np.float64)
 
 

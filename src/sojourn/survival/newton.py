@@ -65,7 +65,8 @@ def maximise(
         pull = ridge * point
         return value - float(pull @ point) / 2, gradient - pull, information + curvature
 
-    point = step = np.asarray(start, np.float64)
+    point: Floats = np.asarray(start, np.float64)
+    step = point
     value, gradient, information = penalised(point)
     for _ in range(most_steps):
         step = _solve(information, gradient)

@@ -134,9 +134,10 @@ def given_up(evaluation: Evaluation) -> str:
     if contrast["se"] < 1e-12:
         return f"{opening} and the full regime are worth the same."
     digits = max(1 - int(np.floor(np.log10(contrast["se"]))), 0)
+    losses: list[float] = (sign * contrast[["estimate", "lower", "upper"]]).tolist()
     loss, lower, upper = (
         f"{abs(number):.{digits}f} {'worse' if number > 0 else 'better'}"
-        for number in (sign * contrast["estimate"], *sorted(sign * contrast[["lower", "upper"]]))
+        for number in (losses[0], *sorted(losses[1:]))
     )
     return (
         f"{opening} does {loss} than the full regime in {evaluation.describe()} "

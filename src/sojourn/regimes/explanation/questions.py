@@ -35,7 +35,7 @@ class Question:
         if self.kind == "among":
             is_number = features.columns[self.column].levels is None
             return np.isin(np.where(np.isnan(values), MISSING, 0 if is_number else values), self.codes)
-        return values <= self.cut if self.kind == "at most" else values > self.cut
+        return np.asarray(values <= self.cut if self.kind == "at most" else values > self.cut)
 
     def words(self, covariate: Covariate) -> str:
         """Return the condition in the user's names and labels."""
@@ -78,7 +78,7 @@ class Binned:
         """Return the cheapest question that leaves `least` rows on each side, and its cost."""
         n_bins = int(self.bins.max()) + 1 if self.cuts is None else len(self.cuts) + 2
         sums = np.column_stack([np.bincount(self.bins[rows], each, n_bins) for each in (None, *amounts.T)])
-        runs = list(self._runs(sums))
+        runs = list(self._runs(sums.astype(np.float64, copy=False)))
         yes = np.concatenate([np.cumsum(sums[run], axis=0) for run in runs])
         no = sums.sum(axis=0) - yes
         allowed = np.flatnonzero(np.minimum(yes[:, 0], no[:, 0]) >= least)

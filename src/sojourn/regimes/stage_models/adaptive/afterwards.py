@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from sojourn.aliases import Floats
+from sojourn.aliases import Floats, Ints
 from sojourn.data.features import Covariate, Features
 from sojourn.regimes.stage_models.adaptive.hazards import Hazard
 from sojourn.regimes.stage_models.adaptive.regression import fit_log_risks
@@ -27,15 +27,15 @@ class Afterwards:
         Reads the features and then the stage's length, which is given as missing: `hazards` holds its effect.
     centre : ndarray of shape (n_arms,)
         The log risk of a typical row.
-    periods : ndarray of shape (n_arms, n_knots, N_PERIODS)
-        Marks the period of a move in each cell.
+    period : ndarray of shape (n_arms, n_knots)
+        The period of a move in each cell.
     hazards : ndarray of shape (n_arms, N_PERIODS, n_knots)
         The cumulative hazard of a typical row that moves in each period, from the start of the stage.
     """
 
     log_risk: LogRisk
     centre: Floats
-    periods: Floats
+    period: Ints
     hazards: Floats
 
     @classmethod
@@ -52,25 +52,16 @@ class Afterwards:
         for arm, baseline in enumerate(baselines):
             # A little for every cell; irrational, so that whole counts stay off the periods' boundaries.
             moves = np.bincount(cell_of(grid, length[movers.arm == arm]), minlength=len(grid)) + 1e-3 * np.pi
-            period = ((np.cumsum(moves) - moves) / moves.sum() * N_PERIODS).astype(np.int64)
-            periods.append(period[:, None] == np.arange(N_PERIODS))
-            shares = periods[-1].T * moves
+            periods.append(((np.cumsum(moves) - moves) / moves.sum() * N_PERIODS).astype(np.uint8))
+            shares = (periods[-1] == np.arange(N_PERIODS)[:, None]) * moves
             later = np.exp(-np.exp(centre[arm] + by_length[:, [arm]]) * baseline)
             survival = shares @ interpolate(movers.outcomes.grid, later, grid - when[:, None])
             hazards.append(-np.log((survival + 1e-30) / (shares.sum(axis=1, keepdims=True) + 1e-30)))
-        return cls(log_risk, centre, np.array(periods, np.float32), np.maximum(hazards, 0).astype(np.float32))
+        return cls(log_risk, centre, np.array(periods), np.maximum(hazards, 0).astype(np.float32))
 
-    def lost(self, features: Features, moves: Floats) -> Floats:
-        """Return the chance of moving on and then having the event by each knot.
-
-        `moves` holds the chance of a move in each cell; both have the shape (n_rows, n_arms, n_knots).
-        """
-        risk = np.exp(self.log_risk(_with_length(features, np.nan)) - self.centre).astype(np.float32)
-        # Each row's products stand alone, so it gets the same answer in any batch.
-        chances = moves[:, :, None] @ self.periods
-        survival = risk[:, :, None, None] * -self.hazards
-        np.exp(survival, out=survival)
-        return np.asarray(chances.sum(axis=3) - (chances @ survival)[:, :, 0])
+    def relative_log_risk(self, features: Features) -> Floats:
+        """Return log risks of shape (n_rows, n_arms), against a typical row's."""
+        return self.log_risk(_with_length(features, np.nan)) - self.centre
 
 
 def _with_length(features: Features, length: Floats | float) -> Features:

@@ -9,7 +9,7 @@ from sojourn.aliases import Floats, Ints
 from sojourn.data.features import Features
 from sojourn.data.stages import Ending, Stage
 from sojourn.regimes.stage_models.adaptive.shapes import LogRisk
-from sojourn.survival.curve_cox import baseline_hazard, proportional_curves
+from sojourn.survival.curve_cox import baseline_hazard
 from sojourn.survival.grid import is_instant
 from sojourn.survival.outcomes import OutcomeCurves
 from sojourn.survival.ties import reaches
@@ -50,7 +50,3 @@ class Hazard:
         return cls(
             log_risk, np.array([baseline_hazard(outcomes, own, np.maximum(rows, borrowed)) for rows in given])
         )
-
-    def survival(self, features: Features) -> Floats:
-        """Return curves of shape (n_rows, n_arms, n_knots), were this the only way for the stage to end."""
-        return proportional_curves(self.baselines, self.log_risk(features))

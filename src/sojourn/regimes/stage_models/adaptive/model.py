@@ -12,22 +12,22 @@ from sojourn.aliases import Floats
 from sojourn.data.features import Features
 from sojourn.data.stages import Ending
 from sojourn.data.trajectories import History, Trajectories
-from sojourn.parallel import chunks
+from sojourn.kernels import kernel_array
 from sojourn.regimes.stage_models.adaptive.afterwards import Afterwards
+from sojourn.regimes.stage_models.adaptive.composing import compose
 from sojourn.regimes.stage_models.adaptive.correction import Correction
 from sojourn.regimes.stage_models.adaptive.hazards import Hazard, ending_outcomes
 from sojourn.regimes.stage_models.adaptive.regression import fit_log_risks
 from sojourn.regimes.stage_models.adaptive.shapes import LogRisk
 from sojourn.regimes.stage_models.adaptive.stacking import Block
 from sojourn.regimes.stage_models.problem import HeldOut, StageProblem
+from sojourn.survival.curve_cox import proportional_curves
 from sojourn.survival.grid import is_instant, make_grid
 from sojourn.survival.outcomes import OutcomeCurves
 from sojourn.survival.ties import reaches
 
 #: Cells spread evenly, and as many at quantiles of the times.
 N_TIMES = 40
-#: Rows whose curves are composed at once, so that they stay in the processor's cache.
-ROWS_PER_BATCH = 500
 
 
 @dataclass(frozen=True)
@@ -49,20 +49,19 @@ class AdaptiveFit:
 
     def uncorrected(self, features: Features) -> Floats:
         """Return the curves of the hazard models alone."""
-        return np.concatenate(
-            [self._compose(features[rows]) for rows in chunks(len(features), ROWS_PER_BATCH)]
-        )
-
-    def _compose(self, features: Features) -> Floats:
-        alive = self.event.survival(features)
         if self.moving is None or self.afterwards is None:
-            return alive
-        staying = self.moving.survival(features)
-        dying, leaving = (-np.diff(curves, prepend=np.float32(1)) for curves in (alive, staying))
-        # Of those who would do both in one cell, half move first; at an instant, the event comes first.
-        overtaken = dying * leaving * np.where(is_instant(self.grid), 0, 0.5).astype(np.float32)
-        events, moves = dying * (staying + leaving) - overtaken, leaving * alive + overtaken
-        return np.clip(1 - np.cumsum(events, axis=2) - self.afterwards.lost(features, moves), 0, 1)
+            return proportional_curves(self.event.baselines, self.event.log_risk(features))
+        parts = self.event.log_risk, self.moving.log_risk, self.afterwards.relative_log_risk
+        risks = np.exp([log_risk(features) for log_risk in parts]).astype(np.float32)
+        within = np.stack([self.event.baselines, self.moving.baselines], axis=1)
+        hazards = np.concatenate([within, self.afterwards.hazards], axis=1, dtype=np.float32)
+        period, curves = self.afterwards.period, np.empty((*risks.shape[1:], len(self.grid)), np.float32)
+        # The kernel does not check bounds, and these arrays may come from a file.
+        if not hazards.shape[::2] == period.shape == curves.shape[1:] or period.max() >= hazards.shape[1] - 2:
+            raise ValueError("the parts of the model do not fit together")
+        work = np.empty((2, sum(hazards.shape[1:])), np.float32)
+        compose(risks, hazards, kernel_array(period, np.uint8), is_instant(self.grid), work, curves)
+        return curves
 
 
 @dataclass(frozen=True)
