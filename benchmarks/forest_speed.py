@@ -18,6 +18,7 @@ from benchmarks.common import best_time, run_peer_python, run_r
 
 DTRSURV_OVER_RANGER = 5.6
 PAPER = {"min_events_leaf": 2, "splitter": "uniform", "split_rule": "mean", "stratified_split": 0.1}
+PAPER |= {"random_split": 0.2, "max_samples": 1.0, "n_cuts": 64}
 
 
 def workload(n, rng):
@@ -50,7 +51,9 @@ def stand_alone(folder):
     forest, outcome = sj.SurvivalForest(100, 15, 4, 0.632, random_state=0, n_jobs=1), train[["time", "event"]]
     fitting = cpu_time(lambda: forest.fit(x, outcome))
     predicting = cpu_time(lambda: forest.predict_survival_function(new, np.arange(1, 101) / 10))
-    error = np.sqrt(np.mean((forest.predict_survival_function(new, [5])[:, 0] - test["truth"]) ** 2))
+    forests = (forest.set_params(random_state=seed).fit(x, outcome) for seed in range(5))
+    misses = [each.predict_survival_function(new, [5])[:, 0] - test["truth"] for each in forests]
+    error = np.sqrt(np.mean(np.square(misses)))
     print(
         pd.concat([peers, pd.DataFrame([[fitting, predicting, error]], ["sojourn"], peers.columns)]).round(3)
     )

@@ -18,6 +18,7 @@ from matplotlib.figure import Figure
 
 import sojourn as sj
 from benchmarks.common import FIGURES
+from benchmarks.forest_speed import PAPER
 from sojourn.reports import style
 from sojourn.storage.atomic import replacing
 
@@ -46,7 +47,7 @@ def with_ties_broken(aim):
 
 
 def paper_forest():
-    return sj.SurvivalForest(300, 5, n_times=200, min_events_leaf=2, splitter="uniform", stratified_split=0.1)
+    return sj.SurvivalForest(300, 5, n_times=200, **PAPER)
 
 
 def value_of(method, n_new, setting, design, n, criterion, replicate):

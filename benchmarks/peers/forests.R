@@ -10,10 +10,11 @@ at_five <- function(curves, times) curves[, max(which(times <= 5 + 1e-9))]
 peers <- list(
   ranger = list(
     fit = function(d) ranger::ranger(
-      Surv(time, event) ~ ., d, num.trees = 100, mtry = 4, min.node.size = 15, replace = FALSE,
-      sample.fraction = 0.632, splitrule = "extratrees", num.threads = 1, oob.error = FALSE, verbose = FALSE),
+      x = as.matrix(d[columns]), y = Surv(d$time, d$event), num.trees = 100, mtry = 4, min.bucket = 15,
+      replace = FALSE, sample.fraction = 0.632, splitrule = "extratrees", num.threads = 1,
+      oob.error = FALSE, verbose = FALSE),
     predict = function(f) {
-      p <- predict(f, test[columns], num.threads = 1)
+      p <- predict(f, as.matrix(test[columns]), num.threads = 1)
       at_five(p$survival, p$unique.death.times)
     }),
   grf = list(

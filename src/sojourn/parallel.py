@@ -1,6 +1,7 @@
 """Dividing work: into chunks, and among threads, a cluster's workers or the user's joblib back end."""
 
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from functools import cached_property, partial
 from threading import Lock
@@ -8,6 +9,7 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 from joblib import Parallel, ParallelBackendBase, delayed, effective_n_jobs, parallel_config
+from joblib.parallel import ThreadingBackend, get_active_backend
 from threadpoolctl import ThreadpoolController
 
 from sojourn.aliases import Progress
@@ -51,18 +53,26 @@ def in_parallel(
         Stay on this machine's threads, for work that costs less than sending it. BLAS is left as it is.
     """
     task = work if local else partial(_on_one_blas_thread, work)
-    results: Iterable[Result]
-    if len(items) == 1 or n_workers(n_jobs, local=local) == 1:
-        results = map(task, items)
-    else:
-        chosen = "threading" if local else backend.get()
-        run = Parallel(n_jobs, backend=chosen, prefer="threads", return_as="generator")
-        results = run(map(delayed(task), items))
+    size, chosen = min(len(items), n_workers(n_jobs, local=local)), backend.get()
+    if size <= 1:
+        return _collect(map(task, items), len(items), progress)
+    if local or (chosen is None and isinstance(get_active_backend(prefer="threads")[0], ThreadingBackend)):
+        # joblib's own threads poll for results, which costs a short fit much of its second core.
+        pool = ThreadPoolExecutor(size)
+        try:
+            return _collect(pool.map(task, items), len(items), progress)
+        finally:
+            pool.shutdown(cancel_futures=True)
+    run = Parallel(n_jobs, backend=chosen, return_as="generator")
+    return _collect(run(map(delayed(task), items)), len(items), progress)
+
+
+def _collect(results: Iterable[Result], total: int, progress: Progress | None) -> list[Result]:
     done = []
     for result in results:
         done.append(result)
         if progress:
-            progress(len(done), len(items))
+            progress(len(done), total)
     return done
 
 

@@ -70,9 +70,9 @@ class ForestOptions:
     splitter
         The best cut (the default), a cut at a random row, or one uniform over the range.
     n_cuts
-        The cuts open to a numeric candidate; by default 2 to 16, growing with the data.
+        The cuts open to a numeric candidate; by default 2 to 32, growing with the data.
     random_split
-        The chance that a node takes a single candidate at random; by default 0.2.
+        The chance that a node takes a single candidate at random; by default 0.05.
     stratified_split
         The chance that a node prefers covariates seldom used on its path.
     n_times

@@ -62,7 +62,9 @@ class ArmNeighbours:
         if len(np.unique(indices[members, 0])) * MOST_ALIKE < len(members):
             # Patients who are all alike would share vast leaves, at a cost that grows with their square.
             features = features.with_column(Covariate("lot"), rng.random(len(features)))
-        settings = SurvivalForest(N_TREES // len(targets), leaf, max_features=0.5, max_samples=0.5, n_cuts=12)
+        settings = SurvivalForest(
+            N_TREES // len(targets), leaf, max_features=0.5, max_samples=0.5, n_cuts=12, random_split=0.2
+        )
         forests = []
         for (time, event), child in zip(targets, seed.spawn(len(targets)), strict=True):
             time, event = time[members], event[members]

@@ -9,8 +9,9 @@ from sojourn.aliases import Floats, Ints
 from sojourn.data.features import Features
 from sojourn.kernels import kernel, kernel_array
 
-#: A power of two, for the search.
 MOST_BINS = 512
+#: Edges are searched in runs of this many.
+RUN = 32
 MOST_ROWS_SORTED = 100_000
 
 
@@ -21,7 +22,7 @@ class Bins:
     Attributes
     ----------
     edges : ndarray of shape (n_columns, width)
-        The upper edges of each column's bins, padded with infinity to a power of two.
+        The upper edges of each column's bins, padded with infinity to whole runs.
     n_levels : ndarray of shape (n_columns,)
         0 for a number.
     """
@@ -41,7 +42,7 @@ class Bins:
             np.empty(0) if n_levels else _edges(values)
             for values, n_levels in zip(sample.T, features.n_levels, strict=True)
         ]
-        edges = np.full((len(columns), 1 << max(map(len, columns), default=0).bit_length()), np.inf)
+        edges = np.full((len(columns), RUN * (max(map(len, columns), default=0) // RUN + 1)), np.inf)
         for padded, column in zip(edges, columns, strict=True):
             padded[: len(column)] = column
         return cls(edges, features.n_levels)
@@ -51,7 +52,8 @@ class Bins:
         if values.shape[1] != len(self.edges):
             raise ValueError(f"expected {len(self.edges)} columns, not {values.shape[1]}")
         codes = np.empty(values.shape[::-1], np.uint16)
-        _encode(kernel_array(values), self.edges, self.n_levels, codes)
+        run_ends = kernel_array(self.edges[:, RUN - 1 :: RUN])
+        _encode(kernel_array(values), self.edges, run_ends, self.n_levels, codes)
         return codes
 
 
@@ -70,23 +72,24 @@ def _edges(values: Floats) -> Floats:
 
 
 @kernel(allocates=False)
-def _encode(values: Floats, edges: Floats, n_levels: Ints, codes: Ints) -> None:
-    for first in range(0, len(values), 64):
-        block = values[first : first + 64]
+def _encode(values: Floats, edges: Floats, run_ends: Floats, n_levels: Ints, codes: Ints) -> None:
+    for first in range(0, len(values), 1024):
         for column in range(len(edges)):
-            found, upper = codes[column, first : first + 64], edges[column]
-            found[:] = 0
-            # A block's binary searches advance together, so that none waits for its own last comparison.
-            step = np.uint16(len(upper) // 2)
-            while step:
-                for row in range(len(found)):
-                    found[row] += step * (upper[np.uint16(found[row] + step - 1)] < block[row, column])
-                step = np.uint16(step // 2)
-            for row in range(len(found)):
-                value = block[row, column]
+            found = codes[column, first : first + 1024]
+            for row, value in enumerate(values[first : first + 1024, column]):
                 if np.isnan(value):
                     found[row] = 0
                 elif n_levels[column]:
                     found[row] = min(int(value) + 1, n_levels[column])
                 else:
-                    found[row] += 1
+                    # Counting the runs below and then the edges in one run has no branch to mispredict.
+                    start = RUN * _count_below(run_ends[column], value)
+                    found[row] = 1 + start + _count_below(edges[column, start : start + RUN], value)
+
+
+@kernel(allocates=False, inline="always")
+def _count_below(edges: Floats, value: float) -> int:
+    count = 0
+    for index in range(len(edges)):
+        count += edges[index] < value
+    return count

@@ -59,10 +59,11 @@ class SurvivalForest(BaseEstimator):
         A candidate's best cut, a cut at a random row, or one uniform over its range in the node.
     n_cuts : int, optional
         The cuts open to a numeric candidate, spread over its quantiles in the node with a random offset.
-        By default from 2 to 16, growing with the rows: few cuts smooth a small forest. From 512 up, every
+        By default from 2 to 32, growing with the rows: few cuts smooth a small forest. From 512 up, every
         cut between its bins is open.
-    random_split : float, default 0.2
-        The chance that a node takes a single candidate at random, which the proof of consistency needs.
+    random_split : float, default 0.05
+        The chance that a node takes a single candidate at random, which the proof of consistency needs
+        above 0. The paper used 0.2.
     stratified_split : float, default 0
         The chance that a node draws its candidates first from those used least on the path to it.
     time_grid : {"uniform", "quadratic", "exponential", "quantile"} or array-like, default "uniform"
@@ -96,7 +97,7 @@ class SurvivalForest(BaseEstimator):
         split_rule: Literal["logrank", "mean"] = "logrank",
         splitter: Literal["best", "random", "uniform"] = "best",
         n_cuts: int | None = None,
-        random_split: float = 0.2,
+        random_split: float = 0.05,
         stratified_split: float = 0,
         time_grid: Spacing | ArrayLike = "uniform",
         horizon: float | None = None,
@@ -211,7 +212,7 @@ class SurvivalForest(BaseEstimator):
             max(5, round(0.6 * n_rows**0.4)) if self.min_samples_leaf is None else self.min_samples_leaf
         )
         require_count("min_samples_leaf", least_rows)
-        n_cuts = min(max(round(sqrt(n_rows) / 8), 2), 16) if self.n_cuts is None else self.n_cuts
+        n_cuts = min(max(n_rows // 500, 2), 32) if self.n_cuts is None else self.n_cuts
         require_count("n_cuts", n_cuts)
         require_choice("splitter", self.splitter, SPLITTERS)
         require_between("min_events_leaf", self.min_events_leaf, 0, 1e6)

@@ -11,51 +11,58 @@ from sojourn.survival.outcomes import Masses, add_up, product_limit
 
 
 class Neighbours(NamedTuple):
-    """One row's neighbours and their weights, filled by `_gather`; `by_row` is all zero between calls."""
+    """One row's neighbours and their weights, and the bounds of its leaves in the flattened samples."""
 
     rows: Ints
     weights: Floats
-    by_row: Floats
+    bounds: Ints
 
 
-def neighbour_space(n_training: int) -> Neighbours:
+def neighbour_space(n_training: int, n_trees: int) -> Neighbours:
     """Allocate scratch arrays."""
     return Neighbours(
-        np.empty(n_training + 1, np.uint32),
-        np.empty(n_training, np.float32),
-        np.zeros(n_training, np.float32),
+        np.empty(n_training, np.uint32), np.empty(n_training, np.float32), np.empty((n_trees, 2), np.uint64)
     )
 
 
 @kernel(allocates=False)
 def _gather(nodes: Ints, samples: Ints, leaves: Ints, own: int, found: Neighbours) -> int:
-    """Find the neighbours of the row with these leaves, with weights that sum to 1; return their number.
+    """List the neighbours of the row with these leaves, with weights that sum to 1; return the list's length.
 
     Trees whose sample holds `own`, the row's place in the training data or −1, are left out, unless all do.
+    A neighbour may be listed more than once.
     """
-    n_found, n_trees = np.uint64(0), 0
-    for _ in range(2):
+    rows, weights, bounds = found
+    size, n_trees, n_members = len(samples) // len(leaves), 0, 0
+    while not n_trees:
         for tree in range(len(leaves)):
-            members = samples[tree, nodes[leaves[tree], START] : nodes[leaves[tree], STOP]]
-            in_bag = False
-            if own >= 0:
-                for member in members:
-                    in_bag |= member == own
-            if in_bag:
-                continue
-            n_trees += 1
-            weight = np.float32(1) / np.float32(len(members))
-            for member in members:
-                found.rows[n_found] = member
-                n_found += np.uint64(found.by_row[member] == 0)
-                found.by_row[member] += weight
-        if n_trees:
-            break
+            start, stop = nodes[leaves[tree], START], nodes[leaves[tree], STOP]
+            out_of_bag = True
+            for position in range(start, stop if own >= 0 else start):
+                out_of_bag &= samples[tree * size + position] != own
+            bounds[n_trees, 0] = tree * size + start
+            bounds[n_trees, 1] = bounds[n_trees, 0] + np.uint64(stop - start)
+            n_trees += out_of_bag
+            n_members += out_of_bag * (stop - start)
         own = -1
-    share = np.float32(1 / n_trees)
-    for position in range(n_found):
-        found.weights[position] = found.by_row[found.rows[position]] * share
-        found.by_row[found.rows[position]] = 0
+    # Merging repeats costs a pass over all training rows, which pays only if there are many.
+    merge, n_found = 2 * n_members > len(rows), np.uint64(0)
+    if merge:
+        weights[:] = 0
+    for tree in range(n_trees):
+        first, last = bounds[tree, 0], bounds[tree, 1]
+        weight = np.float32(1) / np.float32(n_trees * np.int64(last - first))
+        if merge:
+            for place in range(first, last):
+                weights[samples[place]] += weight
+        else:
+            for place in range(first, last):
+                rows[n_found], weights[n_found] = samples[place], weight
+                n_found += np.uint64(1)
+    for row in range(len(rows) if merge else 0):
+        weight = weights[row]
+        rows[n_found], weights[n_found] = row, weight
+        n_found += np.uint64(weight > 0)
     return int(np.int64(n_found))
 
 

@@ -13,7 +13,7 @@ from sojourn.kernels import kernel, kernel_array
 from sojourn.parallel import in_parallel, n_workers
 from sojourn.survival.forest.bins import Bins
 from sojourn.survival.forest.growing import Growth, grow_batch, training_rows
-from sojourn.survival.forest.neighbours import list_neighbours, neighbour_curves, neighbour_space
+from sojourn.survival.forest.neighbours import Neighbours, list_neighbours, neighbour_curves, neighbour_space
 from sojourn.survival.forest.nodes import CUT, FEATURE, LEFT, NODE_WIDTH, START, STOP, find_leaves
 from sojourn.survival.forest.scores import Target
 from sojourn.survival.outcomes import OutcomeCurves
@@ -70,7 +70,9 @@ class Trees:
         """Grow a tree from each seed, so that the number of workers cannot change the result."""
         bins = Bins.fit(features)
         training = training_rows(bins.codes(features.values), bins.edges, bins.n_levels, target)
-        shares = np.array_split(seeds, min(n_workers(n_jobs), len(seeds)))
+        # Several batches for each worker, so that a slow one does not hold up the rest.
+        workers = n_workers(n_jobs)
+        shares = np.array_split(seeds, min(8 * workers, len(seeds)) if workers > 1 else 1)
         batches = in_parallel(lambda share: grow_batch(training, growth, share), shares, n_jobs)
         nodes = np.concatenate([batch.nodes for batch in batches])
         subsets = np.concatenate([batch.subsets for batch in batches])
@@ -98,10 +100,14 @@ class Trees:
 
         return in_parallel(route, range(0, max(len(features), 1), size), n_jobs, local=True)
 
+    def scratch(self) -> Neighbours:
+        """Allocate room for one row's neighbours."""
+        return neighbour_space(self.n_training, len(self.roots))
+
     def neighbour_weights(
         self, features: Features, own: Ints | None = None, n_jobs: int | None = None
     ) -> "sparse.csr_array":
-        """Return each row's weights on the training rows, which sum to 1.
+        """Return each row's weights on the training rows, which sum to 1; an entry may come in parts.
 
         Parameters
         ----------
@@ -115,7 +121,7 @@ class Trees:
             sizes = (self.nodes[leaves, STOP] - self.nodes[leaves, START]).sum(axis=0)
             most = np.minimum(sizes, self.n_training).sum()
             listed = np.empty(most, np.float32), np.empty(most, np.int64), np.empty(len(own) + 1, np.int64)
-            list_neighbours(self.nodes, self.samples, leaves, own, neighbour_space(self.n_training), listed)
+            list_neighbours(self.nodes, self.samples.ravel(), leaves, own, self.scratch(), listed)
             return sparse.csr_array(listed, shape=(len(own), self.n_training))
 
         return sparse.vstack(self.by_chunk(weigh, features, own, n_jobs), format="csr")
@@ -167,8 +173,8 @@ class CurveForest:
 
         def estimate(leaves: Ints, own: Ints) -> Floats:
             curves = np.empty((len(own), len(outcomes.grid)), np.float32)
-            space = neighbour_space(trees.n_training)
-            neighbour_curves(trees.nodes, trees.samples, leaves, own, space, outcomes.masses, curves)
+            space = trees.scratch()
+            neighbour_curves(trees.nodes, trees.samples.ravel(), leaves, own, space, outcomes.masses, curves)
             return summary(curves)
 
         return np.concatenate(trees.by_chunk(estimate, features, own, n_jobs))

@@ -11,7 +11,7 @@ _ONE, _TWO = np.float32(1), np.float32(2)
 
 @_vectorised
 def _chance(hazard: np.float32) -> np.float32:
-    """Return 1 − exp(−hazard) to single precision, by a series and six doublings; the library's is not SIMD."""
+    """Return 1 − exp(−hazard) by a series and six doublings, which unlike the library's vectorise."""
     x = min(hazard, np.float32(20)) * np.float32(1 / 64)
     chance = x * (_ONE - x * (np.float32(1 / 2) - x * (np.float32(1 / 6) - x * np.float32(1 / 24))))
     for _ in range(6):
@@ -47,7 +47,7 @@ def compose(
             survival, had_died, had_left = _ONE, np.float32(0), np.float32(0)
             for knot in range(n_knots):
                 dies, leaves = curve[knot] - had_died, left[knot] - had_left
-                # Of those who would do both in one cell, half move first; at an instant, the event comes first.
+                # Of those who would do both in one cell, half move first; at an instant, the event is first.
                 overtaken = np.float32(0) if instant[knot] else dies * leaves / _TWO
                 survival -= dies * (_ONE - had_left) - overtaken
                 moves[period[arm, knot]] += leaves * (_ONE - curve[knot]) + overtaken
