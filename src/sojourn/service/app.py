@@ -15,9 +15,10 @@ from jinja2 import Environment, PackageLoader
 from sojourn.data.export import csv_bytes
 from sojourn.errors import InputError, some
 from sojourn.experiments.experiment import Experiment
-from sojourn.experiments.results import ConflictError
+from sojourn.experiments.results import Assignment, ConflictError
 from sojourn.service import messages
 from sojourn.service.gate import Gate, require_token
+from sojourn.service.turns import Turns
 from sojourn.storage.database.backends import StorageError
 
 _PROBLEMS = {
@@ -66,12 +67,12 @@ def create_app(experiment: Experiment, token: str) -> FastAPI:
 
 
 def _add_writing_routes(app: FastAPI, experiment: Experiment) -> None:
+    turns: Turns[Assignment] = Turns()
+
     @app.post("/assignments", response_model=messages.Assigned)
-    def assign(arrival: messages.Arrival) -> Response:
+    async def assign(arrival: messages.Arrival) -> Response:
         """Give one person an arm. Asking again returns the recorded arm."""
-        assignment = experiment.assign(
-            arrival.id, arrival.at, covariates=arrival.covariates, open_arms=arrival.open_arms
-        )
+        assignment = await turns.take(lambda: experiment.assign(**dict(arrival)))
         return _json(assignment._asdict())
 
     @app.post("/assignments/batch", response_model=list[messages.Assigned])
