@@ -5,6 +5,7 @@ from pathlib import Path
 import matplotlib
 import pytest
 
+import sojourn
 from sojourn.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -35,3 +36,8 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
 def test_links_lead_to_files_that_exist(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_lists_every_public_name():
+    page = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    assert [name for name in sojourn.__all__ if f"`{name}`" not in page] == []

@@ -226,7 +226,7 @@ def test_among_many_fixed_regimes_the_best_is_found_without_listing_them():
     )
     result = sj.evaluate(sj.FixedRegime(0), world.trajectories(3000, 0), sj.RestrictedMean(8), **QUICK)
     assert list(result.fixed) == [f"always {arm}" for arm in range(4)]
-    assert result.best_fixed.count("0 then 1 then 2") >= 4
+    assert result.best_fixed.count("arm 0 then arm 1 then arm 2") >= 4
     assert "Of 64 fixed regimes" in result.notes[0]
     assert "everyone 0 then 1 then 2" in result.verdict
 

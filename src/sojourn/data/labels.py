@@ -117,3 +117,8 @@ def several(values: object) -> tuple[Any, ...]:
     if values is None:
         return ()
     return tuple(values) if np.iterable(values) and not isinstance(values, str | bytes) else (values,)
+
+
+def arm_in_words(arm: Label) -> str:
+    """Name an arm in a sentence, where a bare number would read as a dose."""
+    return arm if isinstance(arm, str) else f"arm {arm}"

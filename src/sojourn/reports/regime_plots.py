@@ -7,13 +7,13 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from sojourn.aliases import Label
+from sojourn.data.labels import arm_in_words
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, require_choice, require_count
 from sojourn.regimes.evaluation.overlap import LEAST_EFFECTIVE_SIZE
 from sojourn.regimes.evaluation.result import BEST_FIXED, OBSERVED, Evaluation
 from sojourn.regimes.explanation.front import Explanation
 from sojourn.regimes.explanation.patient import PatientExplanation
-from sojourn.regimes.explanation.tree import arm_in_words
 from sojourn.reports.style import GREY, axes, colour, dashes, legend, plain
 
 #: Each ending's column in `Trajectories.summary`, its name and its colour.

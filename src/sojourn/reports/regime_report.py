@@ -11,13 +11,13 @@ from typing import Any
 
 import pandas as pd
 
+from sojourn.data.labels import arm_in_words
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import SojournWarning
 from sojourn.regimes.criteria import Criterion, SurvivalAt
 from sojourn.regimes.evaluation.result import BEST_FIXED, LEARNED, OBSERVED, Evaluation
 from sojourn.regimes.explanation.front import TREE, Explanation, explain, given_up
 from sojourn.regimes.explanation.importance import LITTLE
-from sojourn.regimes.explanation.tree import arm_in_words
 from sojourn.regimes.regime import Regime
 from sojourn.reports import regime_plots as plots
 from sojourn.reports.pages import picture, templates
@@ -120,17 +120,14 @@ def report_page(
 
 
 def _row_name(evaluation: Evaluation, name: str) -> str:
-    if name not in evaluation.fixed:
-        return _ROW_NAMES[name]
-    arms = evaluation.fixed[name]
-    return f"Everyone gets {'arm ' * arms.split(' then ')[0].isdigit()}{arms}"
+    return f"Everyone gets {evaluation.fixed[name]}" if name in evaluation.fixed else _ROW_NAMES[name]
 
 
 def _abridged(evaluation: Evaluation) -> Evaluation:
     """Rename the rows for the plot of values, which has little room."""
     short = {LEARNED: "Personalised", TREE: "Simplified", OBSERVED: "As recorded", BEST_FIXED: "Same for all"}
-    for name, arms in evaluation.fixed.items():
-        short[name] = plots.shortened(f"All: {arms}", _LONGEST_TICK)
+    for name in evaluation.fixed:
+        short[name] = plots.shortened(f"All: {name.removeprefix('always ')}", _LONGEST_TICK)
         while Counter(short.values())[short[name]] > 1:
             short[name] += "\u200b"
     return replace(

@@ -9,6 +9,8 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
+from sojourn.aliases import Label
+from sojourn.data.labels import arm_in_words
 from sojourn.errors import some
 from sojourn.regimes.evaluation.study import Plan, Study
 from sojourn.regimes.rules import open_arm
@@ -78,16 +80,16 @@ class FixedRegimes:
             so_far[stage.patients] &= given == stage.arm
         return True
 
-    def words(self, arms: Arms) -> str:
-        """Return a sequence as it reads in a sentence: "A", or "A then B"."""
+    def words(self, arms: Arms, spell: Callable[[Label], str] = arm_in_words) -> str:
+        """Return a sequence as it reads in a sentence: "A", or "arm 1 then arm 2"."""
         labels = [
-            str(schema.arms[arm]) for arm, schema in zip(arms, self.study.data.schema.stages, strict=True)
+            spell(schema.arms[arm]) for arm, schema in zip(arms, self.study.data.schema.stages, strict=True)
         ]
         return labels[0] if len(set(labels)) == 1 else " then ".join(labels)
 
     def name(self, arms: Arms) -> str:
         """Return the name of a sequence's row: "always A", or "A then B"."""
-        words = self.words(arms)
+        words = self.words(arms, str)
         return f"always {words}" if words == str(self.study.data.schema.stages[0].arms[arms[0]]) else words
 
     def notes(self) -> tuple[str, ...]:

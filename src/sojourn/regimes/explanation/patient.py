@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 
 from sojourn.aliases import Better, Label, Table
-from sojourn.data.labels import find_label
+from sojourn.data.labels import arm_in_words, find_label
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, some
 from sojourn.regimes.explanation.front import require_regime
-from sojourn.regimes.explanation.tree import arm_in_words
 from sojourn.regimes.learner import RegimeLearner
 from sojourn.regimes.regime import Regime, open_decisions
 from sojourn.survival.grid import interpolate

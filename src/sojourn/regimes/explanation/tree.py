@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from sojourn.aliases import Label
 from sojourn.data.features import Covariate
+from sojourn.data.labels import arm_in_words
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, require_count
 from sojourn.parallel import one_blas_thread, seed_sequence
@@ -31,11 +31,6 @@ class Imitation:
     histories: Histories
     importance: pd.DataFrame
     root: Fork | Leaf
-
-
-def arm_in_words(arm: Label) -> str:
-    """Name an arm in a sentence, where a bare number would read as a dose."""
-    return arm if isinstance(arm, str) else f"arm {arm}"
 
 
 def imitate(regime: Regime, data: Trajectories, max_depth: int, seed: int) -> list[Imitation]:
