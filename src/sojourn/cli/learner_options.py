@@ -62,7 +62,7 @@ class ForestOptions:
     max_features
         Candidate covariates at a node, as a number or a share; by default the square root of their number.
     max_samples
-        Rows drawn for each tree, as a number or a share; by default 0.9.
+        Rows drawn for each tree, as a number or a share; by default 0.9, less in large data.
     bootstrap
         Draw rows with replacement.
     split_rule

@@ -109,7 +109,8 @@ def _read(archive: zipfile.ZipFile, path: str | PathLike[str]) -> Regime:
         raise InputError(
             f"{path} would unpack to over {MOST_MODEL_BYTES >> 30} GiB, more than any saved regime."
         )
-    contents = json.loads(archive.read(CONTENTS))
+    with archive.open(CONTENTS) as member:  # no more than the stated size, which may be a lie
+        contents = json.loads(member.read(archive.getinfo(CONTENTS).file_size))
     if contents["format"] != FORMAT:
         raise ValueError("another format")
     if contents["version"] != FORMAT_VERSION:

@@ -40,8 +40,9 @@ class SurvivalForest(BaseEstimator):
         The least rows in a leaf. By default 0.6 n^0.4 for n rows, and at least 5.
     max_features : int, float, "sqrt" or None, default "sqrt"
         Candidate covariates at a node: a number, a share, the square root of their number, or all.
-    max_samples : int or float, default 0.9
-        Rows drawn for each tree: a number or a share.
+    max_samples : int, float or "auto", default "auto"
+        Rows drawn for each tree: a number or a share. "auto" is 0.9 up to 1,000 rows and falls from there,
+        to 0.43 at 20,000, which keeps a large forest's trees apart.
     n_times : int, default 100
         Cells of the time grid. Times that many events share get a step of their own besides.
     random_state : int, optional
@@ -86,7 +87,7 @@ class SurvivalForest(BaseEstimator):
         n_estimators: int = 300,
         min_samples_leaf: int | None = None,
         max_features: int | float | Literal["sqrt"] | None = "sqrt",
-        max_samples: int | float = 0.9,
+        max_samples: int | float | Literal["auto"] = "auto",
         n_times: int = 100,
         random_state: int | None = None,
         n_jobs: int | None = None,
@@ -220,8 +221,9 @@ class SurvivalForest(BaseEstimator):
         require_between("random_split", self.random_split, 0, 1)
         require_between("stratified_split", self.stratified_split, 0, 1)
         candidates = ceil(sqrt(n_columns)) or 1 if self.max_features == "sqrt" else self.max_features
+        drawn = 0.9 * min(1000 / n_rows, 1) ** 0.25 if self.max_samples == "auto" else self.max_samples
         return Growth(
-            sample_size=_part("max_samples", self.max_samples, n_rows),
+            sample_size=_part("max_samples", drawn, n_rows),
             replace=bool(self.bootstrap),
             least_rows=int(least_rows),
             least_events=float(self.min_events_leaf),

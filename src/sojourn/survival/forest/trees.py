@@ -22,6 +22,7 @@ Result = TypeVar("Result")
 
 #: Rows times trees whose leaves are held at once.
 LEAVES_PER_CHUNK = 750_000
+CROWDED_LEAF = 500
 
 
 @dataclass(frozen=True)
@@ -172,9 +173,21 @@ class CurveForest:
         trees, outcomes = self.trees, self.outcomes
 
         def estimate(leaves: Ints, own: Ints) -> Floats:
+            # Rows that are alike share vast leaves, at a cost that would grow with their square. One row
+            # hardly moves such a leaf, so none is left out of it, and each set of leaves is estimated once.
+            crowded = trees.nodes[leaves[0], STOP] - trees.nodes[leaves[0], START] > CROWDED_LEAF
+            alike: Ints | slice = slice(None)
+            if crowded.any():
+                keys = np.vstack([leaves, np.where(crowded, -1, own)]).astype(np.int32).T.copy()
+                rows = keys.view(f"V{keys[0].nbytes}").ravel()
+                _, first, alike = np.unique(rows, return_index=True, return_inverse=True)
+                leaves, own = (
+                    kernel_array(leaves[:, first], np.int32),
+                    kernel_array(keys[first, -1], np.int64),
+                )
             curves = np.empty((len(own), len(outcomes.grid)), np.float32)
             space = trees.scratch()
             neighbour_curves(trees.nodes, trees.samples.ravel(), leaves, own, space, outcomes.masses, curves)
-            return summary(curves)
+            return summary(curves[alike])
 
         return np.concatenate(trees.by_chunk(estimate, features, own, n_jobs))
