@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from functools import cached_property, partial
+from numbers import Integral
 from threading import Lock
 from typing import Any, Literal, TypeVar
 
@@ -117,13 +118,13 @@ one_blas_thread = _OneBlasThread()
 
 def require_jobs(n_jobs: object) -> None:
     """Refuse a number of workers that joblib would not understand."""
-    if n_jobs is not None and (not isinstance(n_jobs, int) or n_jobs == 0):
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise InputError(f"n_jobs must be a number of workers, or -1 for all cores, not {n_jobs!r}.")
 
 
-def seed_sequence(random_state: int | None) -> np.random.SeedSequence:
+def seed_sequence(random_state: int | np.random.Generator | np.random.RandomState | None) -> np.random.SeedSequence:
     """Return the root from which each task's seed is spawned; its `entropy` repeats the run."""
-    if random_state is None:
-        return np.random.SeedSequence(int(np.random.default_rng().integers(2**31)))
+    if random_state is None or isinstance(random_state, np.random.Generator | np.random.RandomState):
+        return np.random.SeedSequence(int(np.random.default_rng(random_state).integers(2**31)))
     require_count("random_state", random_state, 0)
     return np.random.SeedSequence(int(random_state))

@@ -65,9 +65,10 @@ def test_one_seed_gives_one_result_at_any_n_jobs_alone_or_in_a_batch():
     assert not np.array_equal(curves, forest(random_state=1).fit(frame, y).predict_survival_function(frame))
 
 
-def test_the_recorded_seed_repeats_an_unseeded_fit():
+@pytest.mark.parametrize("source", [None, np.random.RandomState(0), np.random.default_rng(0)])
+def test_the_recorded_seed_repeats_a_fit_without_one(source):
     x, y, _ = sample(100, 2)
-    first = forest(random_state=None).fit(x, y)
+    first = forest(random_state=source, n_jobs=np.int64(2)).fit(x, y)
     assert_array_equal(first.predict(x), forest(random_state=first.seed_).fit(x, y).predict(x))
 
 
