@@ -122,7 +122,9 @@ def require_jobs(n_jobs: object) -> None:
         raise InputError(f"n_jobs must be a number of workers, or -1 for all cores, not {n_jobs!r}.")
 
 
-def seed_sequence(random_state: int | np.random.Generator | np.random.RandomState | None) -> np.random.SeedSequence:
+def seed_sequence(
+    random_state: int | np.random.Generator | np.random.RandomState | None,
+) -> np.random.SeedSequence:
     """Return the root from which each task's seed is spawned; its `entropy` repeats the run."""
     if random_state is None or isinstance(random_state, np.random.Generator | np.random.RandomState):
         return np.random.SeedSequence(int(np.random.default_rng(random_state).integers(2**31)))

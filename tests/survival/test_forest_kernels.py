@@ -138,7 +138,9 @@ def test_random_splits_ignore_the_outcome_and_stratified_splits_change_the_covar
     features, outcomes = problem(9, 600)
 
     def root_and_child(**settings):
-        trees = grow(features, outcomes, n_estimators=300, max_features=None, **settings).trees
+        trees = grow(
+            features, outcomes, n_estimators=300, max_features=None, **{"stratified_split": 0} | settings
+        ).trees
         child = trees.nodes[trees.roots + 1]
         return trees.nodes[trees.roots, FEATURE], np.where(child[:, LEFT], child[:, FEATURE], -1)
 

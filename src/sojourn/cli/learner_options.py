@@ -74,7 +74,7 @@ class ForestOptions:
     random_split
         The chance that a node takes a single candidate at random; by default 0.05.
     stratified_split
-        The chance that a node prefers covariates seldom used on its path.
+        The chance that a node prefers covariates seldom used on its path; by default 0.25.
     n_times
         Cells of the time grid; by default 100.
     time_grid

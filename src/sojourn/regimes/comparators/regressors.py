@@ -41,7 +41,13 @@ class RegressionForest:
     ) -> MeanForest:
         """Grow the trees, which keep only their leaves' means."""
         settings = SurvivalForest(
-            self.n_estimators, self.min_samples_leaf, self.max_features, 0.632, n_cuts=16, random_split=0
+            self.n_estimators,
+            self.min_samples_leaf,
+            self.max_features,
+            0.632,
+            n_cuts=16,
+            random_split=0,
+            stratified_split=0,
         )
         return MeanForest.grow(settings, features, outcome, weights, seed, n_jobs).without_rows()
 

@@ -63,7 +63,13 @@ class ArmNeighbours:
             # Patients who are all alike would share vast leaves, at a cost that grows with their square.
             features = features.with_column(Covariate("lot"), rng.random(len(features)))
         settings = SurvivalForest(
-            N_TREES // len(targets), leaf, max_features=0.5, max_samples=0.5, n_cuts=12, random_split=0.2
+            N_TREES // len(targets),
+            leaf,
+            max_features=0.5,
+            max_samples=0.5,
+            n_cuts=12,
+            random_split=0.2,
+            stratified_split=0,
         )
         forests = []
         for (time, event), child in zip(targets, seed.spawn(len(targets)), strict=True):

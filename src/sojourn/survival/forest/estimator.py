@@ -65,7 +65,7 @@ class SurvivalForest(BaseEstimator):
     random_split : float, default 0.05
         The chance that a node takes a single candidate at random, which the proof of consistency needs
         above 0. The paper used 0.2.
-    stratified_split : float, default 0
+    stratified_split : float, default 0.25
         The chance that a node draws its candidates first from those used least on the path to it.
     time_grid : {"uniform", "quadratic", "exponential", "quantile"} or array-like, default "uniform"
     horizon : float, optional
@@ -99,7 +99,7 @@ class SurvivalForest(BaseEstimator):
         splitter: Literal["best", "random", "uniform"] = "best",
         n_cuts: int | None = None,
         random_split: float = 0.05,
-        stratified_split: float = 0,
+        stratified_split: float = 0.25,
         time_grid: Spacing | ArrayLike = "uniform",
         horizon: float | None = None,
         pooled: bool = False,

@@ -53,7 +53,9 @@ class Correction:
         parts = [_residuals(problem, rows[chunk], predict) for chunk in chunks(len(rows))]
         values, residual = (np.concatenate(part) for part in zip(*parts, strict=True))
         features = _with_values(problem.features[rows], values)
-        settings = SurvivalForest(N_TREES, round(len(rows) ** 0.45), 0.5, 0.5, n_cuts=12, random_split=0.1)
+        settings = SurvivalForest(
+            N_TREES, round(len(rows) ** 0.45), 0.5, 0.5, n_cuts=12, random_split=0.1, stratified_split=0
+        )
         forests, patterns = [], []
         for pattern, child in zip(_patterns(problem.n_arms).T, seed.spawn(problem.n_arms), strict=True):
             own = pattern[problem.arm[rows]]
