@@ -131,3 +131,15 @@ def test_a_scenario_driven_live_has_the_regret_that_simulate_gives():
     simulated = sj.simulate(scenario, {"it": policy}, replicates=1000, random_state=0).summary.iloc[0]
     error = np.hypot(live.std(ddof=1) / np.sqrt(len(live)), simulated["regret_se"])
     assert abs(live.mean() - simulated["regret"]) < 3 * error < 8
+
+
+def test_people_to_whom_an_arm_is_closed_do_not_make_the_other_look_bad():
+    rng, experiment = np.random.default_rng(0), create(policy=sj.EqualAllocation(), planned_size=None)
+    slow = rng.random(2000) < 0.4
+    people = pd.DataFrame({"id": range(2000), "at": 0, "open_arms": np.where(slow, "letter", "letter|kit")})
+    experiment.assign_batch(people)
+    experiment.record_batch(people[["id"]].assign(at=rng.exponential(np.where(slow, 10, 1))))
+    status = experiment.status()
+    assert status.best is None
+    assert status.arms.loc["kit", "lower"] < 1 < status.arms.loc["kit", "upper"]
+    assert f"{(~slow).sum():,} who could have had any" in status.verdict

@@ -13,7 +13,7 @@ from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError
 from sojourn.experiments.ledger import Ledger
 from sojourn.experiments.snapshot import Snapshot
-from sojourn.experiments.tables import covariate_columns, offered
+from sojourn.experiments.tables import covariate_columns
 
 #: Each open arm must have had this share of an even chance: a tenth of the default floor.
 LEAST_SHARE = 0.01
@@ -36,7 +36,7 @@ class LearningTable(NamedTuple):
 def learning_table(ledger: Ledger, people: Snapshot) -> LearningTable:
     """Lay out a snapshot, or refuse it if some arm had next to no chance."""
     size, settings = len(people.arm), ledger.settings
-    chances, is_open = ledger.probability_table(range(size)), offered(ledger, size)
+    chances, is_open = ledger.probability_table(range(size)), ledger.offered(size)
     drawn = ~np.isnan(chances[:, 0])
     if not drawn.any() or not (people.time[drawn] > 0).any():
         raise InputError(

@@ -171,3 +171,19 @@ class Ledger:
         if min(map(len, stored), default=len(unknown)) < len(unknown):
             stored = [each.ljust(len(unknown), b"\0") for each in stored]
         return np.frombuffer(b"".join(stored), STORED_FLOAT).reshape(-1, len(self.arms))
+
+    def active_at_entry(self, size: int) -> Bools:
+        """Mark the arms that were active when each of the first entrants came."""
+        is_active = np.zeros((size, len(self.arms)), bool)
+        for first, active in self.offers:
+            is_active[first:, : len(active)] = active
+        return is_active
+
+    def offered(self, size: int) -> Bools:
+        """Mark those of them that were also open to the entrant."""
+        codes, listed = np.arange(len(self.arms)), self.open_arms[:size]
+        if not any(listed):
+            return self.active_at_entry(size)
+        offers, which = np.unique([offer or "" for offer in listed], return_inverse=True)
+        patterns = np.array([np.isin(codes, json.loads(offer) if offer else codes) for offer in offers])
+        return np.asarray(self.active_at_entry(size) & patterns[which])

@@ -87,14 +87,16 @@ class Snapshot:
 
 
 def _comparable(ledger: Ledger, size: int) -> Bools:
-    """Mark everybody or, under a personalised policy, those whose draw fell within their arm's floor.
+    """Mark the people whose arm had nothing to do with who they are.
 
+    They could have had any arm and, under a personalised policy, their draw fell within their arm's floor.
     That part of the draw is as wide for every person and arm, so these people form a plain randomised trial.
     """
     policy = ledger.settings.policy
+    unrestricted = np.asarray((ledger.offered(size) == ledger.active_at_entry(size)).all(axis=1))
     if not isinstance(policy, PersonalisedThompson):
-        return np.ones(size, bool)
+        return unrestricted
     floor = policy.to_rule(np.ones(len(ledger.arms), bool), ledger.settings.better).floor
     chances = ledger.probability_table(range(size))
     below = (chances.cumsum(axis=1) - chances)[np.arange(size), ledger.live.arms[:size]]
-    return np.asarray(ledger.draws.many(0, size) - below < floor)
+    return np.asarray(unrestricted & (ledger.draws.many(0, size) - below < floor))

@@ -8,6 +8,7 @@ import pandas as pd
 
 from sojourn.aliases import Better, Floats, Label
 from sojourn.bandits.inference import compare_arms
+from sojourn.bandits.policies import PersonalisedThompson
 from sojourn.errors import require_between, require_positive
 from sojourn.experiments.ledger import State
 from sojourn.experiments.results import Moment
@@ -29,8 +30,9 @@ class Status:
         Indexed by arm. `assigned` and `events` are totals; `events_counted` leaves out events after
         `complete_to`, as every estimate does. `hazard_ratio` is against the first arm, with the always-valid
         limits `lower` and `upper`. `share_with_event` is the Kaplan-Meier share by the time `by`, missing if
-        nobody in the arm has been followed so long. `retired` marks arms that take nobody new. Under a
-        personalised policy, the estimates use only those who got their arm by the floor.
+        nobody in the arm has been followed so long. `retired` marks arms that take nobody new. The estimates
+        use only people to whom no arm was closed and, under a personalised policy, only those who got
+        theirs by the floor.
     verdict : str
     best : Label or None
         The arm shown to be better than every other open arm.
@@ -100,9 +102,11 @@ def status_of(people: Snapshot, by: float | None, level: float) -> Status:
     if max_age is not None:
         verdict += f" Arms are compared up to {max_age:g} after entry."
     if not kept.all():
+        tailored = isinstance(people.settings.policy, PersonalisedThompson)
+        how = "got theirs by the floor alone" if tailored else "could have had any of them"
         verdict += (
-            f" The policy gives the arms different kinds of people, so they are compared on the "
-            f"{kept.sum():,} who got theirs by the floor alone. To use the rest, evaluate the trajectories."
+            f" The arms get different kinds of people, so they are compared on the "
+            f"{kept.sum():,} who {how}. To use the rest, evaluate the trajectories."
         )
 
     time, counted = people.time, people.counted & kept

@@ -65,17 +65,6 @@ def covariate_columns(ledger: Ledger, size: int) -> dict[str, pd.Series]:
     }
 
 
-def offered(ledger: Ledger, size: int) -> Bools:
-    """Mark the arms that were both active and open to each of the first entrants."""
-    is_open = np.zeros((size, len(ledger.arms)), bool)
-    for first, active in ledger.offers:
-        is_open[first:, : len(active)] = active
-    offers, which = np.unique([offer or "" for offer in ledger.open_arms[:size]], return_inverse=True)
-    codes = np.arange(len(ledger.arms))
-    patterns = [np.isin(codes, json.loads(offer) if offer else codes) for offer in offers]
-    return np.asarray(is_open & np.reshape(patterns, (-1, len(codes))).astype(bool)[which])
-
-
 def log_table(journal: Journal) -> pd.DataFrame:
     """Return a row for each entry of the log, within `Journal.look`."""
     ledger = journal.ledger

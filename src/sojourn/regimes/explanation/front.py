@@ -134,7 +134,7 @@ def given_up(evaluation: Evaluation) -> str:
     if contrast["se"] < 1e-12:
         return f"{opening} and the full regime are worth the same."
     digits = max(1 - int(np.floor(np.log10(contrast["se"]))), 0)
-    losses: list[float] = (sign * contrast[["estimate", "lower", "upper"]]).tolist()
+    losses = sign * np.asarray(contrast[["estimate", "lower", "upper"]], float)
     loss, lower, upper = (
         f"{abs(number):.{digits}f} {'worse' if number > 0 else 'better'}"
         for number in (losses[0], *sorted(losses[1:]))
