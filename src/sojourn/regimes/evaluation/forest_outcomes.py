@@ -19,7 +19,9 @@ from sojourn.survival.outcomes import OutcomeCurves
 
 N_TREES = 60
 LEAST_LEAF = 10
-ROWS_PER_CHUNK = 5_000
+#: Larger leaves need fewer trees for the same precision; this bounds the neighbours of a row.
+LEAST_TREES, MOST_NEIGHBOURS = 12, 720
+ROWS_PER_CHUNK = 1_000
 MOST_ALIKE = 20
 MOST_UNSORTED = 1_000
 
@@ -63,7 +65,7 @@ class ArmNeighbours:
             # Patients who are all alike would share vast leaves, at a cost that grows with their square.
             features = features.with_column(Covariate("lot"), rng.random(len(features)))
         settings = SurvivalForest(
-            N_TREES // len(targets),
+            int(np.clip(MOST_NEIGHBOURS // leaf, LEAST_TREES, N_TREES)) // len(targets),
             leaf,
             max_features=0.5,
             max_samples=0.5,
