@@ -53,7 +53,9 @@ def main():
             fits = [
                 partial(METHODS[name].fit, trial(n, n_stages, name == "QLearning")) for n in options.sizes
             ]
-            few, many = (best_time(fit, options.repeats, time.process_time) for fit in fits)
+            few, start = best_time(fits[0], options.repeats, time.process_time), time.process_time()
+            fits[1]()  # the small fits have warmed it up
+            many = time.process_time() - start
             print(f"| {name} | {n_stages} | {few:.3g} | {many:.3g} | {many / few:.3g} |", flush=True)
 
 

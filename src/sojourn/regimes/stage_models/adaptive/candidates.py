@@ -131,7 +131,9 @@ class Candidates:
             [(index, *product) for index, effect in enumerate(effects) for product in effect.products]
         ).T
         self.factors = table[1:3].astype(np.int64)
-        self.products = stack.basis[self.factors[0]] * stack.basis[self.factors[1]]
+        self.products = stack.basis[self.factors[0]]
+        for product, factor in zip(self.products, self.factors[1], strict=True):
+            product *= stack.basis[factor]  # in place: this is a fit's largest array
         self.owner = table[0].astype(np.int64)[:, None] * len(scopes.covers) + scopes.owner
         self.weight = np.broadcast_to(table[3][:, None], self.owner.shape)
         # The appended row stands for term -1, which every stage has.

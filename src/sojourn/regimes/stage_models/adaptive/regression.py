@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from sojourn.aliases import Floats
+from sojourn.parallel import chunks
 from sojourn.regimes.stage_models.adaptive.candidates import (
     LEVEL,
     PAIR,
@@ -152,7 +153,8 @@ class _Search:
         mass = expected.sum(axis=0) + 1e-9
         means = products @ expected / mass
         score = (products @ residual - means * residual.sum(axis=0)) @ patterns
-        information = np.maximum(np.square(products) @ expected - means**2 * mass, 0) @ patterns**2
+        squares = np.vstack([np.square(products[some]) @ expected for some in chunks(len(products), 64)])
+        information = np.maximum(squares - means**2 * mass, 0) @ patterns**2
         return score / self.dispersion, information / self.dispersion
 
     def _reweigh(self) -> None:
