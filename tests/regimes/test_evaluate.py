@@ -228,7 +228,7 @@ def test_among_many_fixed_regimes_the_best_is_found_without_listing_them():
     assert list(result.fixed) == [f"always {arm}" for arm in range(4)]
     assert result.best_fixed.count("arm 0 then arm 1 then arm 2") >= 4
     assert "Of 64 fixed regimes" in result.notes[0]
-    assert "everyone 0 then 1 then 2" in result.verdict
+    assert "everyone arm 0 then arm 1 then arm 2" in result.verdict
 
 
 def test_sequences_that_the_design_never_gives_are_left_out_or_called_extrapolated():

@@ -1,6 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import pandas as pd
 import pytest
 
 from sojourn import Experiment, InputError
@@ -32,6 +33,16 @@ def arrival(id, at="2024-03-01", **more):
     return {"id": id, "at": at, "covariates": {"age": 41}} | more
 
 
+def test_the_status_gives_each_arms_share_with_the_event_by_a_chosen_time():
+    experiment = Experiment.create(":memory:", arms=["letter", "kit"], better="shorter")
+    people = pd.DataFrame({"id": list("abcd"), "at": 0, "arm": ["letter", "kit"] * 2})
+    experiment.assign_batch(people, given_arm="arm")
+    experiment.record_batch(people.assign(at=[5, 3, 20, 8]), event=True)
+    with serving(create_app(experiment, TOKEN)) as url:
+        status = httpx.get(f"{url}/status?by=12", headers=BEARER, trust_env=False).json()
+    assert [arm["share_with_event"] for arm in status["arms"]] == [0.5, 1]
+
+
 def test_a_person_goes_from_assignment_to_status(client, experiment):
     first = client.post("/assignments", json=arrival(17, open_arms=["kit"])).json()
     chances = {"letter": 0, "kit": 1}
@@ -44,7 +55,8 @@ def test_a_person_goes_from_assignment_to_status(client, experiment):
     assert client.post("/outcomes", json=outcome | {"event": False}).status_code == 409
     status = messages.Status(**client.get("/status", params={"by": 12}).json())
     assert (status.better, status.complete_to) == ("shorter", "2024-03-11")
-    assert (status.arms[1].events, status.arms[1].share_with_event, status.arms[1].upper) == (1, 1, None)
+    # Somebody who could have only the kit is counted, but enters no estimate.
+    assert (status.arms[1].events, status.arms[1].share_with_event, status.arms[1].upper) == (1, None, None)
     assert experiment.export()[["age", "time"]].to_numpy().tolist() == [[41, 10]]
     assert client.post("/outcomes/retract", json={"id": 17}).json() == {"changed": True}
 
