@@ -48,7 +48,7 @@ class Snapshot:
         """Copy what a ledger holds; by default, as of the present or its latest moment if that is later."""
         live, clock = ledger.live, Clock(ledger.clock.kind, date_order)
         present = max(
-            ledger.latest, ledger.completeness.declared, live.ends[live.ends < inf].max(initial=-inf)
+            ledger.latest, ledger.completeness.declared, float(live.ends[live.ends < inf].max(initial=-inf))
         )
         if clock.kind not in (None, "number"):
             today = clock.now()

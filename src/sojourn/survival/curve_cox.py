@@ -48,9 +48,8 @@ class CurveLikelihood:
         shares = self.exposure * np.exp(log_risk)[:, None]
         totals = shares.sum(axis=0) + 1e-300
         shares /= totals
-        return Expansion(
-            self.events @ log_risk - self.cell_events @ np.log(totals), shares @ self.cell_events, shares
-        )
+        value = float(self.events @ log_risk - self.cell_events @ np.log(totals))
+        return Expansion(value, shares @ self.cell_events, shares)
 
     def derivatives(self, terms: Floats, expansion: Expansion) -> tuple[float, Floats, Floats]:
         """Return the value, gradient and information in the coefficients of `terms`."""

@@ -35,7 +35,7 @@ def require_criterion(method: str, data: Trajectories, criterion: Criterion) -> 
         )
     check_support(data, criterion)
     total, event = data.last_seen()
-    longest = total.max()
+    longest = float(total.max())
     if not reaches(longest, criterion.end) and not np.all(event[reaches(total, longest)]):
         raise InputError(
             f"Follow-up ends at {longest:g} with patients still free of the event, so {method} cannot weight "

@@ -59,7 +59,7 @@ class ArmTerms:
         usable, where = weights > 0, f"At stage {schema.label}"
         features, arm, n_arms = features[usable], stage.arm[usable], len(schema.arms)
         counts = np.bincount(arm, minlength=n_arms)
-        main_terms, main_cut = _affordable(features, schema, main, counts.max())
+        main_terms, main_cut = _affordable(features, schema, main, int(counts.max()))
         blip_terms, blip_cut = _affordable(features, schema, blip, np.sort(counts)[-2:][0])
         if blip is None and len(blip_terms) > len(main_terms) and main is None:
             blip_terms = main_terms

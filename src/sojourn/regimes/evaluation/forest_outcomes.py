@@ -78,7 +78,7 @@ class ArmNeighbours:
             time, event = time[members], event[members]
             if len(members) >= 4 * leaf and features.columns and event.any() and time.any():
                 outcomes = OutcomeCurves.from_times(
-                    make_grid(time.max(), 32, "quantile", time[event]), time, event
+                    make_grid(float(time.max()), 32, "quantile", time[event]), time, event
                 )
                 forests.append(settings.grow(features[members], outcomes, child).trees)
         return cls(features, members if forests else rng.permutation(members)[:MOST_UNSORTED], tuple(forests))

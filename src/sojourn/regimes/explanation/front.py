@@ -159,4 +159,4 @@ def _fidelity(stage: Imitation) -> tuple[int, float, float]:
     arms = decide(stage.root, histories.features, histories.open_arms)
     regret, choice = histories.regret_of(arms), histories.choice
     agrees = (arms == choice.arm) | (choice.tied & (regret == 0))
-    return histories.n_entrants, agrees.mean(), regret.mean() if histories.has_values else np.nan
+    return histories.n_entrants, agrees.mean(), float(regret.mean()) if histories.has_values else np.nan

@@ -71,7 +71,7 @@ def grow(histories: Histories, columns: Sequence[int], max_depth: int) -> Fork |
             trees.append(grower.grow(rows, max_depth, halving[1]))
     for _ in range(_N_REFINEMENTS):
         trees = [grower.refine(tree, rows) for tree in trees]
-    price = PRICE_OF_A_QUESTION * grower.regrets(grower.leaf(rows))[rows].sum()
+    price = PRICE_OF_A_QUESTION * float(grower.regrets(grower.leaf(rows))[rows].sum())
     return min((grower.prune(tree, rows, price) for tree in trees), key=lambda pruned: pruned[0])[1]
 
 
@@ -125,7 +125,7 @@ class _Grower:
     def prune(self, node: Fork | Leaf, rows: Ints, price: float) -> tuple[float, Fork | Leaf]:
         """Return the cheapest tree within a tree, after its regret plus the price of its questions."""
         leaf = self.leaf(rows)
-        options: list[tuple[float, Fork | Leaf]] = [(self.regrets(leaf)[rows].sum(), leaf)]
+        options: list[tuple[float, Fork | Leaf]] = [(float(self.regrets(leaf)[rows].sum()), leaf)]
         if isinstance(node, Fork):
             holds = node.question.holds(self.features, rows)
             yes, no = self.prune(node.yes, rows[holds], price), self.prune(node.no, rows[~holds], price)

@@ -115,7 +115,8 @@ class World(ABC):
             rows = pd.DataFrame(state["covariates"], columns=self.covariates)
             rows.insert(0, "stage", stage + 1)
             rows.insert(0, "id", np.arange(1, n + 1))
-            arm = (self.usual_odds(stage, state) + rng.gumbel(size=(n, self.n_arms))).argmax(axis=1)
+            odds = self.usual_odds(stage, state) + rng.gumbel(size=(n, self.n_arms))
+            arm: Ints = odds.argmax(axis=1)
             if isinstance(regime, Regime):
                 earlier = table[present[table["id"] - 1]] if stage else None
                 advice = regime.recommend(pd.concat([earlier, rows[present]], ignore_index=True))

@@ -126,7 +126,7 @@ class Sqlite:
         target = path if self.in_memory else f"{file.as_uri()}?mode=rw"
         self.engine = create_engine(
             "sqlite://",
-            creator=lambda: sqlite3.connect(target, WAIT_SECONDS, check_same_thread=False, uri=True),
+            creator=lambda: sqlite3.connect(target, timeout=WAIT_SECONDS, check_same_thread=False, uri=True),
             poolclass=NullPool,
             isolation_level="AUTOCOMMIT",
         )

@@ -140,7 +140,7 @@ class SurvivalForest(BaseEstimator):
         require_jobs(self.n_jobs)
         features, self.named_ = read_rows(X)
         time, event = read_outcome(y, len(features))
-        horizon = (time.max() or 1.0) if self.horizon is None else self.horizon
+        horizon = float(time.max() or 1) if self.horizon is None else self.horizon
         require_positive("horizon", horizon)
         seed = seed_sequence(self.random_state)
         self.times_ = make_grid(horizon, self.n_times, self.time_grid, time[event])

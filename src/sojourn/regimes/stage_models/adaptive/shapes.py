@@ -128,7 +128,7 @@ class LogRisk:
     def products(self, features: Features) -> Floats:
         """Return the products, of shape (n_rows, n_products)."""
         basis = self.shapes(features)
-        return np.transpose(basis[self.factors[0]] * basis[self.factors[1]])
+        return np.asarray(basis[self.factors[0]] * basis[self.factors[1]]).T
 
     def scaled(self, sizes: Floats) -> "LogRisk":
         """Multiply each product's coefficients, and merge equal products."""
