@@ -13,12 +13,17 @@ from sojourn.survival.ties import reaches
 FEW = 10
 
 
+def require_times(data: Trajectories) -> None:
+    """Refuse data that hold rewards."""
+    if data.stages[0].reward is not None:
+        raise InputError("These data hold rewards, not times to an event: learn from them with QLearning.")
+
+
 def check_support(data: Trajectories, criterion: Criterion) -> None:
     """Refuse data that say nothing about the criterion, and warn of thin support."""
     if not isinstance(criterion, RestrictedMean | SurvivalAt):
         raise InputError(f"criterion must be RestrictedMean(horizon) or SurvivalAt(time), not {criterion!r}.")
-    if data.stages[0].reward is not None:
-        raise InputError("These data hold rewards, not times to an event: learn from them with QLearning.")
+    require_times(data)
     total, event = data.last_seen()
     if not (event & reaches(criterion.end, total)).any():
         first = f"the first is at {total[event].min():g}" if event.any() else "check the event column's codes"

@@ -27,6 +27,7 @@ from sojourn.regimes.comparators.least_squares import ArmRegression, ArmTerms
 from sojourn.regimes.comparators.terms import Named, Terms, named_columns
 from sojourn.regimes.recursion import backward, reporting_to
 from sojourn.regimes.regime import Choice, Regime
+from sojourn.regimes.support import require_times
 from sojourn.survival.kaplan_meier import fit_kaplan_meier
 from sojourn.survival.newton import maximise
 
@@ -72,10 +73,7 @@ class AcceleratedRecursion(Regime):
 
     def _check_follow_up(self, data: Trajectories) -> None:
         method = type(self).__name__
-        if data.stages[0].reward is not None:
-            raise InputError(
-                "These data hold rewards, not times to an event: learn from them with QLearning."
-            )
+        require_times(data)
         total, event = data.last_seen()
         if not event.any():
             raise InputError("No patient has the event, so the data cannot teach a regime; check its codes.")
