@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 import sojourn as sj
 from benchmarks.common import FIGURES, SHARED
-from sojourn.regimes.explanation.front import given_up
+from sojourn.regimes.explanation.explain import given_up
 from sojourn.reports.style import save
 
 BASELINE = "age wtkg karnof cd40 cd80 preanti strat hemo homo drugs oprior z30 str2 race gender symptom"

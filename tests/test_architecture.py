@@ -8,6 +8,7 @@ import sojourn
 SOURCE = Path(sojourn.__file__).parent
 LAYERS = [
     {"aliases", "clusters", "errors", "kernels", "limits", "parallel"},
+    {"tables"},
     {"data"},
     {"survival"},
     {"regimes", "bandits"},

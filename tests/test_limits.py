@@ -19,7 +19,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="caps memory as 
 #: Runs each command with 1 GiB more than the imports took, and reports its status, CPU time and message.
 CAPPED = """
 import contextlib, io, json, resource, sys, time
-import pyarrow.parquet, python_calamine, sojourn.data.delimited
+import pyarrow.parquet, python_calamine, sojourn.tables.formats.delimited
 from sojourn import Experiment, RegimeLearner, load
 from sojourn.cli import main
 

@@ -13,7 +13,7 @@ from sklearn.base import clone
 import sojourn as sj
 from benchmarks import comparator_speed, experiment_speed
 from sojourn.cli import main
-from sojourn.cli.method_options import METHODS, WITHOUT_CRITERION
+from sojourn.cli.regimes.method_options import METHODS, WITHOUT_CRITERION
 from sojourn.service.app import create_app
 from tests.service.serving import TOKEN, serving
 

@@ -1,5 +1,7 @@
 """What sojourn raises and warns with, and the checks of settings that every layer shares."""
 
+import sys
+import warnings
 from collections.abc import Collection, Iterable
 from itertools import islice
 from math import inf, isfinite
@@ -12,6 +14,14 @@ class InputError(ValueError):
 
 class SojournWarning(UserWarning):
     """A result that is valid but rests on little, such as a horizon that few patients reach."""
+
+
+def warn(message: str) -> None:
+    """Warn that a result rests on little, pointing at the user's own line."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("sojourn."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, SojournWarning, stacklevel=level)
 
 
 def some(items: Iterable[object], most: int = 5) -> str:

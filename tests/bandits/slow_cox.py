@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sojourn.bandits.estimator.arrays import People
+from sojourn.bandits.estimators.arrays import People
 
 
 def random_people(seed, n=120, n_arms=2, entry="random", tied=False):

@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sojourn.bandits.estimator.arrays import People, Posterior, Rows
-from sojourn.bandits.estimator.binned import EDGES, N_BINS, TICKS, BinnedTable, binned_rows, clear_binned
-from sojourn.bandits.estimator.increment import IncrementTable, increment_rows
-from sojourn.bandits.estimator.merge import MergeTable, merge_rows
-from sojourn.bandits.estimator.newton import CHUNK, fit_arms, fit_contrast
+from sojourn.bandits.estimators.arrays import People, Posterior, Rows
+from sojourn.bandits.estimators.binned import EDGES, N_BINS, TICKS, BinnedTable, binned_rows, clear_binned
+from sojourn.bandits.estimators.increment import IncrementTable, increment_rows
+from sojourn.bandits.estimators.merge import MergeTable, merge_rows
+from sojourn.bandits.estimators.newton import CHUNK, fit_arms, fit_contrast
 from sojourn.survival.cox import fit_cox
 from tests.bandits import slow_cox
 

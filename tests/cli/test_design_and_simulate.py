@@ -6,7 +6,7 @@ import pytest
 
 import sojourn as sj
 from sojourn.cli import main
-from sojourn.cli.scenario_options import ScenarioOptions
+from sojourn.cli.bandits.scenario_options import ScenarioOptions
 
 PLAN = "--people 400 --days 200 --median 10 --hazard-ratio 1.8 --better shorter"
 SCENARIO = {

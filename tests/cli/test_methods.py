@@ -9,8 +9,8 @@ import pytest
 
 import sojourn as sj
 from sojourn.cli import main
-from sojourn.cli.learner_options import ForestOptions, LearnerOptions
-from sojourn.cli.method_options import METHODS, Method, MethodOptions
+from sojourn.cli.regimes.learner_options import ForestOptions, LearnerOptions
+from sojourn.cli.regimes.method_options import METHODS, Method, MethodOptions
 from sojourn.reports.value_plots import plot_values
 from tests.regimes.comparators.trials import clinic, read_clinic
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sojourn import InputError, SojournWarning, Trajectories
-from sojourn.cli.data_options import DataOptions, print_reading
+from sojourn.cli.regimes.data_options import DataOptions, print_reading
 from sojourn.data.stages import Ending, Stage
 
 CENSORED, EVENT, MOVED_ON, OPEN = Ending

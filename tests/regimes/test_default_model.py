@@ -5,12 +5,12 @@ from numpy.testing import assert_allclose
 
 import sojourn as sj
 from sojourn.data.features import Covariate, Features
-from sojourn.regimes.stage_models.adaptive import regression
-from sojourn.regimes.stage_models.adaptive.composing import compose
-from sojourn.regimes.stage_models.adaptive.shapes import N_SHAPES, Shapes
-from sojourn.regimes.stage_models.adaptive.stacking import Block
+from sojourn.regimes.models.default import regression
+from sojourn.regimes.models.default.composing import compose
+from sojourn.regimes.models.default.shapes import N_SHAPES, Shapes
+from sojourn.regimes.models.default.stacking import Block
 from sojourn.survival.grid import make_grid
-from sojourn.survival.outcomes import OutcomeCurves
+from sojourn.survival.outcome_curves import OutcomeCurves
 
 pytestmark = pytest.mark.filterwarnings("ignore::sojourn.SojournWarning")
 MEAN = sj.RestrictedMean(10)

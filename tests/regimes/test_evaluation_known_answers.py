@@ -10,10 +10,10 @@ from sklearn.linear_model import LogisticRegression
 import sojourn as sj
 from benchmarks.evaluation_worlds import BEST_RULE, confounded, true_values, uneven_groups
 from sojourn.data.stages import Ending
-from sojourn.regimes.censoring import fit_censoring
 from sojourn.regimes.evaluation.doubly_robust import Scorer, completed_outcomes, plan_losses
 from sojourn.regimes.evaluation.study import Study
 from sojourn.regimes.evaluation.weighted import WeightedKaplanMeier
+from sojourn.regimes.stage.censoring import fit_censoring
 from sojourn.survival.kaplan_meier import fit_kaplan_meier
 from tests.regimes.naive_evaluation import loss_from_each_knot, weighted_survival
 

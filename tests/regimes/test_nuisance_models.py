@@ -8,8 +8,8 @@ from scipy.special import expit, softmax
 
 from sojourn.data.features import Covariate, Features
 from sojourn.data.stages import Ending, Stage
-from sojourn.regimes.censoring import CENSORING_KINDS, fit_censoring
-from sojourn.regimes.propensity import fit_propensity
+from sojourn.regimes.stage.censoring import CENSORING_KINDS, fit_censoring
+from sojourn.regimes.stage.propensity import fit_propensity
 
 
 def numbers(x):

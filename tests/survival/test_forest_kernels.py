@@ -9,7 +9,7 @@ from sojourn.survival.forest.nodes import FEATURE, LEFT, START, STOP
 from sojourn.survival.forest.scores import LOG_RANK, MEAN, score_rows, score_space, survival_target
 from sojourn.survival.grid import integrate, make_grid
 from sojourn.survival.logrank import logrank
-from sojourn.survival.outcomes import OutcomeCurves, continued
+from sojourn.survival.outcome_curves import OutcomeCurves, continued
 from tests.survival import naive_forest as naive
 
 COLUMNS = (Covariate("a"), Covariate("b"), Covariate("c", tuple("vwxyz")))

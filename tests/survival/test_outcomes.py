@@ -9,7 +9,7 @@ from sojourn.survival.curve_cox import CurveLikelihood, baseline_hazard
 from sojourn.survival.grid import integrate, interpolate, make_grid
 from sojourn.survival.kaplan_meier import fit_kaplan_meier
 from sojourn.survival.newton import maximise
-from sojourn.survival.outcomes import OutcomeCurves, continued
+from sojourn.survival.outcome_curves import OutcomeCurves, continued
 from tests.survival import naive_forest
 
 TIME = np.array([1, 2, 2, 3, 4, 4, 5, 6.0])

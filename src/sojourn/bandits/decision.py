@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints
-from sojourn.bandits.estimator.arrays import EVENTS, INFORMATION, Posterior, inner_kernel, lean_kernel
+from sojourn.bandits.estimators.arrays import EVENTS, INFORMATION, Posterior, inner_kernel, lean_kernel
 from sojourn.bandits.quadrature import (
     CENTRE,
     FAILURES,

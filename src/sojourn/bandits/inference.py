@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sojourn.aliases import Better, Floats, Ints, Label
-from sojourn.bandits.estimator.arrays import People, Rows, censor_at
-from sojourn.bandits.estimator.merge import MergeTable, merge_rows
+from sojourn.bandits.estimators.arrays import People, Rows, censor_at
+from sojourn.bandits.estimators.merge import MergeTable, merge_rows
 from sojourn.bandits.sequences import BLOCK_SIZE, compare_pairs, limit, mixture, pair_rows
 from sojourn.errors import InputError, require_between, require_choice, require_count, require_positive
 from sojourn.kernels import kernel_array

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from sojourn.aliases import Better, Bools, Floats, Ints
 from sojourn.bandits.decision import Allocation, decide, pick
-from sojourn.bandits.estimator.arrays import People, censor_at, lean_kernel
-from sojourn.bandits.estimator.tracker import BINNED, MERGE, Tracker, refit, revise
+from sojourn.bandits.estimators.arrays import People, censor_at, lean_kernel
+from sojourn.bandits.estimators.tracker import BINNED, MERGE, Tracker, refit, revise
 from sojourn.bandits.policies import Policy
 from sojourn.bandits.rule import COMMIT, Rule
 from sojourn.errors import InputError

@@ -3,7 +3,7 @@
 from math import erfc, exp, inf, log, log1p, sqrt
 
 from sojourn.aliases import Floats
-from sojourn.bandits.estimator.arrays import lean_kernel
+from sojourn.bandits.estimators.arrays import lean_kernel
 
 #: How far each distribution is followed, and in what steps, in its own standard deviations.
 REACH, STRIDE = 5.5, 0.3

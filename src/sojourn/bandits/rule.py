@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sojourn.bandits.estimator.arrays import lean_kernel
+from sojourn.bandits.estimators.arrays import lean_kernel
 
 #: What a policy estimates.
 NO_MODEL, COX, SHARES, MEAN_TIMES = range(4)

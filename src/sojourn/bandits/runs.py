@@ -6,9 +6,9 @@ import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.bandits.decision import Allocation, decide, is_committed, pick
-from sojourn.bandits.estimator.arrays import ZERO, People, Rows, lean_kernel
-from sojourn.bandits.estimator.merge import MergeTable, clear_merge, merge_rows
-from sojourn.bandits.estimator.tracker import BLOCK, Tracker, refit
+from sojourn.bandits.estimators.arrays import ZERO, People, Rows, lean_kernel
+from sojourn.bandits.estimators.merge import MergeTable, clear_merge, merge_rows
+from sojourn.bandits.estimators.tracker import BLOCK, Tracker, refit
 from sojourn.bandits.rule import Rule
 from sojourn.bandits.sequences import BLOCK_SIZE, compare_pairs
 

@@ -7,8 +7,8 @@ normal prior, the evidence against a log hazard ratio β is ln E(β) = ℓ(β̃)
 from math import exp, inf, log
 
 from sojourn.aliases import Bools, Floats
-from sojourn.bandits.estimator.arrays import Rows, lean_kernel
-from sojourn.bandits.estimator.newton import fit_contrast
+from sojourn.bandits.estimators.arrays import Rows, lean_kernel
+from sojourn.bandits.estimators.newton import fit_contrast
 
 #: People are compared only within blocks of this many consecutive arrivals.
 BLOCK_SIZE = 100

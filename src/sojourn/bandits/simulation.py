@@ -9,15 +9,15 @@ import pandas as pd
 
 from sojourn.aliases import Bools, Floats, Ints, Progress
 from sojourn.bandits.decision import Allocation
-from sojourn.bandits.estimator.arrays import People, censor_at
-from sojourn.bandits.estimator.tracker import BINNED, INCREMENT, MERGE, Tracker
+from sojourn.bandits.estimators.arrays import People, censor_at
+from sojourn.bandits.estimators.tracker import BINNED, INCREMENT, MERGE, Tracker
 from sojourn.bandits.inference import evidence_threshold
 from sojourn.bandits.personalised.runs import run_personalised
 from sojourn.bandits.policies import PersonalisedThompson, Policy
 from sojourn.bandits.results import Runs, Simulation, over_time, regret_summary
 from sojourn.bandits.rule import COMMIT
 from sojourn.bandits.runs import Analyst, run_policy
-from sojourn.bandits.scenario import Cohort, Scenario
+from sojourn.bandits.scenarios.scenario import Cohort, Scenario
 from sojourn.errors import InputError, require_choice, require_count
 from sojourn.kernels import kernel_array
 from sojourn.parallel import in_parallel

@@ -13,23 +13,18 @@ import sojourn
 from sojourn.errors import InputError
 
 app = App(name="sojourn", help="Treatment regimes and adaptive experiments for censored times to an event.")
-app.command(
-    "sojourn.cli.demo:demo", name="demo", help="Try it: simulate a trial, learn a regime and recommend."
-)
-app.command("sojourn.cli.learn:learn", name="learn", help="Learn a treatment regime from recorded patients.")
-app.command(
-    "sojourn.cli.recommend:recommend", name="recommend", help="Recommend an arm for each new patient."
-)
-app.command("sojourn.cli.design:design", name="design", help="Plan an adaptive experiment.")
-app.command(
-    "sojourn.cli.simulate:simulate", name="simulate", help="Compare policies of allocation in simulation."
-)
-app.command("sojourn.cli.experiment:experiment", name="experiment", help="Run a live experiment.")
-app.command("sojourn.cli.evaluate:evaluate", name="evaluate", help="Estimate what a regime is worth.")
-app.command(
-    "sojourn.cli.compare:compare", name="compare", help="Estimate what several methods' regimes are worth."
-)
-app.command("sojourn.cli.explain:explain", name="explain", help="Show what drives a regime's choices.")
+for name, module, summary in (
+    ("demo", "regimes.demo", "Try it: simulate a trial, learn a regime and recommend."),
+    ("learn", "regimes.learn", "Learn a treatment regime from recorded patients."),
+    ("recommend", "regimes.recommend", "Recommend an arm for each new patient."),
+    ("design", "bandits.design", "Plan an adaptive experiment."),
+    ("simulate", "bandits.simulate", "Compare policies of allocation in simulation."),
+    ("experiment", "experiment", "Run a live experiment."),
+    ("evaluate", "regimes.evaluate", "Estimate what a regime is worth."),
+    ("compare", "regimes.compare", "Estimate what several methods' regimes are worth."),
+    ("explain", "regimes.explain", "Show what drives a regime's choices."),
+):
+    app.command(f"sojourn.cli.{module}:{name}", name=name, help=summary)
 
 
 @app.meta.default

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def check_outputs(*outputs: Path | None, inputs: tuple[Path, ...] = ()) -> None:
     """Refuse, before any work, an output that cannot be written or would overwrite another of the files."""
-    from sojourn.data.files import split_sheet
+    from sojourn.tables.formats.opening import split_sheet
 
     taken = [split_sheet(path)[0].resolve() for path in inputs]
     for path in filter(None, outputs):
@@ -28,7 +28,7 @@ def check_outputs(*outputs: Path | None, inputs: tuple[Path, ...] = ()) -> None:
 
 def write_table(frame: "pd.DataFrame", out: Path | None) -> None:
     """Write a frame as CSV, to standard output by default."""
-    from sojourn.data.export import csv_bytes
+    from sojourn.tables.safe_csv import csv_bytes
 
     if out is None:
         sys.stdout.flush()

@@ -1,1 +1,1 @@
-"""Tables, labels and trajectories: everything between a file and arrays."""
+"""Patients and their stages: `Trajectories`, and their covariates as models see them."""

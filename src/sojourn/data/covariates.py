@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from sojourn.aliases import Bools, Floats, Table
-from sojourn.data.columns import Column
 from sojourn.data.features import Covariate, Features
-from sojourn.data.labels import several
-from sojourn.data.table import Sheet, read_table
 from sojourn.errors import InputError
+from sojourn.tables.columns import Column
+from sojourn.tables.labels import several
+from sojourn.tables.reader import Sheet, read_table
 
 _NUMBERED = re.compile(r"[-+<>~$€£( ]*[0-9]")
 _ONE_NUMBER = re.compile(r"[-+<>~$€£( ]*[0-9][0-9.,]*[^0-9]*")

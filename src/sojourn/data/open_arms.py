@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from sojourn.aliases import Bools, Label
-from sojourn.data.columns import Column
-from sojourn.data.labels import find_labels, spelling
-from sojourn.data.numerals import MISSING
 from sojourn.errors import some
+from sojourn.tables.columns import Column
+from sojourn.tables.labels import find_labels, spelling
+from sojourn.tables.numerals import MISSING
 
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from sojourn.aliases import Floats, Ints, Label
 from sojourn.data.features import Covariate
-from sojourn.data.labels import find_labels, spelling
 from sojourn.data.stages import Stage, StageSchema
 from sojourn.errors import InputError, some
+from sojourn.tables.labels import find_labels, spelling
 
 
 def recode_stage(stage: Stage, own: StageSchema, other: StageSchema) -> Stage:

@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 
 from sojourn import limits
 from sojourn.aliases import Better, Bools, Floats, Ints, Label, Table
-from sojourn.data.awaiting import read_awaiting
 from sojourn.data.features import Covariate, Features
-from sojourn.data.labels import label_key, several
+from sojourn.data.layouts.new_patients import read_awaiting
+from sojourn.data.layouts.recorded import Request, read_recorded
 from sojourn.data.recoding import recode_stage
-from sojourn.data.recorded import Request, read_recorded
 from sojourn.data.schema import Layout, Names
 from sojourn.data.schema import Schema as Schema
 from sojourn.data.stages import Ending, Stage
 from sojourn.errors import InputError, require_choice, require_count
+from sojourn.tables.labels import label_key, several
 
 History: TypeAlias = Literal["full", "current"]
 Covariates: TypeAlias = Sequence[str] | Sequence[Sequence[str]]

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from sojourn.aliases import Floats
-from sojourn.data.columns import Column
-from sojourn.data.moments import Kind, read_moment, read_moments
 from sojourn.errors import InputError
 from sojourn.experiments.results import Moment
+from sojourn.tables.columns import Column
+from sojourn.tables.dates import Kind, read_moment, read_moments
 
 KINDS = {
     "number": "numbers",

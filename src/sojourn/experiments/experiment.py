@@ -11,9 +11,6 @@ import pandas as pd
 
 from sojourn.aliases import Better, Label, Table
 from sojourn.bandits.policies import PersonalisedThompson, Policy, default_policy
-from sojourn.data.labels import label_key, several
-from sojourn.data.moments import Kind
-from sojourn.data.table import Sheet, read_table
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, SojournWarning
 from sojourn.experiments import enrolment, outcomes, reading, replay, steering, tables
@@ -27,6 +24,9 @@ from sojourn.experiments.settings import Settings, arm_label
 from sojourn.experiments.snapshot import Snapshot
 from sojourn.experiments.status import Status, status_of
 from sojourn.storage.database.store import Store
+from sojourn.tables.dates import Kind
+from sojourn.tables.labels import label_key, several
+from sojourn.tables.reader import Sheet, read_table
 
 if TYPE_CHECKING:
     from sojourn.regimes.regime import Regime

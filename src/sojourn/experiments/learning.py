@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from sojourn.aliases import Bools, Floats
-from sojourn.data.labels import folded
 from sojourn.data.schema import Layout
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError
 from sojourn.experiments.ledger import Ledger
 from sojourn.experiments.snapshot import Snapshot
 from sojourn.experiments.tables import covariate_columns
+from sojourn.tables.labels import folded
 
 #: Each open arm must have had this share of an even chance: a tenth of the default floor.
 LEAST_SHARE = 0.01

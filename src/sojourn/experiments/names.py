@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from sojourn.data.labels import label_key
 from sojourn.errors import InputError
+from sojourn.tables.labels import label_key
 
 LONGEST_NAME = 200
 _UNSTORABLE = re.compile("[\x00-\x1f\ud800-\udfff]")

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from sojourn.bandits.policies import DichotomisedExploreThenCommit, SurvivalExploreThenCommit
-from sojourn.data import numerals
-from sojourn.data.columns import Column
 from sojourn.data.covariates import learn_covariate
-from sojourn.data.labels import find_label, label_key, several, spelling
 from sojourn.data.open_arms import read_open_arms
-from sojourn.data.table import Sheet
 from sojourn.errors import InputError, some
 from sojourn.experiments.ledger import Ledger
 from sojourn.experiments.names import require_storable
+from sojourn.tables import numerals
+from sojourn.tables.columns import Column
+from sojourn.tables.labels import find_label, label_key, several, spelling
+from sojourn.tables.reader import Sheet
 
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints
-from sojourn.data.columns import Column, Source
-from sojourn.data.table import Sheet
 from sojourn.errors import InputError, some
 from sojourn.experiments.clock import Clock
 from sojourn.experiments.ledger import Ledger
 from sojourn.experiments.names import person_key, require_storable
 from sojourn.experiments.particulars import covariates_in, covariates_of, open_arms_in, open_arms_of
+from sojourn.tables.columns import Column, Source
+from sojourn.tables.reader import Sheet
 
 
 @dataclass(frozen=True)

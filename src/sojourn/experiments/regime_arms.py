@@ -11,13 +11,13 @@ import pandas as pd
 
 from sojourn.aliases import Better, Label
 from sojourn.data.covariates import code_features
-from sojourn.data.labels import find_label, folded
 from sojourn.data.stages import Ending, Stage
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, some
 from sojourn.experiments.ledger import Ledger
 from sojourn.regimes.regime import Regime
 from sojourn.storage import regime_file
+from sojourn.tables.labels import find_label, folded
 
 #: The settings are read at every opening, and are one value in the database.
 MOST_BYTES = 256 * 2**20

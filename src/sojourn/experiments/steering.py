@@ -2,13 +2,13 @@
 
 import json
 
-from sojourn.data.labels import find_label
 from sojourn.experiments.journal import Journal
 from sojourn.experiments.ledger import State
 from sojourn.experiments.particulars import arm_code
 from sojourn.experiments.results import ConflictError
 from sojourn.experiments.settings import arm_label
 from sojourn.storage.database.schema import Kind
+from sojourn.tables.labels import find_label
 
 
 def set_state(journal: Journal, state: State) -> bool:

@@ -12,17 +12,17 @@ from sojourn.data.stages import Stage
 from sojourn.data.trajectories import History, Trajectories
 from sojourn.errors import InputError, require_choice
 from sojourn.parallel import chunks, require_jobs, seed_sequence
-from sojourn.regimes.censoring import CENSORING_KINDS, CensoringKind
-from sojourn.regimes.criteria import Criterion, RestrictedMean, SurvivalAt
 from sojourn.regimes.entry import with_entry, without_entry
+from sojourn.regimes.models.default.model import adaptive_models
+from sojourn.regimes.models.forest import ForestModel
+from sojourn.regimes.models.problem import Curves, StageModel
 from sojourn.regimes.recursion import backward
 from sojourn.regimes.regime import Choice, Regime, best_arms, open_decisions
+from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind
 from sojourn.regimes.stage_curves import CurveFitter, StageCurves
-from sojourn.regimes.stage_models.adaptive.model import adaptive_models
-from sojourn.regimes.stage_models.forest import ForestModel
-from sojourn.regimes.stage_models.problem import Curves, StageModel
 from sojourn.regimes.support import check_support
 from sojourn.regimes.values import criterion_values
+from sojourn.survival.criteria import Criterion, RestrictedMean, SurvivalAt
 from sojourn.survival.forest.estimator import SurvivalForest
 from sojourn.survival.grid import interpolate
 from sojourn.survival.ties import TIME_TOLERANCE, reaches

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from sojourn.aliases import Bools, Ints, Label
-from sojourn.data.labels import find_label, several
 from sojourn.data.stages import StageSchema
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, some
 from sojourn.regimes.regime import Choice, Regime
+from sojourn.tables.labels import find_label, several
 
 StageRule: TypeAlias = Callable[[pd.DataFrame], Any] | Label
 

@@ -11,15 +11,15 @@ from sojourn.data.features import Features
 from sojourn.data.stages import Ending
 from sojourn.data.trajectories import History, Trajectories
 from sojourn.parallel import chunks
-from sojourn.regimes.censoring import CensoringKind, fit_censoring
-from sojourn.regimes.criteria import Criterion
-from sojourn.regimes.stage_models.problem import (
+from sojourn.regimes.models.problem import (
     Curves,
     StageFit,
     StageModel,
     StageProblem,
     outcome_curves,
 )
+from sojourn.regimes.stage.censoring import CensoringKind, fit_censoring
+from sojourn.survival.criteria import Criterion
 from sojourn.survival.ties import reaches
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, SojournWarning, some
-from sojourn.regimes.criteria import Criterion, RestrictedMean, SurvivalAt
+from sojourn.survival.criteria import Criterion, RestrictedMean, SurvivalAt
 from sojourn.survival.ties import reaches
 
 #: Fewer patients than this, on an arm or at the horizon, earn a warning.

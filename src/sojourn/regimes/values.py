@@ -3,7 +3,7 @@
 import numpy as np
 
 from sojourn.aliases import Floats
-from sojourn.regimes.criteria import Criterion, RestrictedMean
+from sojourn.survival.criteria import Criterion, RestrictedMean
 from sojourn.survival.grid import integrate, interpolate
 from sojourn.survival.ties import reaches
 

@@ -7,14 +7,14 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from sojourn.aliases import Label
-from sojourn.data.labels import arm_in_words
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, require_choice, require_count
 from sojourn.regimes.evaluation.overlap import LEAST_EFFECTIVE_SIZE
 from sojourn.regimes.evaluation.result import BEST_FIXED, OBSERVED, Evaluation
-from sojourn.regimes.explanation.front import Explanation
+from sojourn.regimes.explanation.explain import Explanation
 from sojourn.regimes.explanation.patient import PatientExplanation
 from sojourn.reports.style import GREY, axes, colour, dashes, legend, plain
+from sojourn.tables.labels import arm_in_words
 
 #: Each ending's column in `Trajectories.summary`, its name and its colour.
 ENDINGS = (

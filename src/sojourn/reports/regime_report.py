@@ -11,12 +11,10 @@ from typing import Any
 
 import pandas as pd
 
-from sojourn.data.labels import arm_in_words
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import SojournWarning
-from sojourn.regimes.criteria import Criterion, SurvivalAt
 from sojourn.regimes.evaluation.result import BEST_FIXED, LEARNED, OBSERVED, Evaluation
-from sojourn.regimes.explanation.front import TREE, Explanation, explain, given_up
+from sojourn.regimes.explanation.explain import TREE, Explanation, explain, given_up
 from sojourn.regimes.explanation.importance import LITTLE
 from sojourn.regimes.regime import Regime
 from sojourn.reports import regime_plots as plots
@@ -24,6 +22,8 @@ from sojourn.reports.pages import picture, templates
 from sojourn.reports.style import colour
 from sojourn.reports.value_plots import plot_values
 from sojourn.storage.atomic import replacing
+from sojourn.survival.criteria import Criterion, SurvivalAt
+from sojourn.tables.labels import arm_in_words
 
 _ROW_NAMES = {
     LEARNED: "Personalised regime",

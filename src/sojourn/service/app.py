@@ -12,7 +12,6 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader
 
-from sojourn.data.export import csv_bytes
 from sojourn.errors import InputError, some
 from sojourn.experiments.experiment import Experiment
 from sojourn.experiments.results import Assignment, ConflictError
@@ -20,6 +19,7 @@ from sojourn.service import messages
 from sojourn.service.gate import Gate, require_token
 from sojourn.service.turns import Turns
 from sojourn.storage.database.backends import StorageError
+from sojourn.tables.safe_csv import csv_bytes
 
 _PROBLEMS = {
     400: "The body cannot be read.",

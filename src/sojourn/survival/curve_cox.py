@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sojourn.aliases import Floats
-from sojourn.survival.outcomes import OutcomeCurves
+from sojourn.survival.outcome_curves import OutcomeCurves
 
 #: Cells of equal event mass in which the likelihood tells events apart.
 N_GROUPS = 40

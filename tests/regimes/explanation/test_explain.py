@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import sojourn as sj
-from sojourn.regimes.explanation.front import given_up
+from sojourn.regimes.explanation.explain import given_up
 from sojourn.regimes.explanation.histories import MOST_ROWS
 from sojourn.regimes.explanation.importance import CHOICE, MOST_SHUFFLES, OUTLOOK
 from sojourn.regimes.explanation.questions import _roundest

@@ -12,7 +12,7 @@ from scipy.special import ndtr
 from sojourn.aliases import Floats
 from sojourn.bandits.design.limits import MOST_RATE_FACTOR, Pace, cut_information
 from sojourn.bandits.design.search import least_on_log_scale
-from sojourn.bandits.scenario_laws import weibull_rate
+from sojourn.bandits.scenarios.distributions import weibull_rate
 from sojourn.errors import InputError, require_between, require_count, require_positive
 
 # Gauss-Legendre on [0, 1] in the square root of the variable, which tames x^(1/shape) at 0.

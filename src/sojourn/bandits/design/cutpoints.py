@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from sojourn.bandits import policies
 from sojourn.bandits.design.calculator import Design
-from sojourn.bandits.scenario import Scenario
-from sojourn.bandits.scenario_conditions import numbers
+from sojourn.bandits.scenarios.conditions import numbers
+from sojourn.bandits.scenarios.scenario import Scenario
 from sojourn.bandits.simulation import simulate
 from sojourn.errors import InputError
 

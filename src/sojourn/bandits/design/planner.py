@@ -10,7 +10,7 @@ import pandas as pd
 
 from sojourn.aliases import Better, Progress
 from sojourn.bandits.policies import AUTO_FLOOR_TOTAL, default_policy
-from sojourn.bandits.scenario import Scenario
+from sojourn.bandits.scenarios.scenario import Scenario
 from sojourn.bandits.simulation import simulate
 from sojourn.errors import InputError, require_between
 

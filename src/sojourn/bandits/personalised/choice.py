@@ -6,7 +6,7 @@ import numpy as np
 
 from sojourn.aliases import Better, Bools, Floats, Ints
 from sojourn.bandits.decision import Allocation, decide
-from sojourn.bandits.estimator.arrays import ZERO, Posterior, lean_kernel, summing_kernel
+from sojourn.bandits.estimators.arrays import ZERO, Posterior, lean_kernel, summing_kernel
 from sojourn.bandits.personalised.posterior import Belief
 from sojourn.bandits.policies import PersonalisedThompson
 from sojourn.bandits.rule import Rule, current_size

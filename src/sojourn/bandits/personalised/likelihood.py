@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints
-from sojourn.bandits.estimator.arrays import lean_kernel, summing_kernel
+from sojourn.bandits.estimators.arrays import lean_kernel, summing_kernel
 
 #: Each bin holds an equal share of the events.
 N_BINS = 12

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints
-from sojourn.bandits.estimator.arrays import summing_kernel
+from sojourn.bandits.estimators.arrays import summing_kernel
 from sojourn.bandits.personalised.likelihood import Exposure, log_likelihood
 from sojourn.survival.newton import maximise
 

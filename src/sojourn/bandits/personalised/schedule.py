@@ -9,7 +9,7 @@ from bisect import bisect_right
 import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints
-from sojourn.bandits.estimator.arrays import censor_at
+from sojourn.bandits.estimators.arrays import censor_at
 from sojourn.bandits.personalised.posterior import Belief, fit_belief
 from sojourn.bandits.policies import PersonalisedThompson
 from sojourn.bandits.rule import current_size

@@ -5,8 +5,9 @@ from math import isnan
 import numpy as np
 
 from sojourn.aliases import Floats, Ints
-from sojourn.bandits.estimator.arrays import lean_kernel
-from sojourn.data.features import Features, LinearTerms
+from sojourn.bandits.estimators.arrays import lean_kernel
+from sojourn.data.design import LinearTerms
+from sojourn.data.features import Features
 from sojourn.limits import MOST_COEFFICIENTS
 
 #: Standardised terms are held within this, so that one mistyped value cannot steer the model.

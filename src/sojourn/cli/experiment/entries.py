@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
-from sojourn.cli.data_options import items
 from sojourn.cli.experiment.common import Database, DateOrder, opened, tell
+from sojourn.cli.lists import items
 from sojourn.cli.outputs import write_table
 from sojourn.errors import InputError
 

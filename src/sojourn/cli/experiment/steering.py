@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from sojourn.cli.data_options import items
 from sojourn.cli.experiment.common import Database, opened, tell
+from sojourn.cli.lists import items
 from sojourn.errors import InputError
 
 

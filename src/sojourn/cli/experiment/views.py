@@ -11,9 +11,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from sojourn.cli.bandits.scenario_options import flag
 from sojourn.cli.experiment.common import Database, DateOrder, opened
 from sojourn.cli.outputs import write_table
-from sojourn.cli.scenario_options import flag
 from sojourn.errors import InputError
 from sojourn.storage.atomic import replacing
 

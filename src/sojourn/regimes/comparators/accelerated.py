@@ -8,11 +8,11 @@ from sojourn.aliases import Floats
 from sojourn.data.features import Features
 from sojourn.data.trajectories import History, Trajectories
 from sojourn.errors import InputError, require_choice
-from sojourn.regimes.censoring import CENSORING_KINDS, CensoringKind
+from sojourn.regimes.comparators.aft_recursion import AcceleratedRecursion, logistic_chance, only_columns
 from sojourn.regimes.comparators.checks import require_two_arms
 from sojourn.regimes.comparators.choices import chance_received, deciding
-from sojourn.regimes.comparators.stretching import AcceleratedRecursion, logistic_chance, only_columns
 from sojourn.regimes.comparators.terms import Named, named_columns
+from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind
 
 
 class BackwardAFT(AcceleratedRecursion):

@@ -4,14 +4,14 @@ import numpy as np
 
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, require_choice
-from sojourn.regimes.censoring import CENSORING_KINDS, CensoringKind
-from sojourn.regimes.criteria import Criterion
 from sojourn.regimes.evaluation.doubly_robust import Scorer, plan_losses
 from sojourn.regimes.evaluation.fixed import FixedRegimes
 from sojourn.regimes.evaluation.study import Study
 from sojourn.regimes.regime import Choice, Regime
 from sojourn.regimes.rules import open_arm
+from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind
 from sojourn.regimes.support import check_support
+from sojourn.survival.criteria import Criterion
 
 
 class BestFixedRegime(Regime):

@@ -6,8 +6,8 @@ import numpy as np
 
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, SojournWarning, some
-from sojourn.regimes.criteria import Criterion, SurvivalAt
 from sojourn.regimes.support import check_support
+from sojourn.survival.criteria import Criterion, SurvivalAt
 from sojourn.survival.ties import reaches
 
 

@@ -8,8 +8,8 @@ from sojourn.aliases import Better, Bools, Floats
 from sojourn.data.features import Features
 from sojourn.data.stages import Stage
 from sojourn.regimes.evaluation.weights import FLOOR
-from sojourn.regimes.propensity import fit_propensity
 from sojourn.regimes.regime import Choice, choose_best
+from sojourn.regimes.stage.propensity import fit_propensity
 from sojourn.survival.ties import reaches
 
 

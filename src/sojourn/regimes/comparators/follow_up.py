@@ -8,9 +8,9 @@ from sojourn.aliases import Bools, Floats
 from sojourn.data.features import Features
 from sojourn.data.stages import Ending, Stage
 from sojourn.data.trajectories import Trajectories
-from sojourn.regimes.censoring import CensoringKind, censored_before, fit_censoring
-from sojourn.regimes.criteria import Criterion, RestrictedMean
 from sojourn.regimes.evaluation.weights import censoring_weights
+from sojourn.regimes.stage.censoring import CensoringKind, censored_before, fit_censoring
+from sojourn.survival.criteria import Criterion, RestrictedMean
 from sojourn.survival.ties import reaches
 
 

@@ -12,17 +12,17 @@ from sojourn.data.stages import Stage
 from sojourn.data.trajectories import History, Trajectories
 from sojourn.errors import InputError, require_choice, require_positive
 from sojourn.parallel import in_parallel, require_jobs, seed_sequence
-from sojourn.regimes.censoring import CENSORING_KINDS, CensoringKind
 from sojourn.regimes.comparators.checks import require_criterion, require_two_arms
 from sojourn.regimes.comparators.choices import chance_received, choose_by_sign, deciding, only_side
 from sojourn.regimes.comparators.coefficients import rule_table
 from sojourn.regimes.comparators.follow_up import carried_back, seen_outcome, stage_weights
 from sojourn.regimes.comparators.hinge import WIDTHS, fit_hinge
 from sojourn.regimes.comparators.terms import Named, Terms, named_columns
-from sojourn.regimes.criteria import Criterion, RestrictedMean
 from sojourn.regimes.evaluation.doubly_robust import completed_outcomes
 from sojourn.regimes.recursion import backward
 from sojourn.regimes.regime import Choice, Regime
+from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind
+from sojourn.survival.criteria import Criterion, RestrictedMean
 from sojourn.survival.ties import reaches
 
 PENALTIES = (10.0, 1.0, 0.1, 0.01, 1e-3, 1e-4)

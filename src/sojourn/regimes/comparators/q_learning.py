@@ -14,7 +14,6 @@ from sojourn.data.stages import Ending, Stage, StageSchema
 from sojourn.data.trajectories import History, Trajectories
 from sojourn.errors import InputError, require_choice, some
 from sojourn.parallel import require_jobs, seed_sequence
-from sojourn.regimes.censoring import CENSORING_KINDS, CensoringKind, censored_before, with_arm
 from sojourn.regimes.comparators.checks import require_criterion, warn
 from sojourn.regimes.comparators.choices import choose_known
 from sojourn.regimes.comparators.follow_up import (
@@ -25,9 +24,10 @@ from sojourn.regimes.comparators.follow_up import (
 )
 from sojourn.regimes.comparators.least_squares import ArmRegression, ArmTerms
 from sojourn.regimes.comparators.regressors import ArmRegressors, FittedRegressor, RegressionForest
-from sojourn.regimes.criteria import Criterion, RestrictedMean
 from sojourn.regimes.recursion import backward
 from sojourn.regimes.regime import Choice, Regime
+from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind, censored_before, with_arm
+from sojourn.survival.criteria import Criterion, RestrictedMean
 from sojourn.survival.ties import reaches
 
 #: "linear", "forest", a `RegressionForest` or a scikit-learn regressor.

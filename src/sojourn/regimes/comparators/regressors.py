@@ -7,8 +7,9 @@ import numpy as np
 from sklearn.base import clone
 
 from sojourn.aliases import Bools, Floats
-from sojourn.data.features import Features, LinearTerms
-from sojourn.regimes.censoring import with_arm
+from sojourn.data.design import LinearTerms
+from sojourn.data.features import Features
+from sojourn.regimes.stage.censoring import with_arm
 from sojourn.survival.forest.estimator import SurvivalForest
 from sojourn.survival.forest.regression import MeanForest
 

@@ -11,14 +11,14 @@ from sojourn.aliases import Floats
 from sojourn.data.trajectories import History, Trajectories
 from sojourn.errors import InputError, require_choice, require_count
 from sojourn.parallel import seed_sequence
-from sojourn.regimes.censoring import CENSORING_KINDS, CensoringKind
 from sojourn.regimes.comparators.checks import require_criterion, require_two_arms
 from sojourn.regimes.comparators.choices import choose_by_sign, only_side
 from sojourn.regimes.comparators.coefficients import rule_table
 from sojourn.regimes.comparators.rule_values import RuleValues
 from sojourn.regimes.comparators.terms import Named, Terms, named_columns
-from sojourn.regimes.criteria import Criterion
 from sojourn.regimes.regime import Choice, Regime
+from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind
+from sojourn.survival.criteria import Criterion
 from sojourn.survival.ties import reaches
 
 #: The global search of a smoothed value sees about this many patients and events; a local one then sees all.

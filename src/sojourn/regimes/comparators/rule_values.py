@@ -7,12 +7,12 @@ from scipy.special import ndtr
 
 from sojourn.aliases import Floats
 from sojourn.data.trajectories import History, Trajectories
-from sojourn.regimes.censoring import CensoringKind, fit_censoring
 from sojourn.regimes.comparators.augmented import AugmentedCurve
 from sojourn.regimes.comparators.choices import chance_received
 from sojourn.regimes.comparators.terms import Terms
-from sojourn.regimes.criteria import Criterion, SurvivalAt
 from sojourn.regimes.evaluation.weighted import WeightedKaplanMeier
+from sojourn.regimes.stage.censoring import CensoringKind, fit_censoring
+from sojourn.survival.criteria import Criterion, SurvivalAt
 
 
 class RuleValues:

@@ -7,7 +7,8 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints
-from sojourn.data.features import Features, LinearTerms
+from sojourn.data.design import LinearTerms
+from sojourn.data.features import Features
 from sojourn.data.schema import at_stage
 from sojourn.data.trajectories import History, Trajectories
 from sojourn.errors import InputError, require_choice, some

@@ -10,11 +10,11 @@ from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.stages import Ending
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError
-from sojourn.regimes.censoring import CensoringKind
-from sojourn.regimes.criteria import Criterion
 from sojourn.regimes.evaluation.stage_scorers import RewardScorer, StageScorer, TimeScorer
 from sojourn.regimes.evaluation.study import Measures, Plan, Study
 from sojourn.regimes.evaluation.weights import StageWeights
+from sojourn.regimes.stage.censoring import CensoringKind
+from sojourn.survival.criteria import Criterion
 from sojourn.survival.grid import make_grid
 
 #: Cells of the outcome models' grid. Events and censorings keep their exact times in the score.

@@ -10,11 +10,11 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from sojourn.aliases import Label
-from sojourn.data.labels import arm_in_words
 from sojourn.errors import some
 from sojourn.regimes.evaluation.study import Plan, Study
 from sojourn.regimes.rules import open_arm
 from sojourn.regimes.support import FEW
+from sojourn.tables.labels import arm_in_words
 
 #: An arm's code for each stage.
 Arms: TypeAlias = tuple[int, ...]

@@ -15,7 +15,7 @@ from sojourn.regimes.evaluation.endings import Endings
 from sojourn.survival.forest.estimator import SurvivalForest
 from sojourn.survival.forest.trees import Trees
 from sojourn.survival.grid import interpolate, make_grid
-from sojourn.survival.outcomes import OutcomeCurves
+from sojourn.survival.outcome_curves import OutcomeCurves
 
 N_TREES = 60
 LEAST_LEAF = 10

@@ -6,8 +6,9 @@ from typing import Self
 import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints
-from sojourn.data.features import Features, LinearTerms
-from sojourn.regimes.propensity import arm_contrasts
+from sojourn.data.design import LinearTerms
+from sojourn.data.features import Features
+from sojourn.regimes.stage.propensity import arm_contrasts
 
 #: A design wider than this leaves out the interactions of arm and history.
 MOST_TERMS = 300

@@ -9,8 +9,8 @@ import pandas as pd
 
 from sojourn.aliases import Better, Floats, Ints
 from sojourn.errors import require_choice
-from sojourn.regimes.criteria import Criterion, SurvivalAt
 from sojourn.regimes.evaluation.overlap import Overlap
+from sojourn.survival.criteria import Criterion, SurvivalAt
 from sojourn.survival.kaplan_meier import normal_quantile
 
 LEARNED, OBSERVED, BEST_FIXED = "learned", "observed", "best fixed"

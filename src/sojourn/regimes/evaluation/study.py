@@ -8,9 +8,9 @@ import numpy as np
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.features import Features
 from sojourn.data.trajectories import Trajectories
-from sojourn.regimes.censoring import CensoringKind
-from sojourn.regimes.criteria import Criterion, SurvivalAt
 from sojourn.regimes.entry import with_entry
+from sojourn.regimes.stage.censoring import CensoringKind
+from sojourn.survival.criteria import Criterion, SurvivalAt
 from sojourn.survival.grid import integrate, interpolate
 from sojourn.survival.ties import reaches
 

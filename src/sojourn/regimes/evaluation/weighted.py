@@ -15,8 +15,8 @@ from scipy import sparse
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.features import Features
 from sojourn.data.stages import Ending, Stage
-from sojourn.regimes.censoring import CensoringModel
 from sojourn.regimes.evaluation.weights import censoring_weights
+from sojourn.regimes.stage.censoring import CensoringModel
 from sojourn.survival.ties import distinct_times, jumps_passed, reaches, read_steps
 
 #: Censoring weights are exact up to this many event times. Beyond, runs of times share the middle one's.

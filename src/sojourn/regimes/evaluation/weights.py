@@ -8,9 +8,9 @@ import numpy as np
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.features import Features
 from sojourn.data.stages import Stage
-from sojourn.regimes.censoring import CensoringModel, fit_censoring
 from sojourn.regimes.evaluation.study import Study
-from sojourn.regimes.propensity import fit_propensity
+from sojourn.regimes.stage.censoring import CensoringModel, fit_censoring
+from sojourn.regimes.stage.propensity import fit_propensity
 
 #: The least that a fitted probability may be. Known propensities are never floored.
 FLOOR = 0.01

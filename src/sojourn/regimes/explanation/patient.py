@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from sojourn.aliases import Better, Label, Table
-from sojourn.data.labels import arm_in_words, find_label
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, some
-from sojourn.regimes.explanation.front import require_regime
+from sojourn.regimes.explanation.explain import require_regime
 from sojourn.regimes.learner import RegimeLearner
 from sojourn.regimes.regime import Regime, open_decisions
 from sojourn.survival.grid import interpolate
+from sojourn.tables.labels import arm_in_words, find_label
 
 
 @dataclass(frozen=True, repr=False)

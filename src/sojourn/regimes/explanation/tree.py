@@ -9,15 +9,15 @@ import pandas as pd
 from sklearn.base import clone
 
 from sojourn.data.features import Covariate
-from sojourn.data.labels import arm_in_words
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, require_count
 from sojourn.parallel import one_blas_thread, seed_sequence
-from sojourn.regimes.criteria import Criterion
 from sojourn.regimes.explanation.growing import Fork, Leaf, decide, grow
 from sojourn.regimes.explanation.histories import Histories
 from sojourn.regimes.explanation.importance import measure_importance
 from sojourn.regimes.regime import Choice, Regime
+from sojourn.survival.criteria import Criterion
+from sojourn.tables.labels import arm_in_words
 
 MOST_DEPTH = 4
 #: A tree may ask about this many columns: those on which the regime's choice depends most.

@@ -10,8 +10,8 @@ import pandas as pd
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import require_count
-from sojourn.regimes.criteria import Criterion, RestrictedMean
 from sojourn.regimes.regime import Regime
+from sojourn.survival.criteria import Criterion, RestrictedMean
 
 #: Arrays with a row per patient: "covariates" are recorded, "elapsed" is the time so far, the rest is hidden.
 State: TypeAlias = dict[str, Floats]

@@ -19,7 +19,7 @@ from sojourn.survival.forest.inputs import read_outcome, read_rows
 from sojourn.survival.forest.scores import LOG_RANK, MEAN, Target, survival_target
 from sojourn.survival.forest.trees import CurveForest, Trees
 from sojourn.survival.grid import Spacing, integrate, interpolate, make_grid, midpoints
-from sojourn.survival.outcomes import OutcomeCurves
+from sojourn.survival.outcome_curves import OutcomeCurves
 from sojourn.survival.ties import TIME_TOLERANCE
 
 SPLIT_RULES = {"logrank": LOG_RANK, "mean": MEAN}

@@ -7,7 +7,7 @@ import numpy as np
 from sojourn.aliases import Floats, Ints
 from sojourn.kernels import kernel
 from sojourn.survival.forest.nodes import START, STOP
-from sojourn.survival.outcomes import Masses, add_up, product_limit
+from sojourn.survival.outcome_curves import Masses, add_up, product_limit
 
 
 class Neighbours(NamedTuple):

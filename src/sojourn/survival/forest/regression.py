@@ -11,7 +11,7 @@ from sojourn.survival.forest.estimator import SurvivalForest
 from sojourn.survival.forest.nodes import LEFT, START, STOP
 from sojourn.survival.forest.scores import GIVEN, survival_target
 from sojourn.survival.forest.trees import Trees
-from sojourn.survival.outcomes import OutcomeCurves
+from sojourn.survival.outcome_curves import OutcomeCurves
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 
 from sojourn.aliases import Floats, Ints
 from sojourn.kernels import kernel
-from sojourn.survival.outcomes import Masses, OutcomeCurves, add_up, product_limit
+from sojourn.survival.outcome_curves import Masses, OutcomeCurves, add_up, product_limit
 
 LOG_RANK, MEAN, GIVEN = range(3)
 #: Cells of equal event mass on which splits are scored.

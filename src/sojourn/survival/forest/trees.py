@@ -16,7 +16,7 @@ from sojourn.survival.forest.growing import Growth, grow_batch, training_rows
 from sojourn.survival.forest.neighbours import Neighbours, list_neighbours, neighbour_curves, neighbour_space
 from sojourn.survival.forest.nodes import CUT, FEATURE, LEFT, NODE_WIDTH, START, STOP, find_leaves
 from sojourn.survival.forest.scores import Target
-from sojourn.survival.outcomes import OutcomeCurves
+from sojourn.survival.outcome_curves import OutcomeCurves
 
 Result = TypeVar("Result")
 

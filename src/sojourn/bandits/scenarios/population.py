@@ -1,0 +1,102 @@
+"""The covariates of simulated people, and what they do to each arm's hazard."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sojourn.aliases import Floats, Table
+from sojourn.bandits.scenarios.conditions import MOST_LOG_HAZARD, numbers
+from sojourn.data.covariates import learn_features
+from sojourn.data.features import Covariate, Features
+from sojourn.errors import InputError, require_count, some
+from sojourn.limits import MOST_COEFFICIENTS
+from sojourn.tables.labels import find_label
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """Who the people are. `Scenario` documents the arguments of `of`.
+
+    Attributes
+    ----------
+    columns : tuple of Covariate
+    rows : ndarray of shape (n_rows, n_columns) or None
+        Those to resample; None for independent standard normals.
+    acting : tuple
+        For each term that has an effect, its column, and the code of its category or None.
+    slopes : ndarray of shape (n_terms, n_arms)
+    """
+
+    columns: tuple[Covariate, ...]
+    rows: Floats | None
+    acting: tuple[tuple[int, int | None], ...]
+    slopes: Floats
+
+    @classmethod
+    def of(
+        cls,
+        covariates: "int | Table",
+        prognostic: Mapping[str, float] | None,
+        interactions: Mapping[str, ArrayLike] | None,
+        n_arms: int,
+    ) -> Self:
+        """Check the settings."""
+        if isinstance(covariates, Integral):
+            require_count("covariates", covariates, 1, MOST_COEFFICIENTS)
+            columns, rows = tuple(Covariate(f"x{number + 1}") for number in range(int(covariates))), None
+        else:
+            features = learn_features(covariates)
+            columns, rows = features.columns, features.values
+            if not len(rows):
+                raise InputError("The table of covariates has no rows to draw people from.")
+        acting, slopes = [], []
+        for setting, effects, size in (("prognostic", prognostic, 1), ("interactions", interactions, n_arms)):
+            if not isinstance(effects, Mapping | None):
+                raise InputError(f"{setting} must give log hazard ratios by the name of the covariate.")
+            for name, given in (effects or {}).items():
+                values = numbers(f"{setting} of {name}", given, -MOST_LOG_HAZARD, MOST_LOG_HAZARD)
+                if values.shape != (size,):
+                    wanted = "one number" if size == 1 else f"a number for each of the {n_arms} arms"
+                    raise InputError(f"{setting} of {name} must be {wanted}, not {given!r}.")
+                acting.append(_term(str(name), columns))
+                slopes.append(np.broadcast_to(values, n_arms))
+        return cls(columns, rows, tuple(acting), np.reshape(slopes, (-1, n_arms)))
+
+    @property
+    def interacts(self) -> bool:
+        """Whether the arms' effects differ between people."""
+        return bool(np.ptp(self.slopes, axis=1).any())
+
+    def draw(self, rng: np.random.Generator, n: int) -> tuple[Features, Floats]:
+        """Return people, and what their covariates add to the log hazard on each arm."""
+        rows = self.rows
+        values = rng.standard_normal((n, len(self.columns))) if rows is None else rng.choice(rows, n)
+        terms = np.zeros((n, len(self.acting)))
+        for term, (column, level) in zip(terms.T, self.acting, strict=True):
+            if level is not None:
+                term[:] = values[:, column] == level
+            elif rows is None:
+                term[:] = values[:, column]
+            elif len(seen := rows[~np.isnan(rows[:, column]), column]) and seen.std():
+                term[:] = np.nan_to_num((values[:, column] - seen.mean()) / seen.std())
+        return Features(np.ascontiguousarray(values), self.columns), terms @ self.slopes
+
+
+def _term(name: str, columns: tuple[Covariate, ...]) -> tuple[int, int | None]:
+    for position, column in enumerate(columns):
+        if column.levels is None and name == column.name:
+            return position, None
+        if column.levels is not None and name.startswith(f"{column.name}="):
+            level = find_label(name.removeprefix(f"{column.name}="), column.levels)
+            if level >= 0:
+                return position, level
+    known = (
+        column.name if level is None else f"{column.name}={level}"
+        for column in columns
+        for level in column.levels or [None]
+    )
+    raise InputError(f"{name!r} is not a covariate or one of its categories. There are {some(known, 12)}.")

@@ -1,0 +1,106 @@
+"""A trial's rows as the distributions that a scenario replays.
+
+An event age from an arm's Kaplan-Meier curve, with an independent age of loss from the reverse curve, is
+distributed exactly as one of its rows drawn at random.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sojourn.aliases import Floats, Label, Table
+from sojourn.bandits.scenarios.distributions import Steps
+from sojourn.errors import InputError, some
+from sojourn.limits import MOST_ARMS
+from sojourn.survival.kaplan_meier import KaplanMeier, fit_kaplan_meier
+from sojourn.tables.dates import read_moments
+from sojourn.tables.labels import find_label, several
+from sojourn.tables.reader import read_table
+
+
+class Trial(NamedTuple):
+    """Each arm's curve, the settings of a scenario that the rows suggest, and what reading them assumed."""
+
+    curves: list[KaplanMeier]
+    settings: dict[str, Any]
+    notes: tuple[str, ...]
+
+
+def read_trial(
+    table: Table,
+    columns: tuple[str, str, str],
+    event_codes: tuple[object, object],
+    drop_unassigned: bool,
+    entry: str | None,
+    date_order: str | None,
+    arms: Sequence[Label] | None,
+) -> Trial:
+    """Read the arm, time and event of each row of the chosen arms."""
+    sheet = read_table(table, [*columns, entry])
+    arm, time, event = (sheet[name] for name in columns)
+    codes, labels = arm.labels()
+    if not drop_unassigned:
+        arm.refuse(
+            codes < 0, "has no arm", "Fill in these cells, or leave the rows out with drop_unassigned."
+        )
+    elif n_unassigned := np.count_nonzero(codes < 0):
+        sheet.source.note(f"Left out {n_unassigned:,} rows without an arm.")
+    chosen = list(range(len(labels))) if arms is None else [find_label(one, labels) for one in several(arms)]
+    if -1 in chosen:
+        raise InputError(
+            f"Column {arm.name!r} has no arm {several(arms)[chosen.index(-1)]!r}: it has {some(labels)}."
+        )
+    if not 2 <= len(chosen) <= MOST_ARMS:
+        raise InputError(f"A replay needs 2 to {MOST_ARMS} arms of column {arm.name!r}, not {len(chosen):,}.")
+
+    if arms is None:  # a mistyped label would become an arm, and with no event the best one
+        sizes = np.bincount(codes[codes >= 0])
+        stray = np.isin(codes, np.flatnonzero(sizes < min(5, sizes.max() / 10)))
+        arm.refuse(
+            stray, "has an arm of very few rows", "Correct its label, or list those to replay in arms."
+        )
+
+    rows = np.isin(codes, chosen)
+    codes, times, events = codes[rows], time[rows].times(), event[rows].events(*event_codes) == 1
+    if not events.any():
+        raise InputError(f"Column {event.name!r} marks no events, so there is nothing to replay.")
+    settings = {"n": len(times), "horizon": times.max(), "arms": [labels[code] for code in chosen]}
+    if entry is not None:
+        kind, moments = read_moments(sheet[entry][rows], date_order)
+        sheet[entry][rows].refuse(np.isnan(moments), "has no value", "Fill in these cells.")
+        if kind != "number":
+            sheet.source.note(
+                f"Counted the dates of {entry!r} in days, so {time.name!r} must be in days too."
+            )
+        settings |= {"entry_times": moments, "horizon": np.ptp(moments) or times.max()}
+    counts = (f"{labels[c]}: {events[codes == c].sum():,} of {(codes == c).sum():,}" for c in chosen)
+    curves = [fit_kaplan_meier(times[codes == code], events[codes == code]) for code in chosen]
+    return Trial(
+        curves, settings, (*sheet.notes, f"Rows with the event (the rest are censored): {'; '.join(counts)}.")
+    )
+
+
+def event_law(curve: KaplanMeier) -> Steps:
+    """Return the distribution of the age at the event."""
+    return _steps(curve.times, curve.hazard)
+
+
+def censoring_law(curve: KaplanMeier, keep_censoring: bool) -> Steps:
+    """Return the distribution of the age at which follow-up ends, at the latest where the curve does."""
+    staying = np.append(curve.at_risk[1:], 0)
+    chances = 1 - staying / np.maximum(curve.at_risk - curve.events, 1)
+    kept = slice(None) if keep_censoring else slice(-1, None)
+    return _steps(curve.times[kept], chances[kept])
+
+
+def shared_follow_up(curves: Sequence[KaplanMeier]) -> float:
+    """Return the age up to which every curve is known. One that has reached 0 is known for good."""
+    unfinished = [curve.times[-1] for curve in curves if curve.survival[-1] > 0]
+    return float(min(unfinished, default=max(curve.times[-1] for curve in curves)))
+
+
+def _steps(ages: Floats, chances: Floats) -> Steps:
+    drops = chances > 0
+    with np.errstate(divide="ignore"):
+        return Steps(ages[drops], -np.cumsum(np.log1p(-chances[drops])))

@@ -1,0 +1,1 @@
+"""The commands that plan and simulate experiments."""

@@ -1,0 +1,212 @@
+"""`sojourn design`: what to expect of an experiment before it runs."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
+
+from sojourn.cli.bandits.plot_files import check_folder, write_plots
+from sojourn.cli.bandits.scenario_options import ScenarioOptions, print_scenario
+from sojourn.cli.outputs import check_outputs, write_table
+from sojourn.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from sojourn.bandits.design.calculator import Design
+    from sojourn.bandits.design.planner import PowerPlan
+
+#: With any other flag the calculator's model no longer describes the scenario.
+_CALCULATED = {
+    "better",
+    "n",
+    "horizon",
+    "arms",
+    "median",
+    "rate",
+    "shape",
+    "hazard_ratio",
+    "log_hazard_ratios",
+}
+_PACES = {
+    "fast": "Events come fast",
+    "slow": "Events come slowly",
+    "unlearnable": "The effect is unlearnable",
+}
+
+
+def design(
+    file: Path | None = None,
+    /,
+    *,
+    scenario: ScenarioOptions,
+    power: float = 0.8,
+    alpha: float = 0.05,
+    max_age: float | None = None,
+    cutpoint: float | None = None,
+    rate_factor: float | None = None,
+    replicates: int = 1000,
+    refit: Literal["lazy", "exact", "binned"] = "lazy",
+    random_state: Annotated[int, Parameter(name=("--seed", "--random-state"))] = 0,
+    n_jobs: int = 1,
+    out: Path | None = None,
+    plots: Path | None = None,
+) -> None:
+    """Plan an experiment: how many get a worse arm, how likely a verdict is, and what more power costs.
+
+    Parameters
+    ----------
+    file
+        A trial's patients, to plan on their outcomes instead of assumed ones.
+    power
+        The wanted chance of a verdict by the end of enrolment.
+    alpha
+        The chance of a false verdict that is allowed.
+    max_age
+        The policy ignores what happens later than this after entry.
+    cutpoint
+        Also calculate explore-then-commit dichotomised at this time since entry.
+    rate_factor
+        Also calculate the safest designs if the hazard may be up to this many times the one given.
+    replicates
+        Simulated experiments for each floor.
+    refit
+        How often a simulated policy refits its model.
+    random_state
+        The seed of the simulation.
+    n_jobs
+        Threads; -1 uses every core.
+    out
+        Write the table of floors to this CSV file.
+    plots
+        Draw the three plots of the theory in this folder.
+    """
+    from sojourn.bandits.design.cutpoints import nearest_design
+    from sojourn.bandits.design.planner import plan_power
+    from sojourn.cli.terminal import print_table, working
+
+    truth = scenario.build(file)
+    check_outputs(out, inputs=tuple(filter(None, (file, scenario.curves, scenario.at_risk))))
+    check_folder(plots)
+    calculated = {}
+    if (
+        len(truth.arms) == 2
+        and truth.log_hazard_ratios is not None
+        and scenario.given().keys() <= _CALCULATED
+    ):
+        calculated = _calculated(nearest_design(truth, truth.log_hazard_ratios[1]), cutpoint, rate_factor)
+    elif (cutpoint, rate_factor) != (None, None):
+        raise InputError(
+            "--cutpoint and --rate-factor need two arms, Weibull times and no further conditions. "
+            "Use sojourn simulate for other scenarios."
+        )
+    with working("Simulating") as progress:
+        plan = plan_power(
+            truth,
+            power=power,
+            alpha=alpha,
+            max_age=max_age,
+            replicates=replicates,
+            refit=refit,
+            random_state=random_state,
+            n_jobs=n_jobs,
+            progress=progress,
+        )
+    print_scenario(truth)
+    print(f"\nThe default policy, in {replicates:,} simulated experiments for each floor:")
+    _print_plan(plan)
+    for title, table in calculated.items():
+        print(f"\n{title}")
+        print_table(table)
+    if out:
+        write_table(plan.summary.assign(better=truth.better).reset_index(), out)
+    if plots:
+        from sojourn.reports import design_plots
+
+        shape = scenario.shape or 1.0
+        drawn = {
+            "regimes": design_plots.plot_regimes(shape),
+            "ratio_by_shape": design_plots.plot_ratio_by_shape(),
+            "ratio_by_uncertainty": design_plots.plot_ratio_by_uncertainty(shape),
+        }
+        write_plots(drawn, plots)
+
+
+def _print_plan(plan: "PowerPlan") -> None:
+    import pandas as pd
+
+    from sojourn.cli.terminal import print_table
+
+    summary = plan.summary
+    table = {
+        "floor": summary.index,
+        "given a worse arm": [
+            f"{mean:,.0f} ± {se:.1f}" for mean, se in summary[["regret", "regret_se"]].values
+        ],
+        "in 1 run of 10, over": summary["regret_q90"].map("{:,.0f}".format),
+        "chance of a verdict": [
+            f"{p:.1%} ± {100 * se:.1f}" for p, se in summary[["power", "power_se"]].values
+        ],
+    }
+    print_table(pd.DataFrame(table))
+    print(
+        "A floor is the least share of each arm; the last row is equal allocation. ± is a standard error.\n"
+    )
+    usual, equal = summary.loc[plan.default_floor], summary.iloc[-1]
+    print(
+        f"At the default floor of {plan.default_floor:.3g}, about {usual['regret']:,.0f} people "
+        f"get a worse arm, against {equal['regret']:,.0f} with equal allocation."
+    )
+    print(f"The chance of a verdict by the end of enrolment is then {usual['power']:.0%}.")
+    if plan.floor is None:
+        print(
+            f"No floor gives {plan.power:.0%} power; the most is {summary['power'].max():.0%}. "
+            "It takes more people, or more time for events to come."
+        )
+    elif plan.floor <= plan.default_floor:
+        print(f"That meets the target of {plan.power:.0%} power. A floor of {plan.floor:.3g} would do.")
+    else:
+        cost = summary["regret"][plan.floor] - usual["regret"]
+        print(
+            f"A floor of {plan.floor:.3g} buys {plan.power:.0%} power, "
+            f"and gives {cost:,.0f} more people a worse arm."
+        )
+
+
+def _calculated(
+    calculator: "Design", cutpoint: float | None, rate_factor: float | None
+) -> "dict[str, pd.DataFrame]":
+    """Return the calculator's tables by their titles."""
+    import pandas as pd
+
+    plans = {"survival": calculator.survival(), "best cutpoint": calculator.dichotomised()}
+    if cutpoint is not None:
+        plans["your cutpoint"] = calculator.dichotomised(cutpoint)
+    rows = [
+        (
+            name,
+            plan.cutpoint,
+            plan.precision,
+            plan.explore_until,
+            round(plan.regret),
+            f"{plan.wrong_choice:.1%}",
+        )
+        for name, plan in plans.items()
+    ]
+    settings = ["design", "cutpoint", "precision"]
+    title = f"Explore-then-commit, calculated. {_PACES[calculator.regime]} at this size:"
+    tables = {
+        title: pd.DataFrame(rows, columns=[*settings, "explore until", "given the worse arm", "wrong choice"])
+    }
+    if rate_factor is not None:
+        safest = calculator.minimax_survival(rate_factor), calculator.minimax_dichotomised(rate_factor)
+        tables[f"The safest designs if the hazard may be up to {rate_factor:g} times as high:"] = (
+            pd.DataFrame(
+                [
+                    (name, plan.cutpoint, plan.precision, round(plan.regret), round(plan.undeniable_regret))
+                    for name, plan in zip(("survival", "dichotomised"), safest, strict=True)
+                ],
+                columns=[*settings, "given the worse arm, at worst", "even if told the hazard"],
+            )
+        )
+    return tables

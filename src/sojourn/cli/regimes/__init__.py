@@ -1,0 +1,1 @@
+"""The commands that learn, apply, evaluate and explain regimes."""

@@ -1,0 +1,133 @@
+"""The flags that describe a file of trajectories, shared by every command that reads one."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from sojourn.cli.lists import items
+from sojourn.errors import InputError
+
+if TYPE_CHECKING:
+    from sojourn.data.trajectories import Trajectories
+
+
+@Parameter(name="*", group="The data")
+@dataclass(frozen=True, kw_only=True)
+class DataOptions:
+    """The role of each column.
+
+    Parameters
+    ----------
+    covariates
+        Columns known at the decision, as age,marker. For a list per stage, write "a,b;c,d".
+    id
+        Column of patients' ids. By default rows are numbered from 1.
+    stage
+        Long layout: column of the stage. By default there is one stage.
+    arm
+        Long layout: column of the treatment given.
+    time
+        Long layout: column of the length of the stage.
+    event
+        Long layout: column that marks the final event.
+    arms
+        Wide layout: the treatment's column at each stage, as a1,a2.
+    times
+        Wide layout: the column of each stage's length. An empty cell means that the stage was not entered.
+    events
+        Wide layout: the event's column at each stage, or one for all.
+    event_value
+        Codes that mean the event, unless the codes are 0/1, true/false or yes/no.
+    no_event_values
+        Codes that mean no event, if there are several, as censored,next_stage.
+    categorical
+        Covariates whose numbers are codes.
+    propensity
+        Column of the known chance of the arm received; in the wide layout, one for each stage.
+    open_arms
+        Column of the arms that the patient may get, written A|B; in the wide layout, one for each stage.
+    reward
+        Column of an uncensored reward, in place of the time and the event.
+    better
+        Whether a longer or a shorter time to the event is better. By default longer; a log must say.
+    drop_unassigned
+        Leave out patients without an arm, and report their count.
+    stage_order
+        The stages from first to last, where their names do not tell.
+    entry
+        Column of the moment at which the patient entered.
+    follow_up
+        Column of the time from entry to the close of the data.
+    date_order
+        How to read entry dates such as 01/02/2024.
+    """
+
+    covariates: str
+    id: str | None = None
+    stage: str | None = None
+    arm: str | None = None
+    time: str | None = None
+    event: str | None = None
+    arms: str | None = None
+    times: str | None = None
+    events: str | None = None
+    event_value: str | None = None
+    no_event_values: str | None = None
+    categorical: str | None = None
+    propensity: str | None = None
+    open_arms: str | None = None
+    reward: str | None = None
+    better: Literal["longer", "shorter"] | None = None
+    drop_unassigned: Annotated[bool, Parameter(negative=())] = False
+    stage_order: str | None = None
+    entry: str | None = None
+    follow_up: str | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+
+    def read(self, file: Path) -> "Trajectories":
+        """Read the file in the layout that the flags describe."""
+        from sojourn.data.trajectories import Trajectories
+
+        shared: dict[str, Any] = {
+            "covariates": [items(names) for names in self.covariates.split(";")],
+            "event_value": items(self.event_value),
+            "no_event_values": items(self.no_event_values),
+            "categorical": items(self.categorical),
+        }
+        if self.better is None and self.entry and self.follow_up and self.propensity:
+            raise InputError("This is an experiment's log: say with --better which way the experiment went.")
+        shared["better"] = self.better or "longer"
+        for name in ("id", "drop_unassigned", "entry", "follow_up", "date_order"):
+            shared[name] = getattr(self, name)
+        long, wide = ("stage", "arm", "time", "event", "stage_order"), ("arms", "times", "events")
+        given = {name for name in long + wide if getattr(self, name) is not None}
+        if not (("arm" in given and given <= set(long)) or ("arms" in given and given <= set(wide))):
+            raise InputError(
+                "Describe one layout: --arm, --time and --event for a row per patient and stage, "
+                "or --arms, --times and --events for a row per patient."
+            )
+        columns = {name: getattr(self, name) for name in (*given, "propensity", "open_arms", "reward")}
+        if self.arm is not None:
+            columns["stage_order"] = items(self.stage_order)
+            return Trajectories.from_long(file, **columns, **shared)
+        for name, text in columns.items():  # an empty item is a stage without that column
+            shared[name] = text and [item.strip() or None for item in text.split(",")]
+        return Trajectories.from_wide(file, **shared)
+
+
+def print_reading(data: "Trajectories") -> None:
+    """Print what was read: the counts for each stage and arm, the categories, and what was skipped."""
+    from sojourn.cli.terminal import print_table
+
+    summary = data.summary().rename(columns={"moved_on": "moved on"})
+    if data.stages[0].reward is not None:
+        summary = summary.drop(columns=["events", "censored"])
+    print(f"Read {len(data):,} patients; {data.better} is better.")
+    print_table(summary)
+    levels = {column.name: column.levels for stage in data.schema.stages for column in stage.covariates}
+    if categories := [f"{name} ({len(each)})" for name, each in levels.items() if each is not None]:
+        print(f"Read as categories, with their numbers of levels: {', '.join(categories)}.")
+    for note in data.notes:
+        print(note)

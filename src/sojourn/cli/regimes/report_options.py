@@ -1,0 +1,67 @@
+"""What `sojourn learn --report` adds."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cyclopts import Parameter
+
+from sojourn.cli.regimes.evaluate import EvaluationOptions
+from sojourn.cli.regimes.learner_options import LearnerOptions
+from sojourn.errors import InputError
+from sojourn.storage.atomic import replacing
+
+if TYPE_CHECKING:
+    from sojourn.data.trajectories import Trajectories
+    from sojourn.regimes.regime import Regime
+    from sojourn.survival.criteria import Criterion
+
+
+@Parameter(name="*", group="The report")
+@dataclass(frozen=True, kw_only=True)
+class ReportOptions:
+    """Whether to report on the regime, and how.
+
+    Parameters
+    ----------
+    report
+        Also evaluate and explain the regime, and write the findings to this HTML file.
+    max_depth
+        The most questions that the report's tree asks of one patient at a stage.
+    """
+
+    report: Path | None = None
+    max_depth: int = 3
+    evaluation: EvaluationOptions = EvaluationOptions()  # noqa: RUF009 (it is frozen)
+
+    def check(self) -> None:
+        """Refuse settings that would have no effect."""
+        if self.report is None and self != ReportOptions():
+            raise InputError("--max-depth and the flags of the evaluation need --report.")
+
+    def save(
+        self,
+        regime: "Regime",
+        out: Path,
+        patients: "Trajectories",
+        criterion: "Criterion | None",
+        learning: LearnerOptions,
+    ) -> None:
+        """Save the regime and any report. If either cannot be made, both files stay as they were."""
+        if self.report is None:
+            regime.save(out)
+            return
+        from sojourn.cli.terminal import working
+        from sojourn.reports.regime_report import report_page
+
+        # The regime's seed, which is printed, repeats the report too.
+        seed = {"random_state": getattr(regime, "seed_", learning.seed or 0)}
+        settings = self.evaluation.settings(learning) | seed
+        with replacing(self.report) as file, working("Evaluating") as progress:
+            page, result = report_page(
+                regime, patients, criterion, max_depth=self.max_depth, progress=progress, **settings
+            )
+            file.write(page)
+            file.flush()
+            regime.save(out)
+        print(result.verdict, *result.advice, f"Wrote the report to {self.report}.", sep="\n")

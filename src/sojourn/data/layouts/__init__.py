@@ -1,0 +1,1 @@
+"""Reading the long and the wide layout into stages."""

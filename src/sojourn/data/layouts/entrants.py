@@ -1,0 +1,191 @@
+"""Which row of a table holds each patient's record of each stage, in the long and the wide layout."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sojourn import limits
+from sojourn.aliases import Bools, Ints, Label
+from sojourn.data.schema import Layout, Names, at_stage
+from sojourn.errors import InputError, some
+from sojourn.tables.columns import Column
+from sojourn.tables.labels import find_labels, folded, label_key, spelling
+from sojourn.tables.numerals import read_number
+from sojourn.tables.reader import Sheet
+
+Values = TypeVar("Values", bound=NDArray[Any])
+
+_COUNTING = (
+    "first second third fourth fifth sixth seventh eighth ninth tenth",
+    "one two three four five six seven eight nine ten",
+    "i ii iii iv v vi vii viii ix x",
+)
+_RANKS = {word: rank for words in _COUNTING for rank, word in enumerate(words.split(), 1)}
+_RANK = re.compile(rf"([0-9]{{1,9}})(?:st|nd|rd|th)?|\b({'|'.join(_RANKS)})\b")
+
+
+@dataclass(frozen=True)
+class Entrants:
+    """The patients who entered each stage.
+
+    Attributes
+    ----------
+    ids : ndarray of shape (n_patients,)
+    depth : ndarray of shape (n_patients,)
+        How many stages each patient entered.
+    patients, rows : sequence of ndarray
+        For each stage, the increasing positions of its entrants in `ids`, and their rows in the table.
+    """
+
+    ids: NDArray[Any]
+    depth: Ints
+    patients: Sequence[Ints]
+    rows: Sequence[Ints]
+
+    def last(self, stage: int) -> Bools:
+        """Mark the entrants of a stage who entered no later one."""
+        last: Bools = self.depth[self.patients[stage]] == stage + 1
+        return last
+
+    def cut(self, depth: Ints) -> "Entrants":
+        """Keep only so many stages of each patient; a patient with none is left out."""
+        position = np.cumsum(depth > 0) - 1
+        kept = [depth[patients] > stage for stage, patients in enumerate(self.patients)][: depth.max()]
+        return Entrants(
+            self.ids[depth > 0],
+            depth[depth > 0],
+            [position[patients[keep]] for patients, keep in zip(self.patients, kept, strict=False)],
+            [rows[keep] for rows, keep in zip(self.rows, kept, strict=False)],
+        )
+
+
+def read_by_stage(
+    sheet: Sheet, names: Names, rows: Sequence[Ints], read: Callable[[Column], Values]
+) -> dict[int, Values]:
+    """Read a role's cells in the given rows of each stage; a column of several stages is read once."""
+    stages_of: dict[str, list[int]] = {}
+    for stage, its_rows in enumerate(rows):
+        if len(its_rows) and (name := at_stage(names, stage)) is not None:
+            stages_of.setdefault(name, []).append(stage)
+    found: dict[int, Any] = {}
+    for name, stages in stages_of.items():
+        values, first = read(sheet[name][np.concatenate([rows[stage] for stage in stages])]), 0
+        for stage in stages:
+            found[stage] = values[first : first + len(rows[stage])]
+            first += len(rows[stage])
+    return found
+
+
+def _read_ids(sheet: Sheet, name: str | None) -> tuple[Ints, NDArray[Any]]:
+    """Return each row's patient and the ids, which are row numbers from 1 if no column holds them."""
+    return (np.arange(len(sheet)), np.arange(1, len(sheet) + 1)) if name is None else sheet[name].ids()
+
+
+def order_stages(column: Column, given: Sequence[Label]) -> tuple[Ints, tuple[Label, ...]]:
+    """Return each row's stage, counted from 0, and the stages' labels from first to last."""
+    codes, labels = column.labels(required=True)
+    if len(labels) > limits.MOST_STAGES:
+        raise InputError(
+            f"Column {column.name!r} has {len(labels):,} stages; the limit is {limits.MOST_STAGES}. "
+            "Check that it is the column that counts each patient's decisions."
+        )
+    keys = [spelling(label) for label in labels]
+    ranks: Sequence[float] | None
+    if given:
+        ranks = find_labels(keys, [label_key(label) for label in given])
+        column.refuse(np.less(ranks, 0)[codes], "has stages that stage_order leaves out", "Add them to it.")
+    else:
+        ranks = range(len(labels)) if column.ordered else _ranks_in_names(keys)
+    if ranks is None:  # nobody skips a stage, so one with fewer entrants can only come later
+        ranks = (-np.bincount(codes)).tolist()
+    if len(set(ranks)) < len(labels):
+        raise InputError(
+            f"The order of the stages {some(map(repr, labels))} in column {column.name!r} cannot be told. "
+            "List them from first to last in stage_order, or number them."
+        )
+    order = np.argsort(ranks)
+    return np.argsort(order)[codes], tuple(labels[at] for at in order)
+
+
+def _ranks_in_names(keys: list[str]) -> list[float] | None:
+    """Rank numbers, and names that differ only in a count, such as "line 2" or "second line"."""
+    numbers = [read_number(key, ".") for key in keys]
+    if not np.isnan(numbers).any():
+        return numbers
+    names = [folded(key.replace("_", " ")) for key in keys]
+    counts = [list(_RANK.finditer(name)) for name in names]
+    if any(len(found) != 1 for found in counts) or len({_RANK.sub("#", name) for name in names}) > 1:
+        return None
+    return [int(found[1]) if found[1] else _RANKS[found[2]] for (found,) in counts]
+
+
+def long_entrants(sheet: Sheet, id_name: str | None, stage_of: Ints, labels: Sequence[Label]) -> Entrants:
+    """Arrange rows that come in any order, and refuse a stage that is repeated or skipped."""
+    patient_of, ids = _read_ids(sheet, id_name)
+    if len(ids) == len(sheet) and not stage_of.any():
+        nobody = [patient_of[:0]] * (len(labels) - 1)
+        return Entrants(ids, np.ones(len(ids), np.int64), [patient_of, *nobody], [patient_of, *nobody])
+    patients, rows, before = [], [], np.ones(len(ids), bool)
+    for stage, label in enumerate(labels):
+        here = np.flatnonzero(stage_of == stage)
+        row_of = np.full(len(ids), -1)
+        row_of[patient_of[here]] = here
+        entered = np.flatnonzero(row_of >= 0)
+        if len(entered) < len(here):
+            sheet[id_name][here].refuse(
+                np.bincount(patient_of[here])[patient_of[here]] > 1,
+                "repeats a patient" + f" at stage {label}" * (len(labels) > 1),
+                "Keep one row for each patient and stage, and name the stage column if there is one.",
+            )
+        if not before[entered].all():
+            sheet[id_name][here].refuse(
+                ~before[patient_of[here]],
+                f"has patients at stage {label} who have no row for stage {labels[stage - 1]}",
+                "Give each patient a row for every stage up to their last.",
+            )
+        patients.append(entered)
+        rows.append(row_of[entered])
+        before = row_of >= 0
+    return Entrants(ids, np.bincount(patient_of), patients, rows)
+
+
+def wide_entrants(sheet: Sheet, id_name: str | None, depth: Ints, n_stages: int) -> Entrants:
+    """Arrange a table with a row per patient, given how many stages each one entered."""
+    patient_of, ids = _read_ids(sheet, id_name)
+    if len(ids) < len(sheet):
+        repeated = np.bincount(patient_of)[patient_of] > 1
+        sheet[id_name].refuse(repeated, "repeats a patient", "The wide layout has one row for each patient.")
+    patients = [np.flatnonzero(depth > stage) for stage in range(n_stages)]
+    return Entrants(ids, depth, patients, patients)
+
+
+def no_arm(column: Column) -> Bools:
+    """Mark the rows that name no arm."""
+    return column.labels(least=2)[0] < 0
+
+
+def recorded_stages(sheet: Sheet, layout: Layout, unassigned: Callable[[int], Bools]) -> Ints:
+    """Count the stages on record in each wide row: those with a time or, under rewards, an arm."""
+    depth = np.zeros(len(sheet), np.int64)
+    names = layout.arm if layout.time[0] is None else layout.time
+    for stage, name in enumerate(names):
+        if name not in sheet:
+            continue
+        if layout.time[0] is None:
+            recorded = ~unassigned(stage)
+        else:
+            times = sheet[name].numbers()
+            recorded = ~np.isnan(times)
+            if (times == 0).any():  # some programs pad the stages never entered with no arm and a time of 0
+                recorded &= ~((times == 0) & unassigned(stage))
+        sheet[name].refuse(
+            recorded & (depth < stage),
+            f"is filled in although {names[stage - 1]!r}, or a stage before it, is empty",
+            "Fill in every stage up to each patient's last.",
+        )
+        depth += recorded
+    return depth

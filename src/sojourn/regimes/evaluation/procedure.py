@@ -1,0 +1,335 @@
+"""`evaluate`: its checks, and the order in which it does its work."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from sojourn.aliases import Progress
+from sojourn.data.trajectories import Trajectories
+from sojourn.errors import InputError, SojournWarning, require_choice, require_count, some
+from sojourn.limits import MOST_GRID_TIMES
+from sojourn.parallel import in_parallel, require_jobs, seed_sequence
+from sojourn.regimes.entry import is_log
+from sojourn.regimes.evaluation import cross_fitting, sequential
+from sojourn.regimes.evaluation.cross_fitting import Estimator, Fold
+from sojourn.regimes.evaluation.fixed import FixedRegimes
+from sojourn.regimes.evaluation.overlap import measure_overlap
+from sojourn.regimes.evaluation.result import BEST_FIXED, LEARNED, OBSERVED, Evaluation
+from sojourn.regimes.evaluation.study import OutcomeKind, Plan, PropensityKind, Study
+from sojourn.regimes.fingerprint import fingerprint, share_patients
+from sojourn.regimes.regime import Regime
+from sojourn.regimes.rules import FixedRegime, Rule, StatedRegime
+from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind
+from sojourn.survival.criteria import Criterion, RestrictedMean, SurvivalAt
+from sojourn.survival.kaplan_meier import normal_quantile
+from sojourn.survival.ties import reaches
+from sojourn.tables.labels import find_label
+
+MOST_FOLDS = 50
+MOST_FIXED = 1_000
+
+
+def evaluate(
+    learner: Regime | Callable[[pd.DataFrame], Any],
+    data: Trajectories,
+    criterion: Criterion | None = None,
+    **options: Any,
+) -> Evaluation:
+    """Estimate what a regime is worth, and whether it beats giving everyone the same treatment.
+
+    A learner is learned anew outside each fold, fitted or not, and scored inside it. The estimate assumes
+    that the history holds everything that drove both the choice of arm and the outcome, and that censoring
+    within a stage depends only on the history and the arm. An experiment's log is scored in order of entry,
+    each block by what earlier entrants teach, among those who could be followed to the criterion's end.
+
+    Parameters
+    ----------
+    learner : Regime or callable
+        Any learner, a `FixedRegime`, a `Rule`, or a function as `Rule` takes it. Its row is called `learned`.
+    data : Trajectories
+    criterion : RestrictedMean or SurvivalAt, optional
+        By default the learner's. Rewards need none.
+    **options
+        Those of `evaluate_together`, such as `refit`, `random_state` and `n_jobs`.
+
+    Returns
+    -------
+    Evaluation
+        See its `verdict`, `summary`, `contrasts`, `curves` and `advice`.
+    """
+    return evaluate_together({LEARNED: learner}, data, criterion, **options)
+
+
+def evaluate_together(
+    learners: Mapping[str, Regime | Callable[[pd.DataFrame], Any]],
+    data: Trajectories,
+    criterion: Criterion | None = None,
+    *,
+    refit: bool = True,
+    folds: int = 5,
+    estimator: Estimator = "doubly-robust",
+    outcome_model: OutcomeKind = "forest",
+    censoring: CensoringKind = "cox",
+    propensity_model: PropensityKind = "logistic",
+    level: float = 0.95,
+    most_fixed: int = 32,
+    curve_steps: int = 50,
+    random_state: int | None = 0,
+    n_jobs: int | None = None,
+    progress: Progress | None = None,
+) -> Evaluation:
+    """Evaluate several regimes on the same folds and models, so that their differences are precise.
+
+    Parameters
+    ----------
+    learners : dict
+        Each regime, as `evaluate` takes it, by the name of its row.
+    data : Trajectories
+    criterion : RestrictedMean or SurvivalAt, optional
+        By default the one that the learners share. Rewards need none.
+    refit : bool, default True
+        If false, fitted regimes are scored as they stand, which is refused on patients they were fitted to.
+    folds : int, default 5
+    estimator : {"doubly-robust", "weighted"}, default "doubly-robust"
+        "weighted" is the weighted Kaplan-Meier curve, which needs both propensities and censoring to be
+        right.
+    outcome_model : {"forest", "cox", "arm"}, default "forest"
+        The doubly robust estimator's model of each stage: forests, Cox models (quicker; least squares for
+        rewards), or the arm alone. It is separate from whatever the learner fits.
+    censoring : {"cox", "kaplan-meier", "forest"}, default "cox"
+    propensity_model : {"logistic", "constant"}, default "logistic"
+        Used at stages whose propensities the data do not hold.
+    level : float, default 0.95
+    most_fixed : int, default 32
+        With more fixed regimes than this, only those that never change arm get a row. The best fixed regime
+        is still sought among all.
+    curve_steps : int, default 50
+        The curves are estimated at the ends of this many equal steps. It does not affect the tables.
+    random_state : int or None, default 0
+        Seeds the folds, the models, and any learner that has no seed of its own.
+    n_jobs : int, optional
+        Folds to work on at once; -1 for all cores. The result does not depend on it.
+    progress : callable, optional
+        Called with the number of folds done and their total.
+
+    Returns
+    -------
+    Evaluation
+    """
+    if not isinstance(data, Trajectories):
+        raise InputError("evaluate takes Trajectories: build them with Trajectories.from_long or from_wide.")
+    require_count("folds", folds, 2, MOST_FOLDS)
+    require_choice("refit", refit, (True, False))
+    require_choice("estimator", estimator, ("doubly-robust", "weighted"))
+    require_choice("outcome_model", outcome_model, ("forest", "cox", "arm"))
+    require_choice("censoring", censoring, CENSORING_KINDS)
+    require_choice("propensity_model", propensity_model, ("logistic", "constant"))
+    require_count("most_fixed", most_fixed, 0, MOST_FIXED)
+    require_count("curve_steps", curve_steps, 1, MOST_GRID_TIMES)
+    require_jobs(n_jobs)
+    normal_quantile(level)
+    regimes = _as_regimes(learners)
+    criterion = _checked_criterion(criterion, regimes, data, estimator)
+    outcome_model = outcome_model if estimator == "doubly-robust" else "arm"
+    logged, n_patients = is_log(data), len(data)
+    if logged and criterion is not None:
+        if estimator == "weighted":
+            raise InputError("On an experiment's log only the doubly robust estimator has valid intervals.")
+        data = data.take(sequential.followed_in_order(data, criterion.end, folds))
+    study = Study.of(data, criterion, outcome_model, censoring, propensity_model, curve_steps)
+    _require_follow_up(study, folds)
+
+    given = {
+        name: _plan_as_it_stands(regime, study)
+        for name, regime in regimes.items()
+        if not refit or isinstance(regime, StatedRegime)
+    }
+    relearned = {name: regime for name, regime in regimes.items() if name not in given}
+    fixed, rows = FixedRegimes.of(study, most_fixed), {}
+    for arms in fixed.listed:
+        name = fixed.name(arms)
+        while name in regimes or name in rows:
+            name += "'"
+        given[name], rows[name] = fixed.plan(arms), fixed.words(arms)
+
+    root = seed_sequence(random_state)
+    split_seed, *seeds = root.spawn(folds + 1)
+    if logged:
+        fold_of = sequential.blocks(len(data), folds)
+        work = partial(sequential.run_block, study, relearned, given, fixed, tuple(regimes))
+    else:
+        fold_of = cross_fitting.assign_folds(data, folds, split_seed)
+        work = partial(cross_fitting.run_fold, study, relearned, given, fixed, estimator)
+    done = _run(work, [(fold_of == fold, seed) for fold, seed in enumerate(seeds)], n_jobs, progress)
+
+    held_out_plan = sequential.block_plan if logged else cross_fitting.held_out_plan
+    plans = given | {name: held_out_plan(done, name) for name in done[0].plans}
+    for name in relearned:
+        _require_received(study, plans[name])
+    order, notes = (*regimes, OBSERVED, BEST_FIXED, *rows), fixed.notes()
+    if logged:
+        estimates = {name: sequential.weighted_estimate(done, name) for name in order}
+        weights, scored = sequential.block_weights(done), slice(np.count_nonzero(fold_of < 0), None)
+        notes = (sequential.note(n_patients, fold_of, study.horizon), *notes)
+        study, fold_of = study.take(scored), fold_of[scored]
+        plans = {name: (plans[name][0][scored],) for name in regimes}
+    else:
+        tallies = (
+            cross_fitting.weighted_tallies(study, plans)
+            if estimator == "weighted"
+            else cross_fitting.doubly_robust_tallies(done)
+        )
+        estimates = {name: cross_fitting.estimate_from(tallies[name], done, name) for name in order}
+        weights = cross_fitting.held_out_weights(done)
+    overlaps = {name: measure_overlap(study, plans[name], weights, estimates[name].curve) for name in regimes}
+    for name, overlap in overlaps.items():
+        if overlap.advice:
+            warnings.warn(
+                ("" if name == LEARNED else f"{name}: ") + " ".join(overlap.advice),
+                SojournWarning,
+                stacklevel=3,
+            )
+    return Evaluation(
+        criterion=criterion,
+        better=data.better,
+        estimator=estimator,
+        level=level,
+        seed=int(np.asarray(root.entropy)),
+        evaluated={name: not isinstance(regime, FixedRegime) for name, regime in regimes.items()},
+        fixed=rows,
+        best_fixed=tuple(fixed.words(fold.best_fixed) for fold in done),
+        measures=study.measure_names,
+        times=study.times,
+        estimates=estimates,
+        folds=fold_of,
+        weights=sequential.stakes(done) if logged else np.ones(n_patients),
+        choices={name: plans[name] for name in regimes},
+        overlaps=overlaps,
+        notes=notes,
+    )
+
+
+def _run(
+    work: Callable[[Any], Fold], tasks: list[Any], n_jobs: int | None, progress: Progress | None
+) -> list[Fold]:
+    # A learner's warnings would come once for each fold, with counts that are not the user's.
+    with warnings.catch_warnings(action="ignore", category=SojournWarning):
+        return in_parallel(work, tasks, n_jobs, progress)
+
+
+def _as_regimes(learners: Mapping[str, Any]) -> dict[str, Regime]:
+    if (
+        not isinstance(learners, Mapping)
+        or not learners
+        or not all(isinstance(name, str) for name in learners)
+    ):
+        raise InputError('Give the regimes by name, as {"forest": RegimeLearner(...), "mine": Rule(...)}.')
+    if taken := {OBSERVED, BEST_FIXED} & set(learners):
+        raise InputError(f"{taken.pop()!r} is the name of a row that every evaluation has; choose another.")
+    for learner in learners.values():
+        if isinstance(learner, type) or not (isinstance(learner, Regime) or callable(learner)):
+            raise InputError(
+                f"Cannot evaluate {learner!r}: give a learner such as RegimeLearner(criterion), a Rule or a "
+                "FixedRegime."
+            )
+    return {
+        name: learner if isinstance(learner, Regime) else Rule(learner) for name, learner in learners.items()
+    }
+
+
+def _checked_criterion(
+    criterion: Criterion | None, regimes: Mapping[str, Regime], data: Trajectories, estimator: Estimator
+) -> Criterion | None:
+    if data.stages[0].reward is not None:
+        if criterion is not None or estimator == "weighted":
+            raise InputError(
+                "These data hold rewards, not times to an event: leave out the criterion and the estimator."
+            )
+        return None
+    if criterion is None:
+        own = [
+            regime.criterion for regime in regimes.values() if getattr(regime, "criterion", None) is not None
+        ]
+        if not own or any(each != own[0] for each in own):
+            raise InputError(
+                "Say what to measure: give a criterion, RestrictedMean(horizon) or SurvivalAt(time)."
+            )
+        criterion = own[0]
+    if not isinstance(criterion, RestrictedMean | SurvivalAt):
+        raise InputError(f"criterion must be RestrictedMean(horizon) or SurvivalAt(time), not {criterion!r}.")
+    return criterion
+
+
+def _require_follow_up(study: Study, folds: int) -> None:
+    if len(study.data) < 2 * folds:
+        raise InputError(
+            f"{len(study.data)} patients are too few for {folds} folds, each of which needs at least 2."
+        )
+    if study.criterion is None:
+        return
+    longest = float(study.follow_up.max())
+    if not reaches(longest, study.horizon):
+        raise InputError(
+            f"Nobody is followed to {study.horizon:g}: the longest follow-up is {longest:g}. Choose an "
+            f"earlier time; nine patients in ten have left by {np.quantile(study.follow_up, 0.9):.3g}."
+        )
+    if not (study.event & reaches(study.horizon, study.follow_up)).any():
+        raise InputError(
+            f"No event falls by {study.horizon:g}, so no regime can differ from another. Choose a later time."
+        )
+
+
+def _plan_as_it_stands(regime: Regime, study: Study) -> Plan:
+    data = study.data
+    if isinstance(regime, StatedRegime):
+        plan = cross_fitting.plan_of(clone(regime).fit(data), data)
+    else:
+        plan = _plan_of_fitted(regime, data)
+    _require_received(study, plan)
+    return plan
+
+
+def _plan_of_fitted(regime: Regime, data: Trajectories) -> Plan:
+    """Return, in the data's own codes, the arms that a regime fitted elsewhere gives."""
+    regime.require_fitted()
+    if regime.better_ != data.better:
+        raise InputError(
+            f"The regime was learned with {regime.better_} better, but the data have better={data.better!r}."
+        )
+    recoded = data.recoded(regime.schema_)
+    if share_patients(regime.fingerprint_, fingerprint(recoded)):
+        raise InputError(
+            "The regime was fitted to these patients, or to many of them, so its score here would flatter "
+            "it. Use other patients, or refit=True (--refit) to relearn it inside each fold."
+        )
+    schemas = list(zip(regime.schema_.stages, data.schema.stages, strict=False))
+    codes = [np.array([find_label(arm, here.arms) for arm in there.arms]) for there, here in schemas]
+    # The regime must be free to want an arm that these data lack, or another would be scored in its place.
+    opened = [
+        replace(stage, open_arms=stage.open_arms | (here < 0))
+        for stage, here in zip(recoded.stages, codes, strict=False)
+    ]
+    plan = cross_fitting.plan_of(regime, replace(recoded, stages=tuple(opened)))
+    for (there, _), here, arms in zip(schemas, codes, plan, strict=True):
+        if len(lacking := np.unique(arms[here[arms] < 0])):
+            raise _never_received([there.arms[arm] for arm in lacking], there.label)
+    return tuple(here[arms] for here, arms in zip(codes, plan, strict=True))
+
+
+def _require_received(study: Study, plan: Plan) -> None:
+    for position, (stage, schema) in enumerate(zip(study.data.stages, study.data.schema.stages, strict=True)):
+        if len(lacking := np.setdiff1d(plan[position][study.in_time(position)], stage.arm)):
+            raise _never_received([schema.arms[arm] for arm in lacking], schema.label)
+
+
+def _never_received(arms: list[Any], stage: object) -> InputError:
+    return InputError(
+        f"The regime gives arm {some(arms)} at stage {stage}, which nobody in these data received there, so "
+        "its value cannot be estimated. Use data that include it."
+    )

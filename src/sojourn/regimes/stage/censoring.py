@@ -1,0 +1,153 @@
+"""The chance G of staying uncensored within a stage, given the history and the arm."""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol, TypeAlias
+
+import numpy as np
+
+from sojourn.aliases import Bools, Floats, Ints
+from sojourn.data.design import LinearTerms
+from sojourn.data.features import Covariate, Features
+from sojourn.data.stages import Ending, Stage
+from sojourn.errors import require_choice
+from sojourn.survival.cox import fit_cox
+from sojourn.survival.forest.estimator import SurvivalForest
+from sojourn.survival.forest.trees import CurveForest
+from sojourn.survival.grid import interpolate, make_grid
+from sojourn.survival.kaplan_meier import fit_kaplan_meier
+from sojourn.survival.outcome_curves import OutcomeCurves
+from sojourn.survival.ties import TIME_TOLERANCE, distinct_times, reaches, read_steps
+
+CensoringKind: TypeAlias = Literal["cox", "kaplan-meier", "forest"]
+CENSORING_KINDS = ("cox", "kaplan-meier", "forest")
+#: The share of a grid's span that takes a time back past the twin knot of a step.
+BEFORE_STEP = 20 * TIME_TOLERANCE
+
+
+class CensoringModel(Protocol):
+    """A falling function of the time since the stage began, for each patient."""
+
+    def survival(self, features: Features, arm: Ints, times: Floats, left: bool = True) -> Floats:
+        """Return G at times of shape (n_rows,), (n_rows, n_times) or (1, n_times); by default just before."""
+
+
+@dataclass(frozen=True)
+class ProportionalCensoring:
+    """G(u | h, a) = exp(-risk(h, a) * hazard(u)). Without terms, everyone shares one curve.
+
+    Attributes
+    ----------
+    jumps, hazard : ndarray of shape (n_jumps,)
+        The times of censoring, and the cumulative hazard there at a risk of 1.
+    n_arms : int
+    terms : LinearTerms or None
+    coefficients : ndarray of shape (n_terms,) or None
+    log_risk_range : tuple of float
+        That of the training rows. An outlying new patient is held within it.
+    """
+
+    jumps: Floats
+    hazard: Floats
+    n_arms: int = 0
+    terms: LinearTerms | None = None
+    coefficients: Floats | None = None
+    log_risk_range: tuple[float, float] = (0.0, 0.0)
+
+    def risk(self, features: Features, arm: Ints) -> Floats:
+        """Return each row's relative hazard of censoring."""
+        if self.terms is None or self.coefficients is None:
+            return np.ones(len(features))
+        log_risk = self.terms(with_arm(features, arm, self.n_arms)) @ self.coefficients
+        return np.exp(np.clip(log_risk, *self.log_risk_range))
+
+    def survival(self, features: Features, arm: Ints, times: Floats, left: bool = True) -> Floats:
+        """Return G at times of shape (n_rows,), (n_rows, n_times) or (1, n_times); by default just before."""
+        risk, hazard = self.risk(features, arm), read_steps(self.jumps, self.hazard, times, 0, left)
+        return np.exp(-(risk if hazard.ndim == 1 else risk[:, None]) * hazard)
+
+
+@dataclass(frozen=True)
+class ForestCensoring:
+    """A survival forest of the history and the arm, whose event is censoring."""
+
+    forest: CurveForest
+    n_arms: int
+
+    def survival(self, features: Features, arm: Ints, times: Floats, left: bool = True) -> Floats:
+        """Return G at times of shape (n_rows,), (n_rows, n_times) or (1, n_times); by default just before."""
+        grid = self.forest.outcomes.grid
+        at = (times[:, None] if times.ndim == 1 else times) - left * BEFORE_STEP * grid[-1]
+        values = interpolate(grid, self.forest.curves(with_arm(features, arm, self.n_arms)), at)
+        return np.maximum(values[:, 0] if times.ndim == 1 else values, 0.5 / len(self.forest.outcomes))
+
+
+def with_arm(features: Features, arm: Ints, n_arms: int) -> Features:
+    """Append the arm as a category."""
+    return features.with_column(Covariate("arm", tuple(range(n_arms))), arm)
+
+
+def censored_before(stage: Stage, horizon: float) -> Bools:
+    """Mark the entrants who were lost in this stage before the horizon on the study's clock."""
+    lost: Bools = (stage.ending == Ending.CENSORED) & ~reaches(stage.start + stage.length, horizon)
+    return lost
+
+
+def fit_censoring(
+    features: Features, stage: Stage, horizon: float, kind: CensoringKind = "cox"
+) -> CensoringModel:
+    """Model censoring within one stage.
+
+    At a tie, events and changes of stage come first. Reaching the horizon is not censoring. G stays above 0
+    and is level after the last censoring; callers choose their own floor.
+
+    Parameters
+    ----------
+    features : Features
+        The entrants' histories.
+    stage : Stage
+    horizon : float
+        On the study's clock; may be infinite.
+    kind : {"cox", "kaplan-meier", "forest"}
+        A ridge Cox model of the history and the arm, one curve for everyone, or a forest with a fixed seed.
+
+    Returns
+    -------
+    CensoringModel
+    """
+    require_choice("censoring", kind, CENSORING_KINDS)
+    censored = censored_before(stage, horizon)
+    if not censored.any():
+        return ProportionalCensoring(np.empty(0), np.empty(0))
+    length, n_arms = np.clip(horizon - stage.start, 0, stage.length), stage.open_arms.shape[1]
+    if kind == "forest" and length.any():
+        return ForestCensoring(_grow_forest(with_arm(features, stage.arm, n_arms), length, censored), n_arms)
+    times, position = distinct_times(length)
+    # Only the order matters, so ranks can put each censoring just after the other endings that it ties with.
+    rank = 2.0 * position + censored
+    jumps = times[np.unique(position[censored])]
+    if kind == "kaplan-meier":
+        curve = fit_kaplan_meier(rank, censored)
+        events, at_risk = curve.events[curve.events > 0], curve.at_risk[curve.events > 0]
+        # Were the last rows all censored, G would be 0 for a new patient who outlasts them: leave half a row.
+        return ProportionalCensoring(jumps, np.cumsum(np.log(at_risk / np.maximum(at_risk - events, 0.5))))
+    known = with_arm(features, stage.arm, n_arms)
+    terms = LinearTerms.fit(known)
+    x = terms(known)
+    # This ridge is a prior under which the log risk has a variance of about 1, however many terms there are.
+    fit = fit_cox(x, rank, censored, ridge=max(x.shape[1], 1), tolerance=1e-6)
+    log_risk = x @ fit.coefficients
+    hazard = fit.baseline_hazard()[1] * np.exp(-fit.centre @ fit.coefficients)
+    span = (float(log_risk.min()), float(log_risk.max()))
+    return ProportionalCensoring(jumps, hazard, n_arms, terms, fit.coefficients, span)
+
+
+def _grow_forest(features: Features, length: Floats, censored: Bools) -> CurveForest:
+    grid = make_grid(float(length.max()), 50, "quadratic", length[censored])
+    outcomes = OutcomeCurves.from_times(
+        grid, np.maximum(length - ~censored * BEFORE_STEP * grid[-1], 0), censored
+    )
+    # Weights are the inverse of these curves, so large leaves matter more than fine detail.
+    settings = SurvivalForest(
+        100, min_samples_leaf=max(15, round(len(length) ** 0.5)), max_samples=0.5, min_events_leaf=3
+    )
+    return settings.grow(features, outcomes, np.random.SeedSequence(0))

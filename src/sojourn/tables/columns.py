@@ -1,0 +1,327 @@
+"""One column of a table, read as numbers, labels, ids or event codes.
+
+Text is interpreted once for each distinct value, never once for each row.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import cached_property
+from itertools import compress, repeat
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from sojourn import limits
+from sojourn.aliases import Bools, Floats, Ints, Label
+from sojourn.errors import InputError, some
+from sojourn.tables import numerals
+from sojourn.tables.event_codes import event_meanings, is_event
+from sojourn.tables.labels import (
+    as_label,
+    find_labels,
+    folded,
+    label_array,
+    natural_order,
+    spelling,
+    spellings,
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    """What the columns of one table share.
+
+    Attributes
+    ----------
+    typed : bool
+        Whether the table has its own types and missing values, unlike a text file or a worksheet.
+    unit : str
+        What messages call a row.
+    decimal_mark : callable
+        Given the mark in a number such as 1,234, returns the table's decimal mark, or None if in doubt.
+    notes : list of str
+        What was skipped or reinterpreted.
+    """
+
+    typed: bool = True
+    unit: str = "row"
+    decimal_mark: Callable[[str], str | None] = lambda seen: "." if seen == "." else None
+    notes: list[str] = field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        """Record something that the user should know, once."""
+        if text not in self.notes:
+            self.notes.append(text)
+
+
+@dataclass
+class Column:
+    """The cells of a named column.
+
+    Attributes
+    ----------
+    name : str
+    cells : ndarray
+    places : ndarray
+        The number of each row as the user sees it, from 1.
+    source : Source
+    categories : tuple or None
+        The declared categories, if the column has that type.
+    ordered : bool
+        Whether their order has a meaning.
+    zoned : bool
+        Whether its timestamps had a time zone, and are now in UTC.
+    """
+
+    name: str
+    cells: NDArray[Any]
+    places: Ints
+    source: Source
+    categories: tuple[Any, ...] | None = None
+    ordered: bool = False
+    zoned: bool = False
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def __getitem__(self, rows: Ints | Bools | slice) -> "Column":
+        cells, places = self.cells[rows], self.places[rows]
+        return Column(self.name, cells, places, self.source, self.categories, self.ordered, self.zoned)
+
+    def refuse(self, bad: Bools, problem: str, remedy: str) -> None:
+        """Raise an InputError that names the column and the first marked rows, if any is marked."""
+        if not bad.any():
+            return
+        rows = np.flatnonzero(bad)
+        rows = rows[np.argsort(self.places[rows], kind="stable")]
+        shown = []
+        for row in rows[:6]:
+            text = spelling(self.cells[row]) if np.all(pd.notna(self.cells[row])) else ""
+            shown.append(f"{self.places[row]} ({text[:40]!r})" if text else str(self.places[row]))
+        where = self.source.unit + "s" * (len(rows) > 1)
+        total = f" ({len(rows):,} in all)" if len(rows) > 5 else ""
+        raise InputError(f"Column {self.name!r} {problem} in {where} {some(shown)}{total}. {remedy}")
+
+    @cached_property
+    def _factors(self) -> tuple[Ints, NDArray[Any]]:
+        if len(self) == 1 and isinstance(self.cells[0], str | np.number):
+            return np.zeros(1, np.int64), self.cells
+        try:
+            return pd.factorize(self.cells)
+        except TypeError:
+            raise InputError(
+                f"Column {self.name!r} holds collections. Give one value in each cell."
+            ) from None
+
+    @cached_property
+    def distinct(self) -> tuple[Ints, list[str], list[Any]]:
+        """Each row's code, and for each code its identity ("" if empty) and its first cell."""
+        codes, found = self._factors
+        if found.dtype.kind in "mM":
+            values = list(pd.Index(found))
+        else:  # a Python float would spell a single-precision 0.1 with all its error
+            values = list(found) if found.dtype == np.float32 else found.tolist()
+        keys = spellings(values)
+        if len(codes) and codes.min() < 0:
+            codes, keys, values = np.where(codes < 0, len(keys), codes), [*keys, ""], [*values, None]
+        if keys is not values and len(set(keys)) < len(keys):
+            merged, unique = pd.factorize(np.array(keys, object))
+            first = np.unique(merged, return_index=True)[1]
+            return merged[codes], unique.tolist(), [values[position] for position in first]
+        return codes, keys, values
+
+    def empty(self) -> Bools:
+        """Mark the cells that are blank or spell a missing number."""
+        if self.cells.dtype.kind != "O":
+            return np.asarray(pd.isna(self.cells))
+        codes, keys, _ = self.distinct
+        return numerals.missing(keys)[codes]
+
+    def numbers_and_words(self) -> tuple[Floats, Bools]:
+        """Return the numbers, with NaN for other cells, and mark the cells that hold something else."""
+        if self.cells.dtype.kind in "biuf":
+            return self.cells.astype(np.float64), np.zeros(len(self), bool)
+        codes, keys, values = self.distinct
+        filled = ~numerals.missing(keys)
+        stored = np.fromiter(map(isinstance, values, repeat((float, np.floating, Decimal))), bool, len(keys))
+        numbers = np.full(len(keys), np.nan)
+        numbers[stored] = list(compress(values, stored))
+        texts = list(compress(keys, filled & ~stored))
+        numbers[filled & ~stored] = numerals.read_numbers(texts, self._decimal_mark(texts))
+        return numbers[codes], (filled & np.isnan(numbers))[codes]
+
+    def _decimal_mark(self, texts: list[str]) -> str:
+        marked = [text for text in texts[:5000] if "," in text or "." in text]
+        shown = numerals.decimal_marks(marked[:200]) or numerals.decimal_marks(texts)
+        if shown:
+            return "." if "." in shown else ","
+        doubtful = set(filter(numerals.EITHER_WAY.fullmatch, texts))
+        if not doubtful:
+            return "."
+        seen = "," if any("," in text for text in doubtful) else "."
+        mark = self.source.decimal_mark(seen)
+        if mark is None:
+            codes, keys, _ = self.distinct
+            self.refuse(
+                np.array([key in doubtful for key in keys])[codes],
+                f"has numbers in which {seen!r} may mark either decimals or thousands",
+                "Save the numbers without separators of thousands, or with another count of decimals.",
+            )
+        if mark != seen:
+            self.source.note(f"Read {seen!r} in column {self.name!r} as a separator of thousands.")
+        return mark or seen
+
+    def numbers(self, required: bool = False) -> Floats:
+        """Return finite numbers, with NaN for missing ones unless they are required."""
+        numbers, words = self.numbers_and_words()
+        if np.isfinite(numbers).all():
+            return numbers
+        self.refuse(words, "has values that are not numbers", "Write a plain number in each cell.")
+        self.refuse(np.isinf(numbers), "has infinite values", "Replace them with finite numbers.")
+        if required:
+            self.refuse(np.isnan(numbers), "has no value", "Fill in these cells.")
+        return numbers
+
+    def times(self) -> Floats:
+        """Return lengths of time, none missing or negative."""
+        times = self.numbers(required=True)
+        self.refuse(times < 0, "has negative times", "A time is the length of a stage: 0 or more.")
+        self.refuse(times > 1e30, "has times too large to add up", "Correct them, or use a larger unit.")
+        return times
+
+    def _absent(self) -> Bools:
+        """Mark the codes that mean "no label". A spelling of missing is a label where it evidently is one."""
+        keys = self.distinct[1]
+        doubtful = numerals.missing(keys)
+        if not any(compress(keys, doubtful)):
+            return doubtful
+        if not doubtful.all() and all(map(numerals.is_number, compress(keys, ~doubtful))):
+            return doubtful
+        if self.source.typed:  # such a table has a missing value of its own, so its text is meant
+            return np.fromiter(map({"", "nan", "<NA>"}.__contains__, keys), bool, len(keys))
+        return numerals.missing(keys, numerals.MISSING - {"-"} if "+" in keys else numerals.MISSING)
+
+    def labels(self, required: bool = False, least: int = 0) -> tuple[Ints, tuple[Label, ...]]:
+        """Return each row's code (-1 if missing) and the labels, in an order that the rows do not affect.
+
+        NA is a label if it takes that to make the `least` number of labels expected.
+        """
+        if (count := len(self._factors[1])) > limits.MOST_LEVELS:
+            raise InputError(
+                f"Column {self.name!r} has {count:,} different values; the limit for labels is "
+                f"{limits.MOST_LEVELS:,}. Check that it is the right column, or group its values."
+            )
+        codes, keys, values = self.distinct
+        failed = np.fromiter(map(numerals.FAILED_FORMULAS.__contains__, keys), bool, len(keys))
+        self.refuse(failed[codes], "has a spreadsheet's error", "Correct the formula, or empty the cell.")
+        absent = self._absent()
+        if (
+            len(keys) == least
+            and "NA" in keys
+            and absent.sum() == 1
+            and not any(map(numerals.is_number, keys))
+        ):
+            absent[:] = False
+        groups = self._spellings(np.flatnonzero(~absent).tolist())
+        own = [values[group[0]] for group in groups]
+        levels: list[Label] = [keys[group[0]] for group in groups]
+        if all(isinstance(value, bool | np.bool_) for value in own):
+            levels = [bool(value) for value in own]
+        elif not (self.source.typed and any(isinstance(value, str) for value in own)):
+            numbers = [as_label(level) for level in levels]
+            levels = levels if any(isinstance(number, str) for number in numbers) else numbers
+        rank = {spelling(category): place for place, category in enumerate(self.categories or ())}
+        order = sorted(
+            range(len(groups)), key=lambda g: (rank.get(keys[groups[g][0]], 0), natural_order(levels[g]))
+        )
+        recode = np.full(len(keys), -1)
+        for code, group in enumerate(order):
+            recode[groups[group]] = code
+        return self._filled(recode[codes], required), tuple(levels[group] for group in order)
+
+    def arms(self) -> tuple[Ints, tuple[Label, ...]]:
+        """Return the `labels` of treatments, and refuse a stray word that would pass for one among codes."""
+        codes, labels = self.labels(least=2)
+        words = np.array([not numerals.is_number(spelling(label)) for label in labels], bool)
+        counts = np.bincount(codes[codes >= 0], minlength=len(labels))
+        if self.categories is None and (~words).sum() > 1 and 20 * counts[words].sum() < counts.sum():
+            remedy = "Correct them or, if they are arms, name all the arms in words."
+            stray = np.isin(codes, np.flatnonzero(words & (counts <= 2)))
+            self.refuse(stray, "codes the arms as numbers, but has other values", remedy)
+        return codes, labels
+
+    def _spellings(self, present: list[int]) -> list[list[int]]:
+        """Group codes that differ only in case or spacing, the commonest spelling first."""
+        codes, keys, _ = self.distinct
+        groups: dict[str, list[int]] = {}
+        for code in present:
+            groups.setdefault(folded(keys[code]), []).append(code)
+        # Where nothing but case tells the values apart, as in the genotypes AA, Aa and aa, it has a meaning.
+        if len(groups) in (1, len(present)) or self.categories is not None:
+            return [[code] for code in present]
+        counts = np.bincount(codes)
+        for group in groups.values():
+            group.sort(key=lambda code: (-counts[code], keys[code]))
+            if len(group) > 1:
+                others = some(repr(keys[code]) for code in group[1:])
+                self.source.note(f"Read {others} in column {self.name!r} as {keys[group[0]]!r}.")
+        return list(groups.values())
+
+    def _filled(self, codes: Ints, required: bool) -> Ints:
+        if required:
+            self.refuse(codes < 0, "has no value", "Fill in these cells.")
+        return codes
+
+    def codes(self, known: Sequence[Label], required: bool = False) -> Ints:
+        """Return each row's position among known labels (-1 if missing), and refuse any other label."""
+        codes, keys, _ = self.distinct
+        found = find_labels(keys, known)
+        if -1 in found:
+            among_numbers = all(numerals.is_number(spelling(label)) for label in known)
+            absent = numerals.missing(keys) if among_numbers else numerals.missing(keys, numerals.MISSING)
+            unseen = np.less(found, 0) & ~absent
+            remedy = f"Use one of: {some(known, 12)}."
+            self.refuse(unseen[codes], "has values that are not among the known labels", remedy)
+        return self._filled(np.array(found, np.int64)[codes], required)
+
+    def ids(self) -> tuple[Ints, NDArray[Any]]:
+        """Return each row's code, and the distinct ids in order of first appearance. Letter case counts."""
+        cells = self.cells
+        if cells.dtype.kind == "f":
+            self.refuse(np.isnan(cells), "has no id", "Give every row an id.")
+            if (cells == np.floor(cells)).all():
+                self.refuse(abs(cells) > 2**53, "has ids too long to be exact", "Store the ids as text.")
+                cells = cells.astype(np.int64)
+        if cells.dtype.kind in "iu":
+            return (np.zeros(1, np.int64), cells.copy()) if len(cells) == 1 else pd.factorize(cells)
+        codes, keys, values = self.distinct
+        self.refuse(self._absent()[codes], "has no id", "Give every row an id.")
+        is_text = self.source.typed and all(map(isinstance, values, repeat(str)))
+        return codes, np.array(keys, object) if is_text else label_array(keys)
+
+    def events(
+        self, event_value: object = None, no_event_values: object = None, required: bool = True
+    ) -> Ints:
+        """Return 1 for the event, 0 for none and -1 for an empty cell.
+
+        Parameters
+        ----------
+        event_value, no_event_values : label or list of labels, optional
+            The first is needed for codes other than 0/1, true/false and yes/no, and the second as well if
+            more than one other code occurs.
+        required : bool
+            Whether to refuse empty cells.
+        """
+        codes, keys, _ = self.distinct
+        meaning, unknown, remedy = event_meanings(keys, event_value, no_event_values)
+        if remedy:
+            self.refuse(unknown[codes], "has event codes of unknown meaning", remedy)
+        return self._filled(meaning[codes], required)
+
+    def marks_event(self, event_value: Sequence[str]) -> Bools:
+        """Mark the cells that hold the event's code, whatever the others hold."""
+        codes, keys, _ = self.distinct
+        return is_event(keys, event_value)[codes]

@@ -1,0 +1,211 @@
+"""Moments on the calendar: numbers, dates and timestamps, as people write them.
+
+A date or a timestamp is held as days since 1970-01-01, so that differences are in days.
+"""
+
+import re
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
+from itertools import compress
+from numbers import Real
+from typing import Literal, NamedTuple, TypeAlias, cast
+
+import numpy as np
+import pandas as pd
+from dateutil import parser
+from numpy.typing import NDArray
+
+from sojourn.aliases import Floats
+from sojourn.errors import InputError, require_choice
+from sojourn.tables import numerals
+from sojourn.tables.columns import Column
+
+#: "zoned" is a timestamp with a time zone, held in UTC.
+Kind: TypeAlias = Literal["number", "date", "timestamp", "zoned"]
+
+_EPOCH, _DAY = datetime(1970, 1, 1), timedelta(days=1)
+_ORDERS = ("dmy", "mdy", "ymd")
+_ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ].*)?")
+_SHORT_ISO = re.compile(r"[0-9]{2}-[0-9]{2}-[0-9]{2}(?![0-9])")
+_DIGITS = re.compile(r"([0-9]{1,4})([-/. ]) ?([0-9]{1,2})\2 ?([0-9]{1,4})\.?(?:[T, ]+(.*))?")
+_SAS_CLOCK = re.compile(r"(?<=[A-Za-z]{3}[0-9]{4}):")
+_ORDER_REMEDY = "Write dates as 2024-03-31, or give date_order: dmy, mdy or ymd."
+
+
+class Moment(NamedTuple):
+    """A point on the calendar: a number as it is, or days since 1970-01-01."""
+
+    kind: Kind
+    value: float
+
+
+def read_moment(value: object, date_order: str | None = None) -> Moment:
+    """Read one number, date or timestamp, and refuse a date whose day and month cannot be told apart."""
+    require_choice("date_order", date_order, (None, *_ORDERS))
+    number = (
+        numerals.read_number(value.strip(), ".") if isinstance(value, str) and "," not in value else value
+    )
+    if (
+        isinstance(number, Real)
+        and abs(cast(float, number)) < 1e300
+        and str(value).strip().lower() not in ("true", "false")
+    ):
+        return Moment("number", float(number))
+    readings = {
+        found for order in _orders(date_order, [str(value)]) if (found := _calendar(value, order)) is not None
+    }
+    if len(readings) > 1:
+        raise InputError(f"The day and the month of {value!r} cannot be told apart. {_ORDER_REMEDY}")
+    if not readings:
+        raise InputError(
+            f"{value!r} is not a number, a date or a timestamp. "
+            "Write it as 12.5, 2024-03-31 or 2024-03-31T14:30Z."
+        )
+    return _moment(readings.pop())
+
+
+def read_moments(column: Column, date_order: str | None = None) -> tuple[Kind | None, Floats]:
+    """Return a column's kind (None if it is empty) and its moments, with NaN for empty cells.
+
+    One order of day and month must fit the whole column. Dates among timestamps count as midnight.
+    """
+    require_choice("date_order", date_order, (None, *_ORDERS))
+    if column.cells.dtype.kind == "M":
+        return _from_stamps(column.cells, column.zoned)
+    numbers, words = column.numbers_and_words()
+    if not words.any():
+        return None if np.isnan(numbers).all() else "number", column.numbers()
+    if (plain := ~np.isnan(numbers)).any():
+        rarer = plain if plain.sum() < words.sum() else words
+        column.refuse(
+            rarer, "mixes numbers with dates or words", "Use numbers throughout, or dates throughout."
+        )
+    codes, keys, values = column.distinct
+    filled = ~numerals.missing(keys)
+    cells = [value if there else None for value, there in zip(values, filled, strict=True)]
+    texts = list(compress(keys, filled))
+    if all(map(_ISO.fullmatch, texts)):
+        with suppress(ValueError):  # what pandas does not take is read one by one, to name the rows
+            stamps = pd.to_datetime(np.where(filled, keys, "NaT"), format="ISO8601")
+            zoned = stamps.tz is not None
+            return _from_stamps((stamps.tz_convert(None) if zoned else stamps).to_numpy()[codes], zoned)
+    readings = [[_calendar(cell, order) for cell in cells] for order in _orders(date_order, texts)]
+    unread = [filled & np.array([found is None for found in reading]) for reading in readings]
+    fewest = min(unread, key=np.count_nonzero)
+    column.refuse(
+        fewest[codes], "has values that are not dates, or not in the order of the others,", _ORDER_REMEDY
+    )
+    first, *others = (reading for reading, bad in zip(readings, unread, strict=True) if not bad.any())
+    for other in others:
+        differ = np.array([one != two for one, two in zip(first, other, strict=True)])
+        column.refuse(differ[codes], "has dates whose day and month cannot be told apart", _ORDER_REMEDY)
+    _refuse_mixed_zones(column, first)
+    moments = [None if found is None else _moment(found) for found in first]
+    kind = max(moment.kind for moment in moments if moment)  # date < timestamp < zoned
+    days = np.array([moment.value if moment else np.nan for moment in moments])
+    if kind == "timestamp" and not (days % 1 > 0).any():
+        kind = "date"  # frames and worksheets store dates as midnights
+    return kind, days[codes]
+
+
+def format_moment(kind: Kind, value: float) -> float | str:
+    """Return a number as it is, and a date or a timestamp as ISO 8601 text."""
+    if kind == "number":
+        return value
+    moment = _EPOCH + timedelta(milliseconds=round(value * 86_400_000))
+    if kind == "date" and value % 1 == 0:
+        return moment.date().isoformat()
+    return (moment.replace(tzinfo=UTC) if kind == "zoned" else moment).isoformat()
+
+
+def _from_stamps(stamps: NDArray[np.datetime64], zoned: bool) -> tuple[Kind | None, Floats]:
+    days = (stamps.astype("datetime64[us]") - np.datetime64(_EPOCH)) / np.timedelta64(1, "D")
+    if np.isnan(days).all():
+        return None, days
+    return "zoned" if zoned else "timestamp" if (days % 1 > 0).any() else "date", days
+
+
+def _orders(date_order: str | None, texts: list[str]) -> tuple[str, ...]:
+    if date_order:
+        return (date_order,)
+    return _ORDERS if any(map(_SHORT_ISO.match, texts)) else _ORDERS[:2]
+
+
+def _refuse_mixed_zones(column: Column, moments: list[date | None]) -> None:
+    offsets = [found.utcoffset() if isinstance(found, datetime) else None for found in moments]
+    seen = [offset for offset, found in zip(offsets, moments, strict=True) if found is not None]
+    zones = {offset for offset in seen if offset is not None}
+    # One zone has two offsets, an hour apart, if it keeps summer time.
+    if zones and (None in seen or max(zones) - min(zones) not in (timedelta(0), timedelta(hours=1))):
+        odd = np.array(
+            [found is not None and offset != seen[0] for offset, found in zip(offsets, moments, strict=True)]
+        )
+        column.refuse(
+            odd[column.distinct[0]],
+            "changes its time zone",
+            "Write every timestamp in one zone, such as UTC.",
+        )
+
+
+def _moment(found: date) -> Moment:
+    if not isinstance(found, datetime):
+        return Moment("date", float((found - _EPOCH.date()).days))
+    if found.tzinfo is None:
+        return Moment("timestamp", (found - _EPOCH) / _DAY)
+    return Moment("zoned", (found - _EPOCH.replace(tzinfo=UTC)) / _DAY)
+
+
+def _calendar(value: object, order: str) -> date | None:
+    """Return the date or timestamp that a value is under one order of day and month, if it is one."""
+    if isinstance(value, np.datetime64):
+        value = str(value)
+    if isinstance(value, pd.Timestamp):
+        return value.to_pydatetime(warn=False)
+    if isinstance(value, date):
+        return value if value == value else None  # NaT is a date too
+    if not isinstance(value, str) or len(value) > 80:
+        return None
+    try:
+        return _parse(" ".join(value.split()), order)
+    except (ValueError, OverflowError):
+        return None
+
+
+def _parse(text: str, order: str) -> date | None:
+    if _ISO.fullmatch(text):
+        try:
+            return date.fromisoformat(text) if len(text) == 10 else datetime.fromisoformat(text)
+        except ValueError:
+            pass
+    if digits := _DIGITS.fullmatch(text):
+        parts = dict(zip("ymd" if len(digits[1]) > 2 else order, digits.group(1, 3, 4), strict=True))
+        if len(parts["y"]) not in (2, 4):
+            return None
+        year = int(parts["y"]) if len(parts["y"]) == 4 else datetime.strptime(parts["y"], "%y").year
+        day = date(year, int(parts["m"]), int(parts["d"]))
+        if not digits[5]:
+            return day
+        text = f"{day} {digits[5]}"
+    elif not re.search("[A-Za-z]{3}", text):
+        return None
+    # The parser fills in what is absent from its default, so two defaults show what was really written.
+    one, two = (
+        parser.parse(
+            _SAS_CLOCK.sub(" ", text),
+            default=default,
+            dayfirst=not digits and not text[:4].isdigit(),
+            tzinfos=_zone,
+        )
+        for default in (datetime(2000, 1, 1, 0), datetime(2004, 3, 2, 1))
+    )
+    # dateutil reads UTC+2 as POSIX does, two hours behind, which is not what people mean.
+    if one.date() != two.date() or re.search(r"(?:UTC|GMT) ?[+-]", text):
+        return None
+    found: date = one if one.hour == two.hour else one.date()
+    return found
+
+
+def _zone(name: str | None, offset: int | None) -> int | None:
+    if name is not None and offset is None:
+        raise ValueError(name)  # abbreviations such as CST name several zones
+    return offset

@@ -1,0 +1,1 @@
+"""Each kind of file, opened with the library made for it."""
