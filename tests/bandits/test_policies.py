@@ -6,7 +6,7 @@ import pytest
 from scipy import special, stats
 
 import sojourn as sj
-from sojourn.bandits.decision import pick
+from sojourn.bandits.allocation import pick
 from sojourn.bandits.live import LiveState
 from sojourn.bandits.quadrature import beta_below
 from sojourn.errors import InputError

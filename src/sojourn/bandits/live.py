@@ -4,16 +4,17 @@ Its answers depend only on the records, never on the order in which they came or
 hold whole numbers, and every fit starts from zero. So a reopened experiment continues as an unbroken one.
 """
 
-from math import inf
+from collections.abc import Sequence
+from math import inf, nan
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sojourn.aliases import Better, Bools, Floats, Ints
-from sojourn.bandits.decision import Allocation, decide, pick
+from sojourn.bandits.allocation import Allocation, decide, pick
 from sojourn.bandits.estimators.arrays import People, censor_at, lean_kernel
 from sojourn.bandits.estimators.tracker import BINNED, MERGE, Tracker, refit, revise
-from sojourn.bandits.policies import Policy
+from sojourn.bandits.policies.base import Policy
 from sojourn.bandits.rule import COMMIT, Rule
 from sojourn.errors import InputError
 from sojourn.kernels import kernel_array
@@ -46,7 +47,7 @@ class LiveState:
         policy.check(n_arms)
         self.policy, self.better = policy, better
         self.assigned: Ints = np.zeros(n_arms, np.int64)
-        self._max_age: float | None = getattr(policy, "max_age", None)
+        self._max_age: float | None = policy.max_age
         self._size = 0
         self._people = People.empty(0)
         self._ends: Floats = np.zeros(0)
@@ -100,7 +101,10 @@ class LiveState:
             raise InputError("The last open arm cannot be retired: close the experiment instead.")
         self._open_arms(changed)
 
-    def extend(self, arms: ArrayLike, entries: ArrayLike) -> None:
+    def describe(self, rows: Sequence[Sequence[float | str | None]], *, lasting: bool = True) -> None:
+        """Give the covariates of the next people, which a blind policy ignores."""
+
+    def extend(self, arms: ArrayLike, entries: ArrayLike, complete_to: ArrayLike = nan) -> None:
         """Append assignments that were already made, in their order."""
         codes = np.asarray(arms, np.int64).reshape(-1)
         if ((codes < 0) | (codes >= self.n_arms)).any():
@@ -110,7 +114,9 @@ class LiveState:
         self.assigned += np.bincount(codes, minlength=self.n_arms)
         self._size = new.stop
 
-    def record(self, people: ArrayLike, ends: ArrayLike, events: ArrayLike) -> None:
+    def record(
+        self, people: ArrayLike, ends: ArrayLike, events: ArrayLike, after: Sequence[int] | None = None
+    ) -> None:
         """Record outcomes in any order, replacing earlier ones. An infinite end withdraws an outcome."""
         who = kernel_array(people, np.int64).reshape(-1)
         if ((who < 0) | (who >= self._size)).any():

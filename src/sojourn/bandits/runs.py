@@ -5,7 +5,7 @@ from math import inf
 import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints
-from sojourn.bandits.decision import Allocation, decide, is_committed, pick
+from sojourn.bandits.allocation import Allocation, decide, is_committed, pick
 from sojourn.bandits.estimators.arrays import ZERO, People, Rows, lean_kernel
 from sojourn.bandits.estimators.merge import MergeTable, clear_merge, merge_rows
 from sojourn.bandits.estimators.tracker import BLOCK, Tracker, refit

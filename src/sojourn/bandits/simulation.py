@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from sojourn.aliases import Bools, Floats, Ints, Progress
-from sojourn.bandits.decision import Allocation
+from sojourn.bandits.allocation import Allocation
 from sojourn.bandits.estimators.arrays import People, censor_at
 from sojourn.bandits.estimators.tracker import BINNED, INCREMENT, MERGE, Tracker
 from sojourn.bandits.inference import evidence_threshold
 from sojourn.bandits.personalised.runs import run_personalised
-from sojourn.bandits.policies import PersonalisedThompson, Policy
+from sojourn.bandits.policies.base import Policy
+from sojourn.bandits.policies.personalised import PersonalisedThompson
 from sojourn.bandits.results import Runs, Simulation, over_time, regret_summary
 from sojourn.bandits.rule import COMMIT
 from sojourn.bandits.runs import Analyst, run_policy

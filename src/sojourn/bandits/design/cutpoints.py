@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from sojourn.bandits import policies
 from sojourn.bandits.design.calculator import Design
+from sojourn.bandits.policies.base import Floor, Policy
+from sojourn.bandits.policies.baselines import DichotomisedExploreThenCommit, DichotomisedThompson
+from sojourn.bandits.policies.survival import SurvivalExploreThenCommit, SurvivalThompson
 from sojourn.bandits.scenarios.conditions import numbers
 from sojourn.bandits.scenarios.scenario import Scenario
 from sojourn.bandits.simulation import simulate
@@ -39,7 +41,7 @@ def sweep_cutpoints(
     cutpoints: ArrayLike | None = None,
     *,
     log_hazard_ratio: float | None = None,
-    floor: policies.Floor = 0.0,
+    floor: Floor = 0.0,
     **options: Any,
 ) -> pd.DataFrame:
     """Simulate the dichotomised policies at several cutpoints, beside the survival ones that need none.
@@ -65,18 +67,14 @@ def sweep_cutpoints(
         cutpoints = [cut for cut in map(scenario.event_quantile, _SHARES) if 0 < cut < scenario.horizon]
     cuts = np.unique(numbers("cutpoints", cutpoints)).tolist()
     method = "Thompson sampling"
-    runs: list[tuple[str, float, policies.Policy]] = [
-        (method, np.nan, policies.SurvivalThompson(floor=floor))
-    ]
-    runs += [(method, cut, policies.DichotomisedThompson(cut, floor=floor)) for cut in cuts]
+    runs: list[tuple[str, float, Policy]] = [(method, np.nan, SurvivalThompson(floor=floor))]
+    runs += [(method, cut, DichotomisedThompson(cut, floor=floor)) for cut in cuts]
     if log_hazard_ratio is not None:
         method, design = "Explore-then-commit", nearest_design(scenario, log_hazard_ratio)
-        runs.append(
-            (method, np.nan, policies.SurvivalExploreThenCommit(design.survival().precision, floor=floor))
-        )
+        runs.append((method, np.nan, SurvivalExploreThenCommit(design.survival().precision, floor=floor)))
         for cut in cuts:
             target = design.dichotomised(cut).precision
-            runs.append((method, cut, policies.DichotomisedExploreThenCommit(cut, target, floor=floor)))
+            runs.append((method, cut, DichotomisedExploreThenCommit(cut, target, floor=floor)))
     named = {f"{policy.name} {position}": policy for position, (*_, policy) in enumerate(runs)}
     summary = simulate(scenario, named, inference=False, **options).summary
     sweep = pd.DataFrame([run[:2] for run in runs], columns=["method", "cutpoint"])

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from sojourn.aliases import Better, Progress
-from sojourn.bandits.policies import AUTO_FLOOR_TOTAL, default_policy
+from sojourn.bandits.policies.base import AUTO_FLOOR_TOTAL
+from sojourn.bandits.policies.survival import default_policy
 from sojourn.bandits.scenarios.scenario import Scenario
 from sojourn.bandits.simulation import simulate
 from sojourn.errors import InputError, require_between

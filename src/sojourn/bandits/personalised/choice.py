@@ -5,10 +5,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sojourn.aliases import Better, Bools, Floats, Ints
-from sojourn.bandits.decision import Allocation, decide
+from sojourn.bandits.allocation import Allocation, decide
 from sojourn.bandits.estimators.arrays import ZERO, Posterior, lean_kernel, summing_kernel
 from sojourn.bandits.personalised.posterior import Belief
-from sojourn.bandits.policies import PersonalisedThompson
+from sojourn.bandits.policies.personalised import PersonalisedThompson
 from sojourn.bandits.rule import Rule, current_size
 
 #: An arm that trails by more standard deviations than this is left out of the integral, and keeps its floor.

@@ -15,14 +15,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sojourn.aliases import Better, Bools, Floats, Ints
-from sojourn.bandits.decision import pick
+from sojourn.bandits.allocation import pick
 from sojourn.bandits.estimators.arrays import lean_kernel
 from sojourn.bandits.live import LiveState
 from sojourn.bandits.personalised.choice import Chooser, decide_for
 from sojourn.bandits.personalised.posterior import Belief
 from sojourn.bandits.personalised.schedule import ARRIVAL_STEPS, REPORT_STEPS, believe, step_around
 from sojourn.bandits.personalised.terms import choose_terms, encode
-from sojourn.bandits.policies import PersonalisedThompson
+from sojourn.bandits.policies.personalised import PersonalisedThompson
 from sojourn.data.design import LinearTerms
 from sojourn.data.features import Covariate, Features
 from sojourn.kernels import kernel_array

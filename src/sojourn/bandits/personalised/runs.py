@@ -3,13 +3,13 @@
 import numpy as np
 
 from sojourn.aliases import Better, Bools, Floats, Ints
-from sojourn.bandits.decision import pick
+from sojourn.bandits.allocation import pick
 from sojourn.bandits.estimators.arrays import People, lean_kernel
 from sojourn.bandits.personalised.choice import Chooser, decide_for
 from sojourn.bandits.personalised.posterior import Belief
 from sojourn.bandits.personalised.schedule import ARRIVAL_STEPS, REPORT_STEPS, believe, step_around
 from sojourn.bandits.personalised.terms import choose_terms, encode
-from sojourn.bandits.policies import PersonalisedThompson
+from sojourn.bandits.policies.personalised import PersonalisedThompson
 from sojourn.data.features import Features
 
 

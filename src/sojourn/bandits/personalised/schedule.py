@@ -11,7 +11,7 @@ import numpy as np
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.bandits.estimators.arrays import censor_at
 from sojourn.bandits.personalised.posterior import Belief, fit_belief
-from sojourn.bandits.policies import PersonalisedThompson
+from sojourn.bandits.policies.personalised import PersonalisedThompson
 from sojourn.bandits.rule import current_size
 
 

@@ -13,7 +13,7 @@ from sojourn.cli.outputs import check_outputs, write_table
 from sojourn.errors import InputError, require_choice, require_positive
 
 if TYPE_CHECKING:
-    from sojourn.bandits.policies import Policy
+    from sojourn.bandits.policies.base import Policy
     from sojourn.bandits.results import Simulation
     from sojourn.bandits.scenarios.scenario import Scenario
 
@@ -83,18 +83,19 @@ class PolicyOptions:
 
     def build(self, scenario: "Scenario") -> "dict[str, Policy]":
         """Return the policies by their names."""
-        from sojourn.bandits.policies import POLICIES, Policy, default_policy
+        from sojourn.bandits.policies.base import Policy, policy_classes
+        from sojourn.bandits.policies.survival import default_policy
 
         given = {name: value for name, value in asdict(self).items() if value is not None}
         unused = given.keys() - {"policies", "planning_hazard_ratio"}
         usual_names = "default,survival-thompson,dichotomised-thompson,equal"
         names, built = self.policies or "personalised-thompson," * bool(scenario.population) + usual_names, {}
         for name in (item.strip() for item in names.split(",")):
-            require_choice("Each of --policies", name, ("default", *POLICIES))
+            require_choice("Each of --policies", name, ("default", *policy_classes()))
             settings: dict[str, Any] = {"name": name}
             if name == "default":
                 settings = default_policy(scenario.n).to_dict()
-            takes = {field.name for field in fields(POLICIES[settings["name"]])}
+            takes = {field.name for field in fields(policy_classes()[settings["name"]])}
             usual = {"floor": "auto", "planned_size": scenario.n}
             settings |= {key: value for key, value in (usual | given).items() if key in takes}
             if "cutpoint" in takes and self.cutpoint is None:
@@ -200,7 +201,7 @@ def simulate(
 
 
 def _print_result(result: "Simulation", policies: "dict[str, Policy]") -> None:
-    from sojourn.bandits.policies import AUTO_FLOOR_TOTAL
+    from sojourn.bandits.policies.base import AUTO_FLOOR_TOTAL
     from sojourn.cli.terminal import print_table
 
     summary = result.summary.dropna(axis=1, how="all")

@@ -1,0 +1,202 @@
+"""What every policy is and does. A policy is a small frozen value that holds settings and no data."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import MISSING, asdict, dataclass, fields
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
+
+import numpy as np
+
+from sojourn.aliases import Better, Bools, Floats, Ints
+from sojourn.bandits import policies, rule
+from sojourn.errors import InputError, require_between, require_choice, require_count, require_positive
+from sojourn.limits import MOST_ARMS
+
+if TYPE_CHECKING:
+    from sojourn.bandits.live import LiveState
+
+Floor: TypeAlias = float | Literal["auto"]
+
+#: The share of people that the automatic floor spreads evenly over the arms.
+AUTO_FLOOR_TOTAL = 0.1
+MOST_PERIODS = 100
+MOST_PLANNED = 10**12
+
+_BY_NAME: dict[str, type["Policy"]] = {}
+
+
+def policy_classes() -> Mapping[str, type["Policy"]]:
+    """Return the policies by name: those of every file in this folder, and any defined elsewhere."""
+    for module in iter_modules(policies.__path__, f"{policies.__name__}."):
+        import_module(module.name)
+    return _BY_NAME
+
+
+def _policy_class(name: str) -> type["Policy"]:
+    require_choice("A policy's name", name, sorted(policy_classes()))
+    return _BY_NAME[name]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    """A way to turn the outcomes so far into each arm's probability for the next person.
+
+    Parameters
+    ----------
+    floor : float or "auto", default 0
+        The least probability of any open arm. "auto" is 0.1 divided by the number of open arms.
+    control_share : float, optional
+        A fixed probability for the first arm. The others compete for the rest.
+    """
+
+    name: ClassVar[str]
+    #: Whether a person's probabilities depend on their covariates.
+    uses_covariates: ClassVar[bool] = False
+    _model: ClassVar[int]
+    _choice: ClassVar[int]
+
+    floor: Floor = 0.0
+    control_share: float | None = None
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            _BY_NAME[cls.name] = cls
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, np.generic):  # JSON takes only Python's own numbers
+                object.__setattr__(self, name, value.item())
+        if self.floor != "auto":
+            require_between("floor", self.floor, 0, 0.5)
+        if self.control_share is not None:
+            require_between("control_share", self.control_share, 0.001, 0.999)
+            if self._choice == rule.COMMIT:
+                raise InputError("Explore-then-commit cannot keep a control_share: use a floor instead.")
+        optional = {field.name for field in fields(self) if field.default is None}
+        for name, value in vars(self).items():
+            if value is None and name in optional:
+                continue
+            if name in ("cutpoint", "precision", "urgency", "sharpness", "expected_interactions", "max_age"):
+                require_positive(name, value)
+            elif name in ("planned_size", "periods"):
+                require_count(name, value, most=MOST_PERIODS if name == "periods" else MOST_PLANNED)
+
+    @property
+    def max_age(self) -> float | None:
+        """The time after entry beyond which nothing counts, if there is one."""
+        return None
+
+    def start(self, n_arms: int, better: Better, n_covariates: int = 0) -> "LiveState":
+        """Return the state of a live experiment that nobody has entered."""
+        from sojourn.bandits.live import LiveState
+
+        return LiveState(self, n_arms, better)
+
+    def comparable(self, arms: Ints, probabilities: Floats, uniforms: Floats) -> Bools:
+        """Mark the people whose arm had nothing to do with who they are, given how each was drawn."""
+        return np.ones(len(arms), bool)
+
+    def check_covariates(self, n_arms: int, n_covariates: int) -> None:
+        """Refuse a number of covariates that this policy cannot serve in a live experiment."""
+
+    def check_closed_arms(self) -> None:
+        """Refuse to close an arm to some people, if this policy cannot allow for that."""
+        if self._choice == rule.COMMIT:
+            raise InputError("Explore-then-commit needs both arms open to everybody. Use another policy.")
+
+    def check_planned_size(self, planned_size: int | None) -> None:
+        """Refuse an experiment's planned size if this policy has another."""
+        if planned_size is not None and vars(self).get("planned_size", planned_size) != planned_size:
+            raise InputError("planned_size differs from the policy's own. Give it once.")
+
+    def check(self, n_arms: int) -> None:
+        """Refuse a number of arms that this policy cannot serve."""
+        require_count("The number of arms", n_arms, 2, MOST_ARMS)
+        if self._choice == rule.COMMIT and n_arms != 2:
+            raise InputError(f"Explore-then-commit compares two arms, not {n_arms}: use Thompson sampling.")
+        if self.floor == "auto":
+            return
+        control = self.floor if self.control_share is None else self.control_share
+        if control < self.floor:
+            raise InputError(f"control_share ({control:g}) is below the floor ({self.floor:g}); raise it.")
+        if control + (n_arms - 1) * self.floor > 1 + 1e-12:
+            shares = "floors" if self.control_share is None else "floors and the control_share"
+            most = 1 / n_arms if self.control_share is None else (1 - control) / (n_arms - 1)
+            raise InputError(
+                f"With {n_arms} arms the {shares} sum past 1: lower floor from {self.floor:g} to {most:.3g} "
+                "or less."
+            )
+
+    def to_rule(self, active: Bools, better: Better) -> rule.Rule:
+        """Return the settings that kernels take, given which arms are open."""
+        require_choice("better", better, ("longer", "shorter"))
+        self.check(len(active))
+        n_open = int(np.count_nonzero(active))
+        control_share = float(self.control_share or 0) if active[0] and n_open > 1 else 0.0
+        floor = self.floor
+        if floor == "auto":
+            floor = min(AUTO_FLOOR_TOTAL, 1 - control_share) / n_open
+        options: dict[str, Any] = {
+            name: type(default)(getattr(self, name, None) or default)
+            for name, default in rule.Rule._field_defaults.items()
+        }
+        direction = 1.0 if better == "shorter" else -1.0
+        return rule.Rule(self._model, self._choice, direction, float(floor), control_share, **options)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the policy's name and settings."""
+        return {"name": self.name, **asdict(self)}
+
+    def to_json(self) -> str:
+        """Return the policy's name and settings as JSON."""
+        return json.dumps(self.to_dict())
+
+    @staticmethod
+    def from_dict(stored: Mapping[str, Any]) -> "Policy":
+        """Rebuild a policy from its name and settings."""
+        if not isinstance(stored, Mapping):
+            raise InputError('A policy is a name with settings, such as {"name": "equal"}.')
+        settings = dict(stored)
+        kind = _policy_class(name := settings.pop("name", None))
+        known = {field.name: field.default for field in fields(kind)}
+        if unknown := [str(setting) for setting in settings if setting not in known]:
+            raise InputError(f"The {name} policy has no {', '.join(unknown)}; it takes {', '.join(known)}.")
+        if missing := [key for key, default in known.items() if default is MISSING and key not in settings]:
+            raise InputError(f"The {name} policy needs {' and '.join(missing)}.")
+        return kind(**settings)
+
+    @staticmethod
+    def from_name(name: str, **offered: Any) -> "Policy":
+        """Build a policy from those of the offered settings that it has, and that are not None."""
+        known = {field.name for field in fields(_policy_class(name))}
+        settings = {key: value for key, value in offered.items() if key in known and value is not None}
+        return Policy.from_dict({"name": name} | settings)
+
+    @staticmethod
+    def from_json(text: str) -> "Policy":
+        """Rebuild a policy from what `to_json` returned."""
+        try:
+            return Policy.from_dict(json.loads(text))
+        except json.JSONDecodeError as error:
+            raise InputError(f"The policy is not valid JSON: {error}.") from None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CoxPolicy(Policy):
+    """A policy that uses every censored time, through a Cox model of the arms.
+
+    Parameters
+    ----------
+    max_age : float, optional
+        Ignore what happens later than this after entry. It helps where an effect fades or hazards cross.
+    periods : int, default 1
+        Compare people only within this many periods of entry, which guards against a drifting hazard. The
+        periods divide the planned size (1,000 without one) evenly, and double whenever it is reached.
+    """
+
+    _model = rule.COX
+
+    max_age: float | None = None
+    periods: int = 1

@@ -1,0 +1,119 @@
+"""Policies that use every censored time, and the default among them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sojourn.bandits import rule
+from sojourn.bandits.policies.base import CoxPolicy, Floor, Policy
+
+#: The default's settings, chosen on quasi-random scenarios outside the benchmark suite. Without a plan the
+#: periods keep doubling, so between a half and all of them are in use.
+PLANNED_PERIODS, UNPLANNED_PERIODS, DEFAULT_URGENCY = 4, 8, 40.0
+
+
+@dataclass(frozen=True)
+class SurvivalThompson(CoxPolicy):
+    """Give each arm with the posterior chance that it is the best.
+
+    Parameters
+    ----------
+    floor, control_share, max_age, periods
+        See `Policy` and `CoxPolicy`.
+    """
+
+    name = "survival-thompson"
+    _choice = rule.THOMPSON
+
+
+@dataclass(frozen=True)
+class HorizonThompson(CoxPolicy):
+    """Survival Thompson sampling that explores less as fewer people remain to benefit.
+
+    Parameters
+    ----------
+    planned_size : int
+        How many people are expected in all. It doubles whenever it is reached.
+    urgency : float, default 50
+        The posterior's variance is divided by 1 + urgency × (people on an average trailing arm) / (people
+        still to come).
+    floor, control_share, max_age, periods
+        See `Policy` and `CoxPolicy`.
+    """
+
+    name = "horizon-thompson"
+    _choice = rule.THOMPSON
+
+    planned_size: int
+    urgency: float = 50.0
+
+
+@dataclass(frozen=True)
+class BalanceRule(CoxPolicy):
+    """Give the leading arm, unless another has had too few people for how little it trails.
+
+    Without a floor the next assignment is predictable, so do not use it where that could sway who enrols.
+
+    Parameters
+    ----------
+    planned_size : int
+        How many people are expected in all. It doubles whenever it is reached.
+    floor, control_share, max_age, periods
+        See `Policy` and `CoxPolicy`.
+    """
+
+    name = "balance"
+    _choice = rule.BALANCE
+
+    planned_size: int
+
+
+@dataclass(frozen=True)
+class SurvivalExploreThenCommit(CoxPolicy):
+    """Split two arms evenly until the log hazard ratio is precise enough, then give the leader for good.
+
+    Parameters
+    ----------
+    precision : float
+        The target, as one over the estimate's variance. `Design` finds it from a planning effect.
+    floor, max_age, periods
+        See `Policy` and `CoxPolicy`.
+    """
+
+    name = "survival-etc"
+    _choice = rule.COMMIT
+
+    precision: float
+
+
+def default_policy(
+    planned_size: int | None = None,
+    *,
+    floor: Floor = "auto",
+    control_share: float | None = None,
+    max_age: float | None = None,
+) -> Policy:
+    """Return the policy that an experiment runs unless told otherwise.
+
+    It is Horizon Thompson sampling if a size is planned and Survival Thompson sampling if not. Both compare
+    people within periods of entry, so that a drifting hazard is not taken for an effect.
+
+    Parameters
+    ----------
+    planned_size : int, optional
+        How many people are expected in all.
+    floor : float or "auto", default "auto"
+        The least probability of any arm. "auto" is 0.1 divided by the number of arms, which keeps a verdict
+        possible.
+    control_share : float, optional
+        A fixed probability for the first arm.
+    max_age : float, optional
+        Ignore what happens later than this after entry.
+
+    Returns
+    -------
+    Policy
+    """
+    options: dict[str, Any] = {"floor": floor, "control_share": control_share, "max_age": max_age}
+    if planned_size is None:
+        return SurvivalThompson(periods=UNPLANNED_PERIODS, **options)
+    return HorizonThompson(planned_size, DEFAULT_URGENCY, periods=PLANNED_PERIODS, **options)
