@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sojourn as sj
-from sojourn.experiments.completeness import Completeness
+from sojourn.experiments.log.completeness import Completeness
 from sojourn.survival.cox import fit_cox
 from tests.experiments.driving import drive
 from tests.experiments.test_experiment import create, eventful_run

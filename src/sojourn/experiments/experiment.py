@@ -13,16 +13,19 @@ from sojourn.aliases import Better, Label, Table
 from sojourn.bandits.policies import PersonalisedThompson, Policy, default_policy
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, SojournWarning
-from sojourn.experiments import enrolment, outcomes, reading, replay, steering, tables
+from sojourn.experiments.analysis import exports
+from sojourn.experiments.analysis.data_cut import DataCut
+from sojourn.experiments.analysis.learning import LearningTable, learning_table
+from sojourn.experiments.analysis.status import Status, status_of
+from sojourn.experiments.changes import enrolment, outcomes, steering
 from sojourn.experiments.clock import Clock
-from sojourn.experiments.journal import Journal
-from sojourn.experiments.learning import LearningTable, learning_table
-from sojourn.experiments.ledger import Ledger
-from sojourn.experiments.names import person_key
+from sojourn.experiments.inputs import arrivals as reading
+from sojourn.experiments.inputs.names import person_key
+from sojourn.experiments.log import replay
+from sojourn.experiments.log.replica import Replica
+from sojourn.experiments.log.state import ExperimentState
 from sojourn.experiments.results import Assignment, Moment, Recorded
 from sojourn.experiments.settings import Settings, arm_label
-from sojourn.experiments.snapshot import Snapshot
-from sojourn.experiments.status import Status, status_of
 from sojourn.storage.database.store import Store
 from sojourn.tables.dates import Kind
 from sojourn.tables.labels import label_key, several
@@ -40,7 +43,7 @@ class Experiment:
     """
 
     def __init__(self, store: Store) -> None:
-        self._journal = Journal(store)
+        self._replica = Replica(store)
         self.refresh()
 
     @classmethod
@@ -116,12 +119,12 @@ class Experiment:
     @property
     def better(self) -> Better:
         """Whether a longer or a shorter time to the event is better."""
-        return self._journal.ledger.settings.better
+        return self._replica.state.settings.better
 
     @property
     def policy(self) -> Policy:
         """The policy that decides."""
-        return self._journal.ledger.settings.policy
+        return self._replica.state.settings.policy
 
     def assign(
         self,
@@ -143,8 +146,8 @@ class Experiment:
         open_arms : list, optional
             The arms that this person may get; by default all.
         """
-        with self._journal.store.guard:
-            quick = enrolment.enrol_at_once(self._journal, person_key(id), at, covariates, open_arms)
+        with self._replica.store.guard:
+            quick = enrolment.enrol_at_once(self._replica, person_key(id), at, covariates, open_arms)
         return (
             quick
             or self.assign_many([{"id": id, "at": at, "covariates": covariates, "open_arms": open_arms}])[0]
@@ -156,12 +159,12 @@ class Experiment:
         """Assign people, each given as the arguments of `assign`, in order of entry and all or none."""
         listed = list(people)
 
-        def work(ledger: Ledger) -> list[Assignment]:
-            clock = Clock(ledger.clock.kind, date_order)
-            rows, new = enrolment.enrol(self._journal, clock, reading.arrivals_of(ledger, clock, listed))
-            return list(map(ledger.assignment, rows.tolist(), new.tolist()))
+        def work(state: ExperimentState) -> list[Assignment]:
+            clock = Clock(state.clock.kind, date_order)
+            rows, new = enrolment.enrol(self._replica, clock, reading.arrivals_of(state, clock, listed))
+            return list(map(state.assignment, rows.tolist(), new.tolist()))
 
-        return self._journal.change(work)
+        return self._replica.change(work)
 
     def assign_batch(
         self,
@@ -196,15 +199,15 @@ class Experiment:
             For each row: `id`, `arm`, `at`, `new`, `probability_<arm>` and a regime's `treatment`.
         """
         named = [name for name in (id, at, open_arms, given_arm) if isinstance(name, str)]
-        sheet = read_table(table, [*named, *self._journal.ledger.settings.covariates])
+        sheet = read_table(table, [*named, *self._replica.state.settings.covariates])
 
-        def work(ledger: Ledger) -> pd.DataFrame:
-            clock = Clock(ledger.clock.kind, date_order)
-            arrivals = reading.arrivals_in(ledger, clock, sheet, id, at, open_arms, given_arm)
+        def work(state: ExperimentState) -> pd.DataFrame:
+            clock = Clock(state.clock.kind, date_order)
+            arrivals = reading.arrivals_in(state, clock, sheet, id, at, open_arms, given_arm)
             _tell_notes(sheet)
-            return tables.answers(ledger, arrivals.ids, *enrolment.enrol(self._journal, clock, arrivals))
+            return exports.answers(state, arrivals.ids, *enrolment.enrol(self._replica, clock, arrivals))
 
-        return self._journal.change(work)
+        return self._replica.change(work)
 
     def record(self, id: Label, at: Moment | str, *, event: bool = True, correction: bool = False) -> bool:
         """Record somebody's event, and say whether that was news.
@@ -232,13 +235,13 @@ class Experiment:
         """Record outcomes, each given by `id`, `at` and optionally `event`. Otherwise like `record_batch`."""
         listed = list(reports)
 
-        def work(ledger: Ledger) -> Recorded:
-            clock = Clock(ledger.clock.kind, date_order)
+        def work(state: ExperimentState) -> Recorded:
+            clock = Clock(state.clock.kind, date_order)
             return outcomes.record(
-                self._journal, clock, reading.endings_of(clock, listed), complete_to, correction
+                self._replica, clock, reading.endings_of(clock, listed), complete_to, correction
             )
 
-        return self._journal.change(work)
+        return self._replica.change(work)
 
     def record_batch(
         self,
@@ -277,39 +280,39 @@ class Experiment:
         """
         sheet = read_table(table, [name for name in (id, at, event, last_seen) if isinstance(name, str)])
 
-        def work(ledger: Ledger) -> Recorded:
-            clock = Clock(ledger.clock.kind, date_order)
+        def work(state: ExperimentState) -> Recorded:
+            clock = Clock(state.clock.kind, date_order)
             endings = reading.endings_in(
                 clock, sheet, id, at, event, (event_value, no_event_values), last_seen
             )
             _tell_notes(sheet)
-            return outcomes.record(self._journal, clock, endings, complete_to, correction)
+            return outcomes.record(self._replica, clock, endings, complete_to, correction)
 
-        return self._journal.change(work)
+        return self._replica.change(work)
 
     def retract(self, id: Label) -> bool:
         """Take back an outcome that never happened, and say whether there was one."""
-        return self._journal.change(lambda _: outcomes.retract(self._journal, person_key(id)))
+        return self._replica.change(lambda _: outcomes.retract(self._replica, person_key(id)))
 
     def pause(self) -> bool:
         """Refuse new people until `resume`, and say whether that is a change. Outcomes are still accepted."""
-        return self._journal.change(lambda _: steering.set_state(self._journal, "paused"))
+        return self._replica.change(lambda _: steering.set_state(self._replica, "paused"))
 
     def resume(self) -> bool:
         """End a pause, and say whether there was one."""
-        return self._journal.change(lambda _: steering.set_state(self._journal, "running"))
+        return self._replica.change(lambda _: steering.set_state(self._replica, "running"))
 
     def close_enrolment(self) -> bool:
         """Refuse new people for good, and say whether that is a change. Outcomes are still accepted."""
-        return self._journal.change(lambda _: steering.set_state(self._journal, "closed"))
+        return self._replica.change(lambda _: steering.set_state(self._replica, "closed"))
 
     def add_arm(self, arm: Label) -> bool:
         """Offer a new arm, or a retired one again, and say whether that is a change."""
-        return self._journal.change(lambda _: steering.add_arm(self._journal, arm))
+        return self._replica.change(lambda _: steering.add_arm(self._replica, arm))
 
     def retire_arm(self, arm: Label) -> bool:
         """Stop assigning an arm, and say whether that is a change. Its people still count."""
-        return self._journal.change(lambda _: steering.retire_arm(self._journal, arm))
+        return self._replica.change(lambda _: steering.retire_arm(self._replica, arm))
 
     def status(
         self,
@@ -323,12 +326,12 @@ class Experiment:
 
         `by` is the time since entry at which to give each arm's share with the event.
         """
-        return status_of(self._journal.look(lambda ledger: Snapshot.of(ledger, as_of, date_order)), by, level)
+        return status_of(self._replica.look(lambda state: DataCut.of(state, as_of, date_order)), by, level)
 
     def export(self, as_of: Moment | str | None = None, *, date_order: str | None = None) -> pd.DataFrame:
         """Return a row per person: arm, probabilities, covariates, and `time` and `event` as of a moment."""
-        return self._journal.look(
-            lambda ledger: tables.people_table(ledger, Snapshot.of(ledger, as_of, date_order))
+        return self._replica.look(
+            lambda state: exports.people_table(state, DataCut.of(state, as_of, date_order))
         )
 
     def trajectories(
@@ -345,28 +348,26 @@ class Experiment:
         self, as_of: Moment | str | None = None, *, date_order: str | None = None
     ) -> LearningTable:
         """Return the `table` behind `trajectories`, and the `arguments` that read it."""
-        return self._journal.look(
-            lambda ledger: learning_table(ledger, Snapshot.of(ledger, as_of, date_order))
-        )
+        return self._replica.look(lambda state: learning_table(state, DataCut.of(state, as_of, date_order)))
 
     def export_log(self) -> pd.DataFrame:
         """Return every entry of the log, including outcomes that were later corrected."""
-        return self._journal.look(lambda _: tables.log_table(self._journal))
+        return self._replica.look(lambda _: exports.log_table(self._replica))
 
     def verify(self) -> int:
         """Replay the log, raise if any assignment comes out otherwise, and return how many were drawn."""
-        return self._journal.look(lambda _: replay.verify(self._journal))
+        return self._replica.look(lambda _: replay.verify(self._replica))
 
     def refresh(self) -> None:
         """Read what others have written. Every method does so when it must; this checks the connection."""
-        self._journal.look(lambda _: None)
+        self._replica.look(lambda _: None)
 
     def disconnect(self) -> None:
         """Let go of the database until the next call."""
-        self._journal.store.disconnect()
+        self._replica.store.disconnect()
 
     def __len__(self) -> int:
-        return self._journal.look(lambda ledger: len(ledger.people))
+        return self._replica.look(lambda state: len(state.people))
 
     def __bool__(self) -> bool:
         return True
@@ -378,7 +379,7 @@ class Experiment:
         self.disconnect()
 
     def __repr__(self) -> str:
-        return f"<Experiment at {self._journal.store.name}>"
+        return f"<Experiment at {self._replica.store.name}>"
 
 
 def _tell_notes(sheet: Sheet) -> None:

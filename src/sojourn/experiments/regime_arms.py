@@ -14,7 +14,7 @@ from sojourn.data.covariates import code_features
 from sojourn.data.stages import Ending, Stage
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, some
-from sojourn.experiments.ledger import Ledger
+from sojourn.experiments.log.state import ExperimentState
 from sojourn.regimes.regime import Regime
 from sojourn.storage import regime_file
 from sojourn.tables.labels import find_label, folded
@@ -69,31 +69,31 @@ def _unpacked(text: str) -> Regime:
 
 
 def recommendations(
-    ledger: Ledger, covariates: Sequence[str] | None, offers: Sequence[str | None]
+    state: ExperimentState, covariates: Sequence[str] | None, offers: Sequence[str | None]
 ) -> dict[int, list[str]]:
     """Return what each regime would give each arrival, as the JSON that the log stores.
 
     Everybody is asked about before any arm is drawn. Were somebody with an unknown category refused only on
     drawing the regime, the arms would get different people.
     """
-    settings, treatments = ledger.settings, {}
+    settings, treatments = state.settings, {}
     table = pd.DataFrame(json.loads(f"[{','.join(covariates or ())}]"), columns=list(settings.covariates))
     for key, text in settings.regimes.items():
         code, regime = int(key), _unpacked(text)
         schema = regime.schema_.stages[0]
         # A treatment that is also an arm here must not reach somebody to whom that arm is closed.
-        here = [find_label(arm, ledger.arms) for arm in schema.arms]
+        here = [find_label(arm, state.arms) for arm in schema.arms]
         allowed = {
             offer: [offer is None or arm < 0 or arm in json.loads(offer) for arm in here]
             for offer in set(offers)
         }
         open_arms = np.array([allowed[offer] for offer in offers])
         able = np.array(
-            [code not in ledger.retired and (not each or code in json.loads(each)) for each in offers]
+            [code not in state.retired and (not each or code in json.loads(each)) for each in offers]
         )
         if not open_arms[able].any(axis=1).all():
             raise InputError(
-                f"The arm {ledger.arms[code]!r} is open to somebody to whom all its treatments are closed. "
+                f"The arm {state.arms[code]!r} is open to somebody to whom all its treatments are closed. "
                 "Close it to them too."
             )
         treatments[code] = ["null"] * len(offers)

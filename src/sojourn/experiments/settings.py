@@ -9,7 +9,7 @@ from sojourn.aliases import Better, Label
 from sojourn.bandits.policies import PersonalisedThompson, Policy
 from sojourn.errors import InputError, require_between, require_choice, require_count, some
 from sojourn.experiments.clock import KINDS, LARGEST
-from sojourn.experiments.names import require_storable
+from sojourn.experiments.inputs.names import require_storable
 from sojourn.limits import MOST_COEFFICIENTS
 from sojourn.tables.dates import Kind
 from sojourn.tables.labels import as_label, find_label, folded, label_key

@@ -3,7 +3,7 @@
 from functools import partial
 from math import isinf, isnan
 
-from sojourn.experiments.status import Status
+from sojourn.experiments.analysis.status import Status
 from sojourn.reports.pages import picture, templates
 from sojourn.reports.status_plots import plot_allocation, plot_event_curves, plot_hazard_ratios
 from sojourn.reports.style import colour

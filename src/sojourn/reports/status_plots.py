@@ -6,7 +6,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, NullLocator, PercentFormatter
 
-from sojourn.experiments.status import Status
+from sojourn.experiments.analysis.status import Status
 from sojourn.reports.style import GREY, axes, colour, dashes, legend, plain
 
 _CURVE_POINTS = 400

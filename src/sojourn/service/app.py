@@ -16,8 +16,8 @@ from sojourn.errors import InputError, some
 from sojourn.experiments.experiment import Experiment
 from sojourn.experiments.results import Assignment, ConflictError
 from sojourn.service import messages
+from sojourn.service.call_queue import CallQueue
 from sojourn.service.gate import Gate, require_token
-from sojourn.service.turns import Turns
 from sojourn.storage.database.backends import StorageError
 from sojourn.tables.safe_csv import csv_bytes
 
@@ -67,12 +67,12 @@ def create_app(experiment: Experiment, token: str) -> FastAPI:
 
 
 def _add_writing_routes(app: FastAPI, experiment: Experiment) -> None:
-    turns: Turns[Assignment] = Turns()
+    queue: CallQueue[Assignment] = CallQueue()
 
     @app.post("/assignments", response_model=messages.Assigned)
     async def assign(arrival: messages.Arrival) -> Response:
         """Give one person an arm. Asking again returns the recorded arm."""
-        assignment = await turns.take(lambda: experiment.assign(**dict(arrival)))
+        assignment = await queue.take(lambda: experiment.assign(**dict(arrival)))
         return _json(assignment._asdict())
 
     @app.post("/assignments/batch", response_model=list[messages.Assigned])

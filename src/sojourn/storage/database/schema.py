@@ -19,7 +19,7 @@ REVISION = "0001"
 VERSION_TABLE = "sojourn_version"
 
 
-class Kind(IntEnum):
+class EntryKind(IntEnum):
     """What an entry of the log says. The numbers are stored, so they never change."""
 
     ASSIGNMENT = 1

@@ -13,7 +13,7 @@ from sqlalchemy.exc import DBAPIError
 
 from sojourn.errors import InputError
 from sojourn.storage.database.backends import Backend, Stamp, locate
-from sojourn.storage.database.schema import REVISION, VERSION_TABLE, Kind, log, settings
+from sojourn.storage.database.schema import REVISION, VERSION_TABLE, EntryKind, log, settings
 
 Result = TypeVar("Result")
 #: The fields of an entry, in the order in which `Store.read` gives them.
@@ -147,7 +147,7 @@ class Store:
             raise InputError(f"The log of {self.name} is damaged: entries are missing. Restore a backup.")
         return rows
 
-    def append(self, after: int, kind: Kind, columns: dict[str, Sequence[Any]]) -> float:
+    def append(self, after: int, kind: EntryKind, columns: dict[str, Sequence[Any]]) -> float:
         """Add entries of one kind, inside `writing`, and return the time written on them."""
         stamp = Stamp(after + 1, int(kind), time.time())
         self._backend.insert_many(self._cursor, stamp, columns)
@@ -210,7 +210,7 @@ class Store:
             raise
 
 
-_ASSIGNMENT = int(Kind.ASSIGNMENT)
+_ASSIGNMENT = int(EntryKind.ASSIGNMENT)
 _STORES: weakref.WeakSet[Store] = weakref.WeakSet()
 _FORKING: list[Store] = []
 

@@ -9,12 +9,12 @@ import numpy as np
 from sojourn.aliases import Bools, Floats, Ints, Label
 from sojourn.bandits.policies import PersonalisedThompson
 from sojourn.experiments.clock import Clock
-from sojourn.experiments.ledger import Ledger, State
+from sojourn.experiments.log.state import Enrolment, ExperimentState
 from sojourn.experiments.settings import Settings
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class DataCut:
     """Those who had entered by a moment, in order of entry, with their outcomes as now recorded.
 
     Attributes
@@ -30,7 +30,7 @@ class Snapshot:
     """
 
     settings: Settings
-    state: State
+    enrolment: Enrolment
     clock: Clock
     labels: tuple[Label, ...]
     active: Bools
@@ -44,34 +44,34 @@ class Snapshot:
     comparable: Bools
 
     @classmethod
-    def of(cls, ledger: Ledger, as_of: object, date_order: str | None) -> Self:
-        """Copy what a ledger holds; by default, as of the present or its latest moment if that is later."""
-        live, clock = ledger.live, Clock(ledger.clock.kind, date_order)
+    def of(cls, state: ExperimentState, as_of: object, date_order: str | None) -> Self:
+        """Copy what a state holds; by default, as of the present or its latest moment if that is later."""
+        live, clock = state.live, Clock(state.clock.kind, date_order)
         present = max(
-            ledger.latest, ledger.completeness.declared, float(live.ends[live.ends < inf].max(initial=-inf))
+            state.latest, state.completeness.declared, float(live.ends[live.ends < inf].max(initial=-inf))
         )
         if clock.kind not in (None, "number"):
             today = clock.now()
             # A lag counts back from the real present, whatever a mistyped outcome says.
-            lagging = ledger.settings.reporting_lag is not None and ledger.latest <= today
+            lagging = state.settings.reporting_lag is not None and state.latest <= today
             present = today if lagging else max(present, today)
         moment = float(present) if as_of is None else clock.read(as_of, or_date=True)
         entered = slice(int(live.entries.searchsorted(moment, side="right")))
         ended = live.ends[entered] <= moment
         return cls(
-            ledger.settings,
-            ledger.state,
+            state.settings,
+            state.enrolment,
             clock,
-            tuple(ledger.arms),
+            tuple(state.arms),
             live.active.copy(),
             moment,
             bool(moment < present),
-            ledger.completeness.for_analysis(moment),
+            state.completeness.for_analysis(moment),
             live.arms[entered].copy(),
             live.entries[entered].copy(),
             np.where(ended, live.ends[entered], inf),
             live.events[entered] & ended,
-            _comparable(ledger, len(ended)),
+            _comparable(state, len(ended)),
         )
 
     @property
@@ -86,17 +86,17 @@ class Snapshot:
         return self.event & (self.end <= self.complete_to)
 
 
-def _comparable(ledger: Ledger, size: int) -> Bools:
+def _comparable(state: ExperimentState, size: int) -> Bools:
     """Mark the people whose arm had nothing to do with who they are.
 
     They could have had any arm and, under a personalised policy, their draw fell within their arm's floor.
     That part of the draw is as wide for every person and arm, so these people form a plain randomised trial.
     """
-    policy = ledger.settings.policy
-    unrestricted = np.asarray((ledger.offered(size) == ledger.active_at_entry(size)).all(axis=1))
+    policy = state.settings.policy
+    unrestricted = np.asarray((state.offered(size) == state.active_at_entry(size)).all(axis=1))
     if not isinstance(policy, PersonalisedThompson):
         return unrestricted
-    floor = policy.to_rule(np.ones(len(ledger.arms), bool), ledger.settings.better).floor
-    chances = ledger.probability_table(range(size))
-    below = (chances.cumsum(axis=1) - chances)[np.arange(size), ledger.live.arms[:size]]
-    return np.asarray(unrestricted & (ledger.draws.many(0, size) - below < floor))
+    floor = policy.to_rule(np.ones(len(state.arms), bool), state.settings.better).floor
+    chances = state.probability_table(range(size))
+    below = (chances.cumsum(axis=1) - chances)[np.arange(size), state.live.arms[:size]]
+    return np.asarray(unrestricted & (state.draws.many(0, size) - below < floor))

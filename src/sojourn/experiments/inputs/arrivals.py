@@ -9,9 +9,9 @@ import numpy as np
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.errors import InputError, some
 from sojourn.experiments.clock import Clock
-from sojourn.experiments.ledger import Ledger
-from sojourn.experiments.names import person_key, require_storable
-from sojourn.experiments.particulars import covariates_in, covariates_of, open_arms_in, open_arms_of
+from sojourn.experiments.inputs.covariates import covariates_in, covariates_of, open_arms_in, open_arms_of
+from sojourn.experiments.inputs.names import person_key, require_storable
+from sojourn.experiments.log.state import ExperimentState
 from sojourn.tables.columns import Column, Source
 from sojourn.tables.reader import Sheet
 
@@ -28,7 +28,7 @@ class Arrivals:
 
 
 @dataclass(frozen=True)
-class Endings:
+class OutcomeReports:
     """Reports on people's follow-up. The moment is NaN for somebody who is still waiting."""
 
     ids: list[str]
@@ -36,29 +36,29 @@ class Endings:
     event: Bools
 
 
-def arrivals_of(ledger: Ledger, clock: Clock, people: Iterable[Mapping[str, Any]]) -> Arrivals:
+def arrivals_of(state: ExperimentState, clock: Clock, people: Iterable[Mapping[str, Any]]) -> Arrivals:
     """Read people given as the arguments of `Experiment.assign`."""
     ids, moments = [], []
     offers: list[str | None] = []
     covariates: list[str | None] = []
-    numeric = list(ledger.numeric)
+    numeric = list(state.numeric)
     for person in people:
         _require_keys(person, ("id", "at", "open_arms", "covariates"))
         ids.append(person_key(person.get("id")))
-        if (row := ledger.row_of.get(ids[-1])) is not None:
-            moments.append(float(ledger.live.entries[row]))
+        if (row := state.row_of.get(ids[-1])) is not None:
+            moments.append(float(state.live.entries[row]))
             offers.append(None)
             covariates.append(None)
             continue
         at = person.get("at")
-        moments.append(clock.now(ledger.latest) if at is None else clock.read(at))
-        offers.append(open_arms_of(ledger, person.get("open_arms")))
-        covariates.append(covariates_of(ledger, person.get("covariates"), numeric))
+        moments.append(clock.now(state.latest) if at is None else clock.read(at))
+        offers.append(open_arms_of(state, person.get("open_arms")))
+        covariates.append(covariates_of(state, person.get("covariates"), numeric))
     return Arrivals(ids, np.array(moments, float), offers, covariates)
 
 
 def arrivals_in(
-    ledger: Ledger,
+    state: ExperimentState,
     clock: Clock,
     sheet: Sheet,
     id: str,
@@ -73,17 +73,17 @@ def arrivals_in(
         moments = clock.read_column(sheet[at])
         sheet[at].refuse(np.isnan(moments), "has no moment of entry", "Fill in these cells.")
     else:
-        moments = np.full(len(sheet), clock.now(ledger.latest) if at == "now" else clock.read(at))
+        moments = np.full(len(sheet), clock.now(state.latest) if at == "now" else clock.read(at))
     return Arrivals(
         _ids(sheet[id]),
         moments,
-        None if open_arms is None or not len(sheet) else open_arms_in(ledger, sheet[open_arms]),
-        covariates_in(ledger, sheet),
-        None if given_arm is None else sheet[given_arm].codes(ledger.arms, required=True),
+        None if open_arms is None or not len(sheet) else open_arms_in(state, sheet[open_arms]),
+        covariates_in(state, sheet),
+        None if given_arm is None else sheet[given_arm].codes(state.arms, required=True),
     )
 
 
-def endings_of(clock: Clock, outcomes: Iterable[Mapping[str, Any]]) -> Endings:
+def endings_of(clock: Clock, outcomes: Iterable[Mapping[str, Any]]) -> OutcomeReports:
     """Read outcomes given as the arguments of `Experiment.record`."""
     ids, moments, events = [], [], []
     for outcome in outcomes:
@@ -91,7 +91,7 @@ def endings_of(clock: Clock, outcomes: Iterable[Mapping[str, Any]]) -> Endings:
         ids.append(person_key(outcome.get("id")))
         moments.append(clock.read(outcome.get("at")))
         events.append(_is_event(outcome.get("event", True)))
-    return Endings(ids, np.array(moments, float), np.array(events, bool))
+    return OutcomeReports(ids, np.array(moments, float), np.array(events, bool))
 
 
 def endings_in(
@@ -102,7 +102,7 @@ def endings_in(
     event: str | bool | None,
     codes: tuple[object, object],
     last_seen: str | None,
-) -> Endings:
+) -> OutcomeReports:
     """Read a table of outcomes; `codes` holds `event_value` and `no_event_values`."""
     ids, moments = _ids(sheet[id]), clock.read_column(sheet[at])
     dated = ~np.isnan(moments)
@@ -124,7 +124,7 @@ def endings_in(
         happened = dated & (event is None or _is_event(event))
     if last_seen is not None:
         moments = np.where(dated, moments, clock.read_column(sheet[last_seen]))
-    return Endings(ids, moments, happened)
+    return OutcomeReports(ids, moments, happened)
 
 
 def _names_column(sheet: Sheet, at: object) -> bool:

@@ -11,8 +11,8 @@ from sojourn.bandits.policies import DichotomisedExploreThenCommit, SurvivalExpl
 from sojourn.data.covariates import learn_covariate
 from sojourn.data.open_arms import read_open_arms
 from sojourn.errors import InputError, some
-from sojourn.experiments.ledger import Ledger
-from sojourn.experiments.names import require_storable
+from sojourn.experiments.inputs.names import require_storable
+from sojourn.experiments.log.state import ExperimentState
 from sojourn.tables import numerals
 from sojourn.tables.columns import Column
 from sojourn.tables.labels import find_label, label_key, several, spelling
@@ -21,38 +21,38 @@ from sojourn.tables.reader import Sheet
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
-def arm_code(ledger: Ledger, arm: object) -> int:
+def arm_code(state: ExperimentState, arm: object) -> int:
     """Return the code of an arm that the experiment has."""
-    code = find_label(arm, ledger.arms)
+    code = find_label(arm, state.arms)
     if code < 0:
-        raise InputError(f"There is no arm {arm!r}. The arms are {some(ledger.arms, 12)}.")
+        raise InputError(f"There is no arm {arm!r}. The arms are {some(state.arms, 12)}.")
     return code
 
 
-def open_arms_of(ledger: Ledger, arms: object) -> str | None:
+def open_arms_of(state: ExperimentState, arms: object) -> str | None:
     """Code one person's open arms; None stands for all."""
-    return None if arms is None else _offer(ledger, (arm_code(ledger, arm) for arm in several(arms)))
+    return None if arms is None else _offer(state, (arm_code(state, arm) for arm in several(arms)))
 
 
-def open_arms_in(ledger: Ledger, column: Column) -> list[str | None]:
+def open_arms_in(state: ExperimentState, column: Column) -> list[str | None]:
     """Code a column of open arms."""
-    patterns, which = np.unique(read_open_arms(column, ledger.arms, ()), axis=0, return_inverse=True)
-    offers = [_offer(ledger, np.flatnonzero(pattern).tolist()) for pattern in patterns]
+    patterns, which = np.unique(read_open_arms(column, state.arms, ()), axis=0, return_inverse=True)
+    offers = [_offer(state, np.flatnonzero(pattern).tolist()) for pattern in patterns]
     return [offers[each] for each in which.tolist()]
 
 
-def _offer(ledger: Ledger, codes: Iterable[int]) -> str | None:
+def _offer(state: ExperimentState, codes: Iterable[int]) -> str | None:
     distinct = sorted(set(codes))
-    if len(distinct) == len(ledger.arms):
+    if len(distinct) == len(state.arms):
         return None
-    if isinstance(ledger.settings.policy, SurvivalExploreThenCommit | DichotomisedExploreThenCommit):
+    if isinstance(state.settings.policy, SurvivalExploreThenCommit | DichotomisedExploreThenCommit):
         raise InputError("Explore-then-commit needs both arms open to everybody. Use another policy.")
     return _encode(distinct)
 
 
-def covariates_of(ledger: Ledger, values: object, numeric: list[bool | None]) -> str | None:
+def covariates_of(state: ExperimentState, values: object, numeric: list[bool | None]) -> str | None:
     """Code one person's covariates, of which those left out are missing, and note new kinds in `numeric`."""
-    names = ledger.settings.covariates
+    names = state.settings.covariates
     if values is None and not names:
         return None
     if not isinstance(values, Mapping):
@@ -95,10 +95,10 @@ def _category(name: str, value: object) -> str:
     return text
 
 
-def covariates_in(ledger: Ledger, sheet: Sheet) -> list[str] | None:
+def covariates_in(state: ExperimentState, sheet: Sheet) -> list[str] | None:
     """Code the covariates of a table, which has a column for each."""
     columns: list[list[float | str | None]] = []
-    for name, numeric in zip(ledger.settings.covariates, ledger.numeric, strict=True):
+    for name, numeric in zip(state.settings.covariates, state.numeric, strict=True):
         if numeric:
             levels, values = None, sheet[name].numbers()
         else:

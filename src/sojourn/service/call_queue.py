@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 Result = TypeVar("Result")
 
 
-class Turns(Generic[Result]):
+class CallQueue(Generic[Result]):
     """Runs the calls that are waiting one after another, and answers them together.
 
     Answering each at once would wake the event loop, which then competes with the next call for the GIL.

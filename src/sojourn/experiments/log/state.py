@@ -1,4 +1,4 @@
-"""What the log adds up to. Every change of state passes through `Ledger.apply`, whoever wrote the entry."""
+"""What the log adds up to. Every change passes through `apply`, whoever wrote the entry."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -13,14 +13,14 @@ from sojourn.bandits.live import LiveState
 from sojourn.bandits.personalised.live import PersonalisedState
 from sojourn.bandits.policies import PersonalisedThompson
 from sojourn.experiments.clock import Clock
-from sojourn.experiments.completeness import Completeness
 from sojourn.experiments.draws import Draws
+from sojourn.experiments.log.completeness import Completeness
 from sojourn.experiments.results import Assignment
 from sojourn.experiments.settings import Settings
-from sojourn.storage.database.schema import Kind
+from sojourn.storage.database.schema import EntryKind
 from sojourn.storage.database.store import FIELDS
 
-State: TypeAlias = Literal["running", "paused", "closed"]
+Enrolment: TypeAlias = Literal["running", "paused", "closed"]
 #: Entries of one kind, field by field. A field that is null throughout may be left out.
 Columns: TypeAlias = Mapping[str, Sequence[Any]]
 STORED_FLOAT = np.dtype("<f8")
@@ -31,7 +31,7 @@ def as_columns(rows: Sequence[tuple[Any, ...]]) -> Columns:
     return dict(zip(FIELDS, zip(*rows, strict=True), strict=True))
 
 
-class Ledger:
+class ExperimentState:
     """An experiment's state after some position of its log.
 
     Attributes
@@ -59,7 +59,7 @@ class Ledger:
         self.settings = settings
         self.position = 0
         self.written: float | None = None
-        self.state: State = "running"
+        self.enrolment: Enrolment = "running"
         self.clock = Clock(settings.clock)
         self.arms = list(settings.arms)
         self.retired: set[int] = set()
@@ -85,19 +85,19 @@ class Ledger:
     def read(self, rows: Sequence[tuple[Any, ...]]) -> None:
         """Apply the log's next rows."""
         # Between the rare entries of other kinds, all assignments can be taken before all outcomes.
-        for _, group in groupby(rows, lambda row: row[1] <= Kind.OUTCOME or row[1]):
+        for _, group in groupby(rows, lambda row: row[1] <= EntryKind.OUTCOME or row[1]):
             run = list(group)
-            counts = accumulate((row[1] == Kind.ASSIGNMENT for row in run), initial=len(self.people))
-            after = [count for row, count in zip(run, counts, strict=False) if row[1] == Kind.OUTCOME]
+            counts = accumulate((row[1] == EntryKind.ASSIGNMENT for row in run), initial=len(self.people))
+            after = [count for row, count in zip(run, counts, strict=False) if row[1] == EntryKind.OUTCOME]
             for kind in sorted({row[1] for row in run}):
-                self.apply(Kind(kind), as_columns([row for row in run if row[1] == kind]), after)
+                self.apply(EntryKind(kind), as_columns([row for row in run if row[1] == kind]), after)
         self.position, _, self.written, *_ = rows[-1]
 
-    def apply(self, kind: Kind, entries: Columns, after: Sequence[int] | None = None) -> None:
+    def apply(self, kind: EntryKind, entries: Columns, after: Sequence[int] | None = None) -> None:
         """Apply entries of one kind. Outcomes out of turn say `after` how many assignments they came."""
-        if kind == Kind.ASSIGNMENT:
+        if kind == EntryKind.ASSIGNMENT:
             self._enrol(entries)
-        elif kind == Kind.OUTCOME:
+        elif kind == EntryKind.OUTCOME:
             rows = [self.row_of[person] for person in entries["person"]]
             ends = [inf if moment is None else moment for moment in entries["moment"]]
             events = list(map(bool, entries["event"]))
@@ -106,18 +106,18 @@ class Ledger:
             else:
                 self.live.record(rows, ends, events)
             self.completeness.observe(rows, entries["complete_to"])
-        elif kind == Kind.COMPLETE:
+        elif kind == EntryKind.COMPLETE:
             self.completeness.declare(entries["complete_to"][-1])
-        elif kind == Kind.CLOCK:
+        elif kind == EntryKind.CLOCK:
             self.clock = Clock(json.loads(entries["detail"][-1]))
-        elif kind == Kind.STATE:
-            self.state = json.loads(entries["detail"][-1])
+        elif kind == EntryKind.STATE:
+            self.enrolment = json.loads(entries["detail"][-1])
         else:
             for arm, name in zip(entries["arm"], entries["detail"], strict=True):
                 if arm == len(self.arms):
                     self.arms.append(json.loads(name))
                     self.live.add_arm()
-                self.live.set_active(arm, kind == Kind.ARM_ADDED)
+                self.live.set_active(arm, kind == EntryKind.ARM_ADDED)
             self.retired = set(np.flatnonzero(~self.live.active).tolist())
             self.offers.append((len(self.people), self.live.active))
 

@@ -1,18 +1,18 @@
 import asyncio
 
-from sojourn.service.turns import Turns
+from sojourn.service.call_queue import CallQueue
 
 
 def test_waiting_calls_run_in_order_and_each_gets_its_own_answer_or_error():
     order = []
 
-    async def ask(turns, number):
+    async def ask(queue, number):
         await asyncio.sleep(number // 5 / 1000)
-        return await turns.take(lambda: (order.append(number), 12 // (number % 3))[1])
+        return await queue.take(lambda: (order.append(number), 12 // (number % 3))[1])
 
     async def crowd():
-        turns = Turns()
-        return await asyncio.gather(*(ask(turns, number) for number in range(20)), return_exceptions=True)
+        queue = CallQueue()
+        return await asyncio.gather(*(ask(queue, number) for number in range(20)), return_exceptions=True)
 
     answers = asyncio.run(crowd())
     assert order == list(range(20))

@@ -10,9 +10,9 @@ from sojourn.aliases import Better, Floats, Label
 from sojourn.bandits.inference import compare_arms
 from sojourn.bandits.policies import PersonalisedThompson
 from sojourn.errors import require_between, require_positive
-from sojourn.experiments.ledger import State
+from sojourn.experiments.analysis.data_cut import DataCut
+from sojourn.experiments.log.state import Enrolment
 from sojourn.experiments.results import Moment
-from sojourn.experiments.snapshot import Snapshot
 from sojourn.survival.kaplan_meier import KaplanMeier, fit_kaplan_meier
 from sojourn.survival.ties import reaches
 
@@ -57,7 +57,7 @@ class Status:
     as_of: Moment | None
     complete_to: Moment | None
     better: Better
-    state: State
+    state: Enrolment
     by: float | None
     level: float
     in_days: bool
@@ -79,8 +79,8 @@ class Status:
         return "\n".join([*lines, self.verdict])
 
 
-def status_of(people: Snapshot, by: float | None, level: float) -> Status:
-    """Analyse a snapshot."""
+def status_of(people: DataCut, by: float | None, level: float) -> Status:
+    """Analyse a data cut."""
     require_between("level", level, 0.5, 0.999999)
     if by is not None:
         require_positive("by", by)
@@ -133,7 +133,7 @@ def status_of(people: Snapshot, by: float | None, level: float) -> Status:
         clock.show(people.as_of) if isfinite(people.as_of) else None,
         clock.show(people.complete_to) if isfinite(people.complete_to) else None,
         people.settings.better,
-        people.state,
+        people.enrolment,
         by,
         level,
         clock.kind not in (None, "number"),
@@ -158,7 +158,7 @@ def _share(curve: KaplanMeier | None, by: float | None) -> float:
     return float(1 - curve.at([by])[0])
 
 
-def _allocation(people: Snapshot) -> pd.DataFrame:
+def _allocation(people: DataCut) -> pd.DataFrame:
     entry, n_arms = people.entry, len(people.labels)
     starts = np.unique(entry[:: max(_PEOPLE_IN_PERIOD, -(-len(entry) // _MOST_PERIODS))])
     usual_width = np.median(np.diff(starts)) if len(starts) > 1 else 1

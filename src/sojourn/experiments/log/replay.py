@@ -5,31 +5,31 @@ from itertools import groupby
 import numpy as np
 
 from sojourn.errors import InputError
-from sojourn.experiments.allocation import draw
-from sojourn.experiments.journal import Journal
-from sojourn.experiments.ledger import STORED_FLOAT, Columns, Ledger, as_columns
-from sojourn.storage.database.schema import Kind
+from sojourn.experiments.log.randomisation import draw
+from sojourn.experiments.log.replica import Replica
+from sojourn.experiments.log.state import STORED_FLOAT, Columns, ExperimentState, as_columns
+from sojourn.storage.database.schema import EntryKind
 
 #: Another processor may round the last bits differently.
 TOLERANCE = 1e-8
 
 
-def verify(journal: Journal) -> int:
+def verify(replica: Replica) -> int:
     """Return how many assignments were drawn again, or raise at the first that comes out otherwise."""
-    ledger, checked = Ledger(journal.ledger.settings), 0
-    for rows in journal.rows(1, journal.ledger.position):
+    state, checked = ExperimentState(replica.state.settings), 0
+    for rows in replica.rows(1, replica.state.position):
         for (kind, drawn), run in groupby(rows, lambda row: (row[1], row[6] is not None)):
             entries = as_columns(list(run))
             if drawn:
-                _compare(ledger, entries)
+                _compare(state, entries)
                 checked += len(entries["person"])
-            ledger.apply(Kind(kind), entries)
+            state.apply(EntryKind(kind), entries)
     return checked
 
 
-def _compare(ledger: Ledger, entries: Columns) -> None:
+def _compare(state: ExperimentState, entries: Columns) -> None:
     arms, chances, limits = draw(
-        ledger, np.array(entries["moment"]), entries["open_arms"], entries["covariates"]
+        state, np.array(entries["moment"]), entries["open_arms"], entries["covariates"]
     )
     logged = np.frombuffer(b"".join(entries["probabilities"]), STORED_FLOAT).reshape(chances.shape)
     agree = (arms == entries["arm"]) & (limits == entries["complete_to"])
@@ -38,6 +38,6 @@ def _compare(ledger: Ledger, entries: Columns) -> None:
         row = int(agree.argmin())
         raise InputError(
             f"Entry {entries['position'][row]} of the log does not replay: {entries['person'][row]!r} has "
-            f"the arm {ledger.arms[entries['arm'][row]]!r} from {logged[row].tolist()}, but the entries "
-            f"before it give {ledger.arms[arms[row]]!r} from {chances[row].tolist()}."
+            f"the arm {state.arms[entries['arm'][row]]!r} from {logged[row].tolist()}, but the entries "
+            f"before it give {state.arms[arms[row]]!r} from {chances[row].tolist()}."
         )

@@ -10,9 +10,9 @@ from sojourn.aliases import Bools, Floats
 from sojourn.data.schema import Layout
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError
-from sojourn.experiments.ledger import Ledger
-from sojourn.experiments.snapshot import Snapshot
-from sojourn.experiments.tables import covariate_columns
+from sojourn.experiments.analysis.data_cut import DataCut
+from sojourn.experiments.analysis.exports import covariate_columns
+from sojourn.experiments.log.state import ExperimentState
 from sojourn.tables.labels import folded
 
 #: Each open arm must have had this share of an even chance: a tenth of the default floor.
@@ -33,10 +33,10 @@ class LearningTable(NamedTuple):
         return replace(data, schema=schema, notes=(*self.notes, *data.notes))
 
 
-def learning_table(ledger: Ledger, people: Snapshot) -> LearningTable:
-    """Lay out a snapshot, or refuse it if some arm had next to no chance."""
-    size, settings = len(people.arm), ledger.settings
-    chances, is_open = ledger.probability_table(range(size)), ledger.offered(size)
+def learning_table(state: ExperimentState, people: DataCut) -> LearningTable:
+    """Lay out a data cut, or refuse it if some arm had next to no chance."""
+    size, settings = len(people.arm), state.settings
+    chances, is_open = state.probability_table(range(size)), state.offered(size)
     drawn = ~np.isnan(chances[:, 0])
     if not drawn.any() or not (people.time[drawn] > 0).any():
         raise InputError(
@@ -44,15 +44,13 @@ def learning_table(ledger: Ledger, people: Snapshot) -> LearningTable:
         )
     _require_chances(people, chances, is_open)
     covariates = {
-        name: column
-        for name, column in covariate_columns(ledger, size).items()
-        if column[drawn].notna().any()
+        name: column for name, column in covariate_columns(state, size).items() if column[drawn].notna().any()
     }
-    is_open &= np.isin(np.arange(len(ledger.arms)), people.arm[drawn])
-    labels = np.array(ledger.arms, object)
+    is_open &= np.isin(np.arange(len(state.arms)), people.arm[drawn])
+    labels = np.array(state.arms, object)
     patterns, which = np.unique(is_open, axis=0, return_inverse=True)
     roles = {
-        "id": np.array(ledger.people[:size], object),
+        "id": np.array(state.people[:size], object),
         "arm": labels[people.arm],
         "time": people.time,
         "event": people.counted.astype(int),
@@ -69,7 +67,7 @@ def learning_table(ledger: Ledger, people: Snapshot) -> LearningTable:
         while folded(arguments[role]) in taken:
             arguments[role] += "_logged"
     table = pd.DataFrame({arguments[role]: column for role, column in roles.items()} | covariates)[drawn]
-    numeric = dict(zip(settings.covariates, ledger.numeric, strict=True))
+    numeric = dict(zip(settings.covariates, state.numeric, strict=True))
     arguments |= {
         "covariates": list(covariates),
         "categorical": [name for name in covariates if not numeric[name]],
@@ -79,7 +77,7 @@ def learning_table(ledger: Ledger, people: Snapshot) -> LearningTable:
     return LearningTable(table.reset_index(drop=True), arguments, () if drawn.all() else (left_out,))
 
 
-def _require_chances(people: Snapshot, chances: Floats, is_open: Bools) -> None:
+def _require_chances(people: DataCut, chances: Floats, is_open: Bools) -> None:
     starved = is_open & (chances < LEAST_SHARE / is_open.sum(axis=1, keepdims=True))
     if starved.any():
         person, arm = np.argwhere(starved)[0]

@@ -1,0 +1,118 @@
+"""An experiment's record as frames."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sojourn.aliases import Bools, Floats, Ints, Label
+from sojourn.experiments.analysis.data_cut import DataCut
+from sojourn.experiments.log.replica import Replica
+from sojourn.experiments.log.state import STORED_FLOAT, ExperimentState
+from sojourn.storage.database.schema import EntryKind
+from sojourn.storage.database.store import FIELDS
+
+
+def answers(state: ExperimentState, ids: list[str], rows: Ints, new: Bools) -> pd.DataFrame:
+    """Return the assignments of a batch."""
+    return pd.DataFrame(
+        {
+            "id": np.array(ids, object),
+            "arm": _labels(state.arms)[state.live.arms[rows]],
+            **_treatments(state, rows.tolist()),
+            "at": state.clock.show_all(state.live.entries[rows]),
+            "new": new,
+            **_by_arm(state, state.probability_table(rows.tolist())),
+        }
+    )
+
+
+def people_table(state: ExperimentState, people: DataCut) -> pd.DataFrame:
+    """Return a row for each person in a data cut of the state."""
+    size, show = len(people.arm), people.clock.show_all
+    chances = state.probability_table(range(size))
+    columns = {
+        "id": np.array(state.people[:size], object),
+        "arm": _labels(state.arms)[people.arm],
+        **_treatments(state, range(size)),
+        "at": show(people.entry),
+        "time": people.time,
+        "event": people.counted.astype(int),
+        "outcome": np.where(people.event, "event", np.where(np.isfinite(people.end), "dropout", "waiting")),
+        "outcome_at": show(people.end),
+        "probability": chances[np.arange(size), people.arm],
+        **_by_arm(state, chances),
+        "known_to": show(np.array(state.known_to[:size], float)),
+        "open_arms": _open_arms(state, state.open_arms[:size]),
+    }
+    names = state.settings.covariates
+    for name, column in covariate_columns(state, size).items():
+        heading = name
+        while heading in columns or (heading != name and heading in names):
+            heading = f"covariate_{heading}"
+        columns[heading] = column
+    return pd.DataFrame(columns)
+
+
+def covariate_columns(state: ExperimentState, size: int) -> dict[str, pd.Series]:
+    """Return the covariates of the first entrants."""
+    values = json.loads(f"[{','.join(filter(None, state.covariates[:size]))}]")
+    return {
+        name: pd.Series([row[position] for row in values], dtype=float if state.numeric[position] else "str")
+        for position, name in enumerate(state.settings.covariates)
+    }
+
+
+def log_table(replica: Replica) -> pd.DataFrame:
+    """Return a row for each entry of the log, within `Replica.look`."""
+    state = replica.state
+    log = pd.DataFrame(
+        [row for rows in replica.rows(1, state.position) for row in rows], columns=FIELDS, dtype=object
+    )
+    kinds = np.array([EntryKind(kind).name.lower().replace("_", " ") for kind in log["kind"]], object)
+    kinds[(kinds == "outcome") & log["moment"].isna()] = "retraction"
+    chances = np.full((len(log), len(state.arms)), np.nan, STORED_FLOAT)
+    chances[kinds == "assignment"] = state.probability_table(range(len(state.people)))
+    names = state.settings.covariates
+    return pd.DataFrame(
+        {
+            "position": log["position"].astype(int),
+            "written": pd.to_datetime(log["written"].astype(float), unit="s", utc=True).dt.round("ms"),
+            "kind": kinds,
+            "id": log["person"],
+            "at": state.clock.show_all(log["moment"].to_numpy(float)),
+            "arm": pd.Series([None if arm is None else state.arms[arm] for arm in log["arm"]], dtype=object),
+            "event": log["event"].astype(float).astype("Int8"),
+            "complete_to": state.clock.show_all(log["complete_to"].to_numpy(float)),
+            **_by_arm(state, chances),
+            "open_arms": _open_arms(state, log["open_arms"].tolist()),
+            "covariates": [
+                text and json.dumps(dict(zip(names, json.loads(text), strict=True)))
+                for text in log["covariates"]
+            ],
+            "detail": [text and str(json.loads(text)) for text in log["detail"]],
+        }
+    )
+
+
+def _labels(arms: Sequence[Label]) -> Any:
+    return np.array(arms, int if all(type(arm) is int and abs(arm) < 2**63 for arm in arms) else object)
+
+
+def _treatments(state: ExperimentState, rows: Sequence[int]) -> dict[str, Any]:
+    if not state.settings.regimes:
+        return {}
+    return {"treatment": np.array([json.loads(state.treatments[row] or "null") for row in rows], object)}
+
+
+def _by_arm(state: ExperimentState, chances: Floats) -> dict[str, Any]:
+    return {f"probability_{arm}": column for arm, column in zip(state.arms, chances.T, strict=True)}
+
+
+def _open_arms(state: ExperimentState, offers: Sequence[str | None]) -> Any:
+    named = {
+        offer: "|".join(str(state.arms[arm]) for arm in json.loads(offer)) for offer in set(offers) if offer
+    }
+    return pd.Series([offer and named[offer] for offer in offers], dtype="str")

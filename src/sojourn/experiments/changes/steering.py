@@ -1,0 +1,52 @@
+"""Changing whether people are enrolled, and into which arms. Each function runs within `Replica.change`."""
+
+import json
+
+from sojourn.experiments.inputs.covariates import arm_code
+from sojourn.experiments.log.replica import Replica
+from sojourn.experiments.log.state import Enrolment
+from sojourn.experiments.results import ConflictError
+from sojourn.experiments.settings import arm_label
+from sojourn.storage.database.schema import EntryKind
+from sojourn.tables.labels import find_label
+
+
+def set_state(replica: Replica, enrolment: Enrolment) -> bool:
+    """Pause, resume or close, and say whether that changed anything."""
+    if replica.state.enrolment == enrolment:
+        return False
+    _require_open(replica)
+    replica.append(EntryKind.STATE, detail=[json.dumps(enrolment)])
+    return True
+
+
+def add_arm(replica: Replica, arm: object) -> bool:
+    """Open a new or a retired arm, and say whether that changed anything."""
+    state, label = replica.state, arm_label(arm)
+    code = find_label(label, state.arms)
+    if code >= 0 and code not in state.retired:
+        return False
+    _require_open(replica)
+    if code < 0:
+        code = len(state.arms)
+        state.settings.require_room(code + 1)
+    replica.append(EntryKind.ARM_ADDED, arm=[code], detail=[json.dumps(label)])
+    return True
+
+
+def retire_arm(replica: Replica, arm: object) -> bool:
+    """Stop assigning an arm, and say whether that changed anything."""
+    state = replica.state
+    code = arm_code(state, arm)
+    if code in state.retired:
+        return False
+    _require_open(replica)
+    if len(state.retired) == len(state.arms) - 1:
+        raise ConflictError(f"{arm!r} is the last open arm. Pause or close the experiment instead.")
+    replica.append(EntryKind.ARM_RETIRED, arm=[code], detail=[json.dumps(state.arms[code])])
+    return True
+
+
+def _require_open(replica: Replica) -> None:
+    if replica.state.enrolment == "closed":
+        raise ConflictError("The experiment is closed, which cannot be undone. Only outcomes can be added.")

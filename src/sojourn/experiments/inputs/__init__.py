@@ -1,0 +1,1 @@
+"""Reading arrivals and outcomes from calls and from tables, into one form each."""
