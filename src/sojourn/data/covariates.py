@@ -1,15 +1,19 @@
 """Coding a table's columns as `Features`, and new rows as the training rows were coded."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from math import isfinite
 
 import numpy as np
+import pandas as pd
 
-from sojourn.aliases import Bools, Floats, Table
+from sojourn.aliases import Bools, Floats, Ints, Table
 from sojourn.data.features import Covariate, Features
 from sojourn.errors import InputError
+from sojourn.tables import numerals
 from sojourn.tables.columns import Column
-from sojourn.tables.labels import several
+from sojourn.tables.labels import folded, label_key, several, spelling
 from sojourn.tables.reader import Sheet, read_table
 
 _NUMBERED = re.compile(r"[-+<>~$€£( ]*[0-9]")
@@ -53,6 +57,101 @@ def code_covariate(covariate: Covariate, column: Column) -> Floats:
         return column.numbers()
     codes = column.codes(covariate.levels)
     return np.where(codes < 0, np.nan, codes)
+
+
+@dataclass(frozen=True)
+class RunningCovariate:
+    """A covariate whose values arrive one by one, so that its kind is learned on the way.
+
+    A number makes it numeric. It takes two different words to make it a category, since one alone may only
+    stand in for a number, as "pending" or "<5" does. Text kept before a covariate proves numeric is missing.
+
+    Attributes
+    ----------
+    name : str
+    numeric : bool or None
+        None until the values tell. Start with False for a covariate that is declared categorical.
+    levels : mapping
+        The first spelling of each category so far.
+    """
+
+    name: str
+    numeric: bool | None = None
+    levels: Mapping[str, str] = field(default_factory=dict)
+
+    def read(self, value: object) -> float | str | None:
+        """Return a value as a number, a category, or None if it is missing."""
+        if isinstance(value, float) and self.numeric and isfinite(value):
+            return float(value)
+        if value is None or value is pd.NA or spelling(value).lower() in numerals.MISSING:
+            return None
+        text = " ".join(label_key(value).split())  # a spreadsheet's cell may hold several lines
+        if text in numerals.FAILED_FORMULAS:
+            raise InputError(
+                f"The covariate {self.name!r} is {text}. Correct the formula, or empty the cell."
+            )
+        number = numerals.read_number(text, ".")
+        is_number = numerals.is_number(text) or not np.isnan(number)
+        if self.numeric is False or not (self.numeric or is_number):
+            return self.levels.get(_level_key(text), text)
+        if not is_number and numerals.is_missing(text):
+            return None
+        if not is_number:
+            raise InputError(f"The covariate {self.name!r} holds numbers, so it cannot be {value!r}.")
+        if "," in text or not isfinite(number):
+            raise InputError(
+                f"The covariate {self.name!r} is {value!r}. Write a finite number, without a comma."
+            )
+        return float(number)
+
+    def after(self, value: float | str | None) -> "RunningCovariate":
+        """Return what is known of the covariate once a value that `read` gave has been kept."""
+        if value is None or self.numeric:
+            return self
+        if not isinstance(value, str):
+            return replace(self, numeric=True, levels={})
+        if _level_key(value) in self.levels:
+            return self
+        levels = {**self.levels, _level_key(value): value}
+        is_category = (
+            self.numeric is False
+            or numerals.is_number(value)  # only a category keeps a number as text
+            or np.count_nonzero(~numerals.missing(list(levels))) > 1
+        )
+        return replace(self, numeric=False if is_category else None, levels=levels)
+
+    def read_column(self, column: Column) -> list[float | str | None]:
+        """Return what `read` and `after` give row by row. Only the decimal mark is judged from the column."""
+        codes, keys, _ = column.distinct
+        first_rows = np.unique(codes, return_index=True)[1]
+        numbers = (
+            np.full(len(keys), np.nan) if self.numeric is False else column.numbers_and_words()[0][first_rows]
+        )
+        known, values = self, np.empty(len(keys), object)
+        kept_while_in_doubt = []
+        for code in np.argsort(first_rows).tolist():
+            cell: object = keys[code] if known.numeric is False or np.isnan(numbers[code]) else numbers[code]
+            values[code] = known._read_rows(cell, column, codes, code)
+            known = known.after(values[code])
+            if known.numeric is None and values[code] is not None:
+                kept_while_in_doubt.append(code)
+            elif known.numeric and kept_while_in_doubt:
+                proved_at = first_rows[code]
+                later = column[proved_at:]
+                return [*values[codes[:proved_at]].tolist(), *known.read_column(later)]
+        return list(values[codes].tolist())
+
+    def _read_rows(self, cell: object, column: Column, codes: Ints, code: int) -> float | str | None:
+        try:
+            return self.read(cell)
+        except InputError as error:
+            column.refuse(codes == code, "cannot be read", str(error))
+            raise
+
+
+def _level_key(text: str) -> str:
+    """Fold a category's letter case, except in a genotype such as Aa."""
+    return text if len(text) == 2 and text[0].lower() == text[1].lower() else folded(text)
 
 
 def marked_categorical(sheet: Sheet, names: Sequence[str], categorical: object) -> set[str]:

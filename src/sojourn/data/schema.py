@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from sojourn.data.stages import StageSchema
+from sojourn.tables.events import EventCoding
 
 Names = tuple[str | None, ...]
 
@@ -23,6 +24,8 @@ class Layout:
     event_marks_moving_on : bool
         Whether the event columns also mark stages that ended by moving on, so that they only say "not
         censored" (the convention of dtrSurv).
+    censored : bool
+        Whether the event columns flag censoring, so that 0 is the event.
     """
 
     wide: bool = False
@@ -37,12 +40,19 @@ class Layout:
     event_value: tuple[str, ...] = ()
     no_event_values: tuple[str, ...] = ()
     event_marks_moving_on: bool = False
+    censored: bool = False
+
+    @property
+    def event_coding(self) -> EventCoding:
+        """How the event columns are read."""
+        return EventCoding(self.event_value, self.no_event_values, self.censored)
 
     def roles(self) -> list[tuple[str, str]]:
         """Return each role with the name of each column that has it."""
         named = [("id", self.id), ("stage", self.stage)]
         for role in ("arm", "time", "event", "propensity", "open_arms", "reward"):
-            named += [(role, name) for name in getattr(self, role)]
+            called = "censored" if role == "event" and self.censored else role
+            named += [(called, name) for name in getattr(self, role)]
         return [(role, name) for role, name in named if name is not None]
 
 

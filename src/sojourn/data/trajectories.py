@@ -1,7 +1,7 @@
 """Patients' paths through one or more treatment decisions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -18,7 +18,9 @@ from sojourn.data.schema import Layout, Names
 from sojourn.data.schema import Schema as Schema
 from sojourn.data.stages import Ending, Stage
 from sojourn.errors import InputError, require_choice, require_count
-from sojourn.tables.labels import label_key, several
+from sojourn.tables.events import EventCoding, event_column
+from sojourn.tables.labels import several
+from sojourn.tables.reader import Where
 
 History: TypeAlias = Literal["full", "current"]
 Covariates: TypeAlias = Sequence[str] | Sequence[Sequence[str]]
@@ -43,6 +45,8 @@ class Trajectories:
         The time from entry to the close of the data, known whether or not the event came first.
     notes : tuple of str
         What was skipped, dropped or reinterpreted on reading.
+    adaptive : bool
+        Whether this is an adaptive experiment's log, in which people's chances depended on earlier outcomes.
     """
 
     ids: NDArray[Any]
@@ -52,6 +56,7 @@ class Trajectories:
     entry: Floats | None = None
     follow_up: Floats | None = None
     notes: tuple[str, ...] = ()
+    adaptive: bool = False
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -72,6 +77,7 @@ class Trajectories:
         covariates: Covariates,
         time: str | None = None,
         event: str | None = None,
+        censored: str | None = None,
         id: str | None = None,
         stage: str | None = None,
         event_value: Codes = None,
@@ -86,6 +92,9 @@ class Trajectories:
         entry: str | None = None,
         follow_up: str | None = None,
         date_order: str | None = None,
+        adaptive: bool | None = None,
+        where: Where = None,
+        encoding: str | None = None,
     ) -> "Trajectories":
         """Read a table with a row for each patient and stage entered, in any order.
 
@@ -101,6 +110,8 @@ class Trajectories:
             Columns known at the decision. One that is always empty at a stage is left out of it.
         time, event : str
             The columns of the length of the stage, and of whether it ended in the final event.
+        censored : str
+            In place of `event`, a column in which 0 is the event and any positive code is censored.
         id, stage : str, optional
             By default there is one stage, and patients are numbered from 1.
         event_value, no_event_values : label or list of labels, optional
@@ -123,12 +134,20 @@ class Trajectories:
             The columns of the moment of entry, and of the time from then to the close of the data.
         date_order : {"dmy", "mdy", "ymd"}, optional
             How to read entry dates such as 01/02/2024.
+        adaptive : bool, optional
+            Whether people's chances depended on earlier outcomes. That needs `entry`, `follow_up` and
+            `propensity`. A log that an `Experiment` exported says so itself.
+        where : mapping, optional
+            Keep only the rows with these values, as in ``{"PARAMCD": "OS"}``.
+        encoding : str, optional
+            The encoding of a file's text, unless it is UTF-8, UTF-16 or Windows-1252.
 
         Returns
         -------
         Trajectories
         """
         require_choice("better", better, ("longer", "shorter"))
+        event, coding = event_column(event, censored, event_value, no_event_values)
         roles = {
             "arm": arm,
             "time": time,
@@ -137,8 +156,18 @@ class Trajectories:
             "open_arms": open_arms,
             "reward": reward,
         }
-        layout = _layout(False, id, stage, roles, event_value, no_event_values)
-        request = Request(covariates, categorical, drop_unassigned, stage_order, entry, follow_up, date_order)
+        layout = _layout(False, id, stage, roles, coding)
+        request = Request(
+            covariates,
+            categorical,
+            drop_unassigned,
+            stage_order,
+            entry,
+            follow_up,
+            date_order,
+            where,
+            encoding,
+        )
         return cls(better=better, **read_recorded(table, layout, request))
 
     @classmethod
@@ -150,6 +179,7 @@ class Trajectories:
         covariates: Covariates,
         times: Sequence[str] | None = None,
         events: str | Sequence[str] | None = None,
+        censored: str | Sequence[str] | None = None,
         id: str | None = None,
         event_value: Codes = None,
         no_event_values: Codes = None,
@@ -162,6 +192,9 @@ class Trajectories:
         entry: str | None = None,
         follow_up: str | None = None,
         date_order: str | None = None,
+        adaptive: bool | None = None,
+        where: Where = None,
+        encoding: str | None = None,
     ) -> "Trajectories":
         """Read a table with a row for each patient. A stage was entered if its time is filled in.
 
@@ -174,7 +207,7 @@ class Trajectories:
             A column for each stage. A time is the length of that stage.
         covariates : list of str, or one such list for each stage
             A single list is read at every stage, so it must be known from the start.
-        events : str or list of str
+        events, censored : str or list of str
             A column for each stage, or one for all. Its value at the last stage entered counts.
         propensity, open_arms : list, optional
             A column, or None, for each stage.
@@ -186,6 +219,7 @@ class Trajectories:
         Trajectories
         """
         require_choice("better", better, ("longer", "shorter"))
+        events, coding = event_column(events, censored, event_value, no_event_values)
         roles = {
             "arm": arms,
             "time": times,
@@ -194,19 +228,32 @@ class Trajectories:
             "open_arms": open_arms,
             "reward": reward,
         }
-        layout = _layout(True, id, None, roles, event_value, no_event_values)
-        request = Request(covariates, categorical, drop_unassigned, None, entry, follow_up, date_order)
+        layout = _layout(True, id, None, roles, coding)
+        request = Request(
+            covariates,
+            categorical,
+            drop_unassigned,
+            None,
+            entry,
+            follow_up,
+            date_order,
+            adaptive,
+            where,
+            encoding,
+        )
         return cls(better=better, **read_recorded(table, layout, request))
 
     @classmethod
-    def awaiting_decision(cls, table: Table, schema: Schema, better: Better) -> "Trajectories":
+    def awaiting_decision(
+        cls, table: Table, schema: Schema, better: Better, *, where: Where = None, encoding: str | None = None
+    ) -> "Trajectories":
         """Read new patients in the training layout; each one's last stage is an open decision.
 
         In the long layout that is the last row, whose arm, time and event are not read. In the wide layout
         it is the first stage without a time, or the last one with a time if the event ended it or no stage
         follows.
         """
-        ids, stages, notes = read_awaiting(table, schema)
+        ids, stages, notes = read_awaiting(table, schema, where, encoding)
         return cls(ids, stages, schema, better, notes=notes)
 
     def recoded(self, schema: Schema) -> "Trajectories":
@@ -303,8 +350,7 @@ def _layout(
     id: str | None,
     stage: str | None,
     roles: dict[str, Any],
-    event_value: Codes,
-    no_event_values: Codes,
+    coding: EventCoding,
 ) -> Layout:
     """Check that each role has as many columns as the layout needs."""
     n_stages = len(several(roles["arm"])) if wide else 1
@@ -321,6 +367,5 @@ def _layout(
         if role in ("arm", "time", "reward") and len(set(names)) < len(names):
             raise InputError(f"Each stage needs its own {role} column, not {given!r}.")
         columns[role] = names
-    yes, no = (tuple(map(label_key, several(codes))) for codes in (event_value, no_event_values))
     id, stage = (None if name is None else str(name) for name in (id, stage))
-    return Layout(wide, id, stage, **columns, event_value=yes, no_event_values=no)
+    return Layout(wide, id, stage, **columns, **asdict(coding))

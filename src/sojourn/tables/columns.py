@@ -3,8 +3,8 @@
 Text is interpreted once for each distinct value, never once for each row.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
 from itertools import compress, repeat
@@ -18,7 +18,7 @@ from sojourn import limits
 from sojourn.aliases import Bools, Floats, Ints, Label
 from sojourn.errors import InputError, some
 from sojourn.tables import numerals
-from sojourn.tables.event_codes import event_meanings, is_event
+from sojourn.tables.events import event_column
 from sojourn.tables.labels import (
     as_label,
     find_labels,
@@ -74,6 +74,10 @@ class Column:
         Whether their order has a meaning.
     zoned : bool
         Whether its timestamps had a time zone, and are now in UTC.
+    description : str
+        The variable's label in a SAS, Stata or SPSS file.
+    value_labels : mapping
+        Such a file's label for each code. The cells hold the codes.
     """
 
     name: str
@@ -83,13 +87,14 @@ class Column:
     categories: tuple[Any, ...] | None = None
     ordered: bool = False
     zoned: bool = False
+    description: str = ""
+    value_labels: Mapping[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.cells)
 
     def __getitem__(self, rows: Ints | Bools | slice) -> "Column":
-        cells, places = self.cells[rows], self.places[rows]
-        return Column(self.name, cells, places, self.source, self.categories, self.ordered, self.zoned)
+        return replace(self, cells=self.cells[rows], places=self.places[rows])
 
     def refuse(self, bad: Bools, problem: str, remedy: str) -> None:
         """Raise an InputError that names the column and the first marked rows, if any is marked."""
@@ -302,26 +307,18 @@ class Column:
         is_text = self.source.typed and all(map(isinstance, values, repeat(str)))
         return codes, np.array(keys, object) if is_text else label_array(keys)
 
+    def keys_among(self, named: Sequence[str]) -> Bools:
+        """Mark the `distinct` values that are named, by their code or else by their value label."""
+        keys = self.distinct[1]
+        among: Bools = np.greater_equal(find_labels(keys, named), 0)
+        if self.value_labels:
+            not_codes = [name for name in named if name not in self.value_labels]
+            labels = [self.value_labels.get(key, key) for key in keys]
+            among |= np.greater_equal(find_labels(labels, not_codes), 0)
+        return among
+
     def events(
         self, event_value: object = None, no_event_values: object = None, required: bool = True
     ) -> Ints:
-        """Return 1 for the event, 0 for none and -1 for an empty cell.
-
-        Parameters
-        ----------
-        event_value, no_event_values : label or list of labels, optional
-            The first is needed for codes other than 0/1, true/false and yes/no, and the second as well if
-            more than one other code occurs.
-        required : bool
-            Whether to refuse empty cells.
-        """
-        codes, keys, _ = self.distinct
-        meaning, unknown, remedy = event_meanings(keys, event_value, no_event_values)
-        if remedy:
-            self.refuse(unknown[codes], "has event codes of unknown meaning", remedy)
-        return self._filled(meaning[codes], required)
-
-    def marks_event(self, event_value: Sequence[str]) -> Bools:
-        """Mark the cells that hold the event's code, whatever the others hold."""
-        codes, keys, _ = self.distinct
-        return is_event(keys, event_value)[codes]
+        """Read the column with an `EventCoding` of these codes."""
+        return event_column(None, None, event_value, no_event_values)[1].read(self, required)

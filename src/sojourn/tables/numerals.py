@@ -13,7 +13,10 @@ MISSING = frozenset(
     | {"missing", "(blank)", ".", "..", "-", "--", "---", "–", "—", "?"}
 )
 #: Missing among numbers and dates, but a name among other names.
-NOTHING = frozenset({"none", "nil"})
+NOTHING = frozenset(
+    {"none", "nil", "unknown", "unk", "not known", "don't know", "refused", "no answer", "not applicable"}
+    | {"not available", "not recorded", "not reported", "not done", "not measured", "not assessed"}
+)
 #: What a spreadsheet shows for a formula that failed. #N/A is its missing value.
 FAILED_FORMULAS = frozenset({"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#SPILL!", "#CALC!"})
 

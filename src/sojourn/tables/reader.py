@@ -2,21 +2,30 @@
 
 import difflib
 import os
-import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
 
 from sojourn import limits
-from sojourn.aliases import Ints, Table
-from sojourn.errors import InputError, SojournWarning, some
+from sojourn.aliases import Bools, Ints, Label, Table
+from sojourn.errors import InputError, some, warn
+from sojourn.tables import numerals
 from sojourn.tables.columns import Column, Source
 from sojourn.tables.formats.margins import name_key
+from sojourn.tables.labels import folded, several, spelling
+
+#: For each column, the value or the values of the rows to keep.
+Where: TypeAlias = Mapping[str, Label | Sequence[Label | None] | None] | None
+
+#: CDISC's analysis files stack several endpoints, which these columns tell apart.
+_ENDPOINT_NAMES = ("PARAMCD", "PARAM", "PARAMN")
+_ENDPOINT_VALUES = ("AVAL", "CNSR")
 
 
 class Sheet:
@@ -40,6 +49,7 @@ class Sheet:
     ) -> None:
         self.names = tuple(str(name).strip() for name in names)
         self.places, self.source, self._cells, self._expect = places, source, cells, set(expect)
+        self._kept: Ints | None = None
         self._exact: dict[str, list[int]] = {}
         for position, name in enumerate(self.names):
             self._exact.setdefault(name, []).append(position)
@@ -63,7 +73,7 @@ class Sheet:
     def warn(self, text: str) -> None:
         """Note something that may change a result, and warn of it too."""
         self.source.note(text)
-        warnings.warn(text, SojournWarning, stacklevel=2)
+        warn(text)
 
     @cached_property
     def _loose(self) -> dict[str, list[int]]:
@@ -108,10 +118,62 @@ class Sheet:
         elif not isinstance(cells, np.ndarray):
             plain = cells.dtype.kind == "f" or (cells.dtype.kind in "iub" and not cells.isna().any())
             cells = cells.to_numpy() if plain else cells.to_numpy(object, na_value=None)
+        cells = cells if self._kept is None else cells[self._kept]
         return Column(self.names[position], cells, self.places, self.source, categories, ordered, zoned)
 
+    def where(self, conditions: Mapping[str, object]) -> "Sheet":
+        """Return the rows that have one of the given values in each of the given columns."""
+        keep = np.ones(len(self), bool)
+        for name, values in conditions.items():
+            keep &= _rows_with(self[name], [spelling(value) for value in several(values) or [None]])
+        said = " and ".join(f"{name} is {values!r}" for name, values in conditions.items())
+        if len(self) and not keep.any():
+            raise InputError(f"There is no row in which {said}. Correct where.")
+        self.source.note(f"Kept the {keep.sum():,} of {len(self):,} rows in which {said}.")
+        kept = copy(self)
+        kept.places = self.places[keep]
+        kept._kept = np.flatnonzero(keep) if self._kept is None else self._kept[keep]
+        return kept
 
-def read_table(table: Table, expect: Sequence[object] = ()) -> Sheet:
+
+def _rows_with(column: Column, wanted: list[str]) -> Bools:
+    """Mark the rows with one of these values. One that no row has is refused, since it may be mistyped."""
+    codes, keys, _ = column.distinct
+    shown = some((repr(column.value_labels.get(key, key)) for key in keys), 12)
+    only_case_differs = len({folded(key) for key in keys if key}) == 1
+    found = np.zeros(len(keys), bool)
+    for value in wanted:
+        alike = column.keys_among([value]) if value else numerals.missing(keys, numerals.MISSING)
+        if value in keys and column.categories is not None:
+            alike = np.equal(keys, value)
+        if len(keys) and not alike.any():
+            raise InputError(f"where asks for {value!r} in column {column.name!r}, which has only {shown}.")
+        found |= alike
+    if only_case_differs and found.sum() > len(wanted):
+        raise InputError(
+            f"Only letter case tells apart the values {shown} of column {column.name!r}. List each spelling "
+            "in where or, if they differ in meaning, pass a frame in which the column is categorical."
+        )
+    return found[codes]
+
+
+def _refuse_several_endpoints(sheet: Sheet, asked: set[str]) -> None:
+    """Refuse to pool the endpoints of a CDISC file, in which each patient has a row for each."""
+    if asked.isdisjoint(map(name_key, _ENDPOINT_VALUES)) or not asked.isdisjoint(
+        map(name_key, _ENDPOINT_NAMES)
+    ):
+        return
+    name = next((name for name in _ENDPOINT_NAMES if name in sheet), None)
+    if name is not None and len(endpoints := sheet[name].labels()[1]) > 1:
+        raise InputError(
+            f"The table holds several endpoints: its {name} is {some(map(repr, endpoints))}. Choose one with "
+            f"where, as in where={{{name!r}: {endpoints[0]!r}}} or --where {name}={endpoints[0]}."
+        )
+
+
+def read_table(
+    table: Table, expect: Sequence[object] = (), *, where: Where = None, encoding: str | None = None
+) -> Sheet:
     """Read a frame or a file.
 
     Parameters
@@ -121,18 +183,32 @@ def read_table(table: Table, expect: Sequence[object] = ()) -> Sheet:
         can be named after the path, as in ``trial.xlsx#Visits``.
     expect : list of str
         Names of columns that will be asked for. They help to find the header row and the worksheet.
+    where : mapping, optional
+        Keep only the rows with this value, or one of these values, in each of these columns.
+    encoding : str, optional
+        The encoding of a file's text, unless it is UTF-8, UTF-16 or Windows-1252.
 
     Returns
     -------
     Sheet
         Its `notes` say which rows were skipped.
     """
+    if where is not None and not isinstance(where, Mapping):
+        raise InputError(f'where gives a value for each column, as in {{"PARAMCD": "OS"}}, not {where!r}.')
     if isinstance(table, Sheet):
-        return table
+        return table.where(where) if where else table
+    expect = [name for name in (*expect, *(where or ())) if name is not None]
+    sheet = _open(table, expect, encoding)
+    sheet = sheet.where(where) if where else sheet
+    _refuse_several_endpoints(sheet, {name_key(str(name)) for name in expect})
+    return sheet
+
+
+def _open(table: Table, expect: Sequence[object], encoding: str | None) -> Sheet:
     if isinstance(table, str | os.PathLike):
         from sojourn.tables.formats.opening import read_file  # its libraries are not needed for a frame
 
-        grid = read_file(Path(table), {name_key(str(name)) for name in expect if name is not None})
+        grid = read_file(Path(table), {name_key(str(name)) for name in expect}, encoding)
         if not isinstance(grid, pd.DataFrame):
             return Sheet(grid.names, grid.columns.__getitem__, grid.places, grid.source, expect)
         table = grid

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from sojourn.cli.lists import items
+from sojourn.cli.lists import items, rows, slots
+from sojourn.cli.table_options import TableOptions
 from sojourn.errors import InputError
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 @Parameter(name="*", group="The data")
 @dataclass(frozen=True, kw_only=True)
-class DataOptions:
+class DataOptions(TableOptions):
     """The role of each column.
 
     Parameters
@@ -38,6 +39,8 @@ class DataOptions:
         Wide layout: the column of each stage's length. An empty cell means that the stage was not entered.
     events
         Wide layout: the event's column at each stage, or one for all.
+    censored
+        In place of --event or --events: a column in which 0 is the event and any positive code is censored.
     event_value
         Codes that mean the event, unless the codes are 0/1, true/false or yes/no.
     no_event_values
@@ -62,6 +65,8 @@ class DataOptions:
         Column of the time from entry to the close of the data.
     date_order
         How to read entry dates such as 01/02/2024.
+    adaptive
+        Whether people's chances depended on earlier outcomes. An experiment's exported log says so itself.
     """
 
     covariates: str
@@ -73,6 +78,7 @@ class DataOptions:
     arms: str | None = None
     times: str | None = None
     events: str | None = None
+    censored: str | None = None
     event_value: str | None = None
     no_event_values: str | None = None
     categorical: str | None = None
@@ -85,21 +91,27 @@ class DataOptions:
     entry: str | None = None
     follow_up: str | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    adaptive: bool | None = None
 
     def read(self, file: Path) -> "Trajectories":
         """Read the file in the layout that the flags describe."""
+        data = self._read(file)
+        if data.adaptive and self.better is None:
+            raise InputError("This is an experiment's log: say with --better which way the experiment went.")
+        return data
+
+    def _read(self, file: Path) -> "Trajectories":
         from sojourn.data.trajectories import Trajectories
 
         shared: dict[str, Any] = {
-            "covariates": [items(names) for names in self.covariates.split(";")],
+            "covariates": [items(names) for names in rows(self.covariates)],
             "event_value": items(self.event_value),
             "no_event_values": items(self.no_event_values),
             "categorical": items(self.categorical),
+            **self.table_arguments(),
         }
-        if self.better is None and self.entry and self.follow_up and self.propensity:
-            raise InputError("This is an experiment's log: say with --better which way the experiment went.")
         shared["better"] = self.better or "longer"
-        for name in ("id", "drop_unassigned", "entry", "follow_up", "date_order"):
+        for name in ("id", "drop_unassigned", "entry", "follow_up", "date_order", "adaptive"):
             shared[name] = getattr(self, name)
         long, wide = ("stage", "arm", "time", "event", "stage_order"), ("arms", "times", "events")
         given = {name for name in long + wide if getattr(self, name) is not None}
@@ -108,12 +120,14 @@ class DataOptions:
                 "Describe one layout: --arm, --time and --event for a row per patient and stage, "
                 "or --arms, --times and --events for a row per patient."
             )
-        columns = {name: getattr(self, name) for name in (*given, "propensity", "open_arms", "reward")}
+        columns = {
+            name: getattr(self, name) for name in (*given, "censored", "propensity", "open_arms", "reward")
+        }
         if self.arm is not None:
             columns["stage_order"] = items(self.stage_order)
             return Trajectories.from_long(file, **columns, **shared)
         for name, text in columns.items():  # an empty item is a stage without that column
-            shared[name] = text and [item.strip() or None for item in text.split(",")]
+            shared[name] = text and slots(text)
         return Trajectories.from_wide(file, **shared)
 
 

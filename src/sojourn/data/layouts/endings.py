@@ -10,6 +10,7 @@ from sojourn.data.schema import Layout, at_stage
 from sojourn.data.stages import Ending
 from sojourn.errors import some
 from sojourn.tables.columns import Column
+from sojourn.tables.events import refuse_backwards
 from sojourn.tables.reader import Sheet
 
 
@@ -20,7 +21,7 @@ def read_endings(sheet: Sheet, layout: Layout, entrants: Entrants, recorded_dept
         return [np.where(ends, Ending.EVENT.value, Ending.MOVED_ON.value) for ends in last]
     final = [recorded_depth[patients] == stage + 1 for stage, patients in enumerate(entrants.patients)]
     column = _event_cells(sheet, layout, entrants, final)
-    events = column.events(layout.event_value, layout.no_event_values, required=False)
+    events = layout.event_coding.read(column, required=False)
     ends = np.ones(len(events), bool) if layout.wide else np.concatenate(final)
     column.refuse(
         ends & (events < 0), "does not say how the last stage ended", "Mark the event, or its absence."
@@ -44,6 +45,9 @@ def _event_cells(sheet: Sheet, layout: Layout, entrants: Entrants, final: list[B
     if len(layout.event) == 1:
         return sheet[layout.event[0]][np.concatenate(rows)]
     parts = [sheet[at_stage(layout.event, stage)][each] for stage, each in enumerate(rows)]
+    if not (layout.event_value or layout.no_event_values):
+        for part in parts:
+            refuse_backwards(part, layout.censored)
     return replace(
         parts[0],
         name=" or ".join(dict.fromkeys(part.name for part in parts)),
@@ -80,7 +84,7 @@ def marks_moving_on(sheet: Sheet, layout: Layout, entrants: Entrants) -> bool:
     if len(set(layout.event)) < 2:
         return False
     moved = [rows[~entrants.last(stage)] for stage, rows in enumerate(entrants.rows)]
-    marks = read_by_stage(sheet, layout.event, moved, lambda column: column.marks_event(layout.event_value))
+    marks = read_by_stage(sheet, layout.event, moved, layout.event_coding.marks)
     count = sum(np.count_nonzero(marked) for marked in marks.values())
     if count:
         sheet.source.note(

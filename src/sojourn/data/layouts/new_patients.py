@@ -14,17 +14,21 @@ from sojourn.data.schema import Schema, at_stage
 from sojourn.data.stages import Ending, Stage
 from sojourn.errors import InputError, some
 from sojourn.tables.columns import Column
-from sojourn.tables.reader import Sheet, read_table
+from sojourn.tables.reader import Sheet, Where, read_table
 
 #: Read for new patients even if the training data had no such column.
 OPEN_ARMS = "open_arms"
 
 
-def read_awaiting(table: Table, schema: Schema) -> tuple[NDArray[Any], tuple[Stage, ...], tuple[str, ...]]:
+def read_awaiting(
+    table: Table, schema: Schema, where: Where, encoding: str | None
+) -> tuple[NDArray[Any], tuple[Stage, ...], tuple[str, ...]]:
     """Return the ids, the stages and the notes of what was skipped."""
     layout = schema.layout
     expect = [covariate.name for stage in schema.stages for covariate in stage.covariates]
-    sheet = read_table(table, [*expect, *(name for _, name in layout.roles())])
+    sheet = read_table(
+        table, [*expect, *(name for _, name in layout.roles())], where=where, encoding=encoding
+    )
     if not len(sheet):
         raise InputError("The table has no rows below its header.")
     id_name = layout.id if layout.id is not None and layout.id in sheet else None
@@ -93,7 +97,7 @@ def _wide_depth(sheet: Sheet, schema: Schema) -> Ints:
         rows = np.flatnonzero(recorded == stage + 1)
         name = at_stage(layout.event, stage)
         if len(rows) and name is not None and name in sheet and not layout.event_marks_moving_on:
-            depth[rows[sheet[name][rows].marks_event(layout.event_value)]] = stage + 1
+            depth[rows[layout.event_coding.marks(sheet[name][rows])]] = stage + 1
     return depth
 
 
@@ -103,7 +107,7 @@ def _read_past(sheet: Sheet, schema: Schema, stage: int, rows: Ints) -> tuple[In
     time, event = at_stage(layout.time, stage), at_stage(layout.event, stage)
     if not layout.wide and event is not None and event in sheet:
         column = sheet[event][rows]
-        refuse_rows_after_event(column, column.marks_event(layout.event_value))
+        refuse_rows_after_event(column, layout.event_coding.marks(column))
     arm = sheet[at_stage(layout.arm, stage)][rows].codes(schema.stages[stage].arms, required=True)
     return arm, np.zeros(len(rows)) if time is None else sheet[time][rows].times()
 

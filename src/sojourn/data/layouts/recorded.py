@@ -26,8 +26,12 @@ from sojourn.data.stages import Ending, Stage, StageSchema
 from sojourn.errors import InputError, some
 from sojourn.tables.columns import Column
 from sojourn.tables.dates import read_moments
+from sojourn.tables.events import EventCoding
 from sojourn.tables.labels import several
-from sojourn.tables.reader import Sheet, read_table
+from sojourn.tables.reader import Sheet, Where, read_table
+
+#: The column, true in every row, by which an experiment marks the log that it exports.
+LOG_MARKER = "adaptive"
 
 
 @dataclass(frozen=True)
@@ -41,13 +45,17 @@ class Request:
     entry: str | None = None
     follow_up: str | None = None
     date_order: str | None = None
+    adaptive: bool | None = None
+    where: Where = None
+    encoding: str | None = None
 
 
 def read_recorded(table: Table, layout: Layout, request: Request) -> dict[str, Any]:
     """Return the fields of `Trajectories`, all but `better`."""
     lists = _covariate_lists(request.covariates)
     names = sorted({name for names in lists for name in names})
-    sheet = read_table(table, [*names, *(name for _, name in layout.roles())])
+    expect = [*names, *(name for _, name in layout.roles()), request.entry, request.follow_up]
+    sheet = read_table(table, expect, where=request.where, encoding=request.encoding)
     _check_roles(sheet, layout, names, request.follow_up)
     if not len(sheet):
         raise InputError("The table has no rows below its header.")
@@ -101,6 +109,7 @@ def read_recorded(table: Table, layout: Layout, request: Request) -> dict[str, A
         "schema": Schema(tuple(schemas), layout),
         "entry": entry,
         "follow_up": follow_up,
+        "adaptive": _is_adaptive(sheet, request, stages),
         "notes": tuple(sheet.notes),
     }
 
@@ -119,7 +128,7 @@ def _check_roles(sheet: Sheet, layout: Layout, covariates: list[str], follow_up:
     timed, rewarded = (any(names) for names in (layout.time, layout.reward))
     if timed == rewarded or any(layout.event) != timed:
         raise InputError(
-            "Name the columns of the time and the event, or else only that of an uncensored reward."
+            "Name the columns of the time and the event (or censored), or else only that of a reward."
         )
     if layout.stage is not None and layout.id is None:
         raise InputError("With a stage column, name the id column too: it links a patient's rows.")
@@ -156,7 +165,7 @@ def _find_entrants(sheet: Sheet, layout: Layout, request: Request) -> tuple[Entr
         if unused.any() and len(set(layout.event)) > 1:
             events = sheet[layout.event[stage]][unused]
             problem = f"marks the event at a stage without a time in {layout.time[stage]!r},"
-            events.refuse(events.marks_event(layout.event_value), problem, "Fill in the time.")
+            events.refuse(layout.event_coding.marks(events), problem, "Fill in the time.")
         if count := np.count_nonzero(unused):
             sheet.source.note(
                 f"Stage {stage + 1} was not entered by {count:,} patients with {name!r} but no time."
@@ -276,6 +285,21 @@ def _read_rewards(sheet: Sheet, layout: Layout, entrants: Entrants) -> dict[int,
         stage: np.where(entrants.last(stage), total[patients], 0.0)
         for stage, patients in enumerate(entrants.patients)
     }
+
+
+def _is_adaptive(sheet: Sheet, request: Request, stages: Sequence[Stage]) -> bool:
+    """Say whether the table is an adaptive experiment's log, and refuse one that may be but does not say."""
+    first = stages[0]
+    named = request.entry is not None and request.follow_up is not None
+    if not named or len(stages) > 1 or first.reward is not None or first.propensity is None:
+        if request.adaptive:
+            raise InputError("An adaptive log needs one stage, times, entry, follow_up and propensity.")
+        return False
+    if request.adaptive is not None:
+        return bool(request.adaptive)
+    if LOG_MARKER in sheet and EventCoding().marks(sheet[LOG_MARKER]).all():
+        return True
+    return any(np.ptp(first.propensity[first.arm == arm]) for arm in np.unique(first.arm))
 
 
 def _read_calendar(

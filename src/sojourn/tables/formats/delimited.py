@@ -25,11 +25,13 @@ _ONE_COLUMN = "\x1f"
 _MEASUREMENT = re.compile(r"-?[0-9]+\.[0-9]{6,}")
 
 
-def read_delimited(content: bytes, expect: set[str]) -> Grid:
+def read_delimited(content: bytes, expect: set[str], encoding: str | None) -> Grid:
     """Read the bytes of a text file. Cells keep their spelling, except long decimals in a long file."""
-    matches = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=np.inf)
+    matches = charset_normalizer.from_bytes(
+        content, cp_isolation=[encoding] if encoding else _ENCODINGS, threshold=np.inf
+    )
     # Tables are too unlike prose for the library's own ranking, which takes some UTF-8 for Windows-1252.
-    text = str(min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default="\0"))
+    text = str(min(matches, key=lambda match: encoding or _ENCODINGS.index(match.encoding), default="\0"))
     if "\0" in text:
         raise InputError("it is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.")
     text = text.replace("\r\n", "\n").replace("\r", "\n")

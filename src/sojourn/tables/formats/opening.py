@@ -31,7 +31,7 @@ def split_sheet(path: Path) -> tuple[Path, str | None]:
     return (path.with_name(parts[1]), parts[2]) if parts and not path.exists() else (path, None)
 
 
-def read_file(path: Path, expect: set[str]) -> Grid | pd.DataFrame:
+def read_file(path: Path, expect: set[str], encoding: str | None) -> Grid | pd.DataFrame:
     """Return a typed file as a frame, and a text file or a worksheet as a grid."""
     path, sheet = split_sheet(path.expanduser())
     try:
@@ -47,7 +47,7 @@ def read_file(path: Path, expect: set[str]) -> Grid | pd.DataFrame:
             return _read_workbook(path, sheet, expect)
         from sojourn.tables.formats.delimited import read_delimited
 
-        return read_delimited(_read_bytes(path), expect)
+        return read_delimited(_read_bytes(path), expect, encoding)
     except InputError as error:
         raise InputError(f"Cannot read {path}: {error}") from None
     except (csv.Error, pd.errors.ParserError) as error:

@@ -1,0 +1,208 @@
+"""Reading which rows had the event. What a column says of itself can stop a reading, but never turns it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from sojourn.aliases import Bools, Ints
+from sojourn.errors import InputError, some
+from sojourn.tables import numerals
+from sojourn.tables.labels import find_labels, folded, label_key, natural_order, several
+
+if TYPE_CHECKING:
+    from sojourn.tables.columns import Column
+
+Name = TypeVar("Name")
+
+#: The usual codes. True and false match 1 and 0, as they do among all labels.
+YES, NO = ("1", "yes", "y", "t"), ("0", "no", "n", "f")
+
+_CENSORING = re.compile(r"cnsr|[cz]ensor|[cz]ensur|zensier|(?<![a-z])(?:os|pfs|dfs|efs|rfs)?(?:cens|csr)\b")
+_NO_EVENT = re.compile(
+    r"\b(?:alive|living|survived|surviving|survivor|ongoing|at risk|\w+ free|eventfree"
+    r"|lebt|lebend\w*|vivante?|viv[oa]|levend)\b"
+)
+_EVENT = re.compile(
+    r"\b(?:dead|died|death|deceased|event|fail\w*|relaps\w*|recurr\w*|progress\w*"
+    r"|tot|verstorben|décédée?|décès|mort[eo]?|muert[eoa]|fallecid[oa]|overleden)\b"
+)
+_NEGATION = re.compile(r"^(?:no|not|non|none|never|without|did not)\b|\b(?:not |non ?|un)(?=censor)")
+_AFFIRMING = ("yes", "y", "true", "ja", "oui", "si", "sí", "sim")
+_DENYING = ("no", "n", "false", "nein", "non", "nee", "não")
+#: A legend within a name or a description: "1=dead, 0=alive", "0 if censored" or "dead=1".
+_LEGENDS = (
+    re.compile(r"\b(?P<code>[01])\s*(?:[=:-]|if\b)\s*(?P<label>[^\W\d][^\d,;()]*)"),
+    re.compile(r"(?P<label>[^\W\d][^\d,;:()=]*)=\s*(?P<code>[01])\b"),
+)
+
+
+@dataclass(frozen=True)
+class EventCoding:
+    """What the codes of a column of events mean.
+
+    Attributes
+    ----------
+    event_value, no_event_values : tuple of str
+        The first is needed for codes other than 0/1, true/false and yes/no, and the second as well if more
+        than one other code occurs.
+    censored : bool
+        Whether the column flags censoring instead: 0 is the event and any positive code is censored.
+    """
+
+    event_value: tuple[str, ...] = ()
+    no_event_values: tuple[str, ...] = ()
+    censored: bool = False
+
+    def read(self, column: "Column", required: bool = True) -> Ints:
+        """Return 1 for the event, 0 for none and, unless a value is required, -1 for an empty cell."""
+        codes, keys, _ = column.distinct
+        event, none = self._flags(keys) if self.censored else self._codes(column)
+        unknown = ~(event | none | numerals.missing(keys, numerals.MISSING))
+        if unknown.any():
+            column.refuse(unknown[codes], "has event codes of unknown meaning", self._remedy(column))
+        if not (self.event_value or self.no_event_values):
+            refuse_backwards(column, self.censored)
+        events: Ints = np.where(event | none, event, -1).astype(np.int8)[codes]
+        if required:
+            column.refuse(events < 0, "has no value", "Fill in these cells.")
+        return events
+
+    def marks(self, column: "Column") -> Bools:
+        """Mark the cells that hold the event's code, whatever the others hold."""
+        codes, keys, _ = column.distinct
+        if self.censored:
+            return self._flags(keys)[0][codes]
+        return (column.keys_among(self.event_value) if self.event_value else _among(keys, YES))[codes]
+
+    @staticmethod
+    def _flags(keys: list[str]) -> tuple[Bools, Bools]:
+        numbers = np.array([numerals.read_number(key, ".") for key in keys])
+        # A fraction or an infinity is no code: the column is more likely the time of censoring.
+        positive = (numbers > 0) & (numbers == np.floor(numbers)) & np.isfinite(numbers)
+        return _among(keys, NO), _among(keys, YES) | positive
+
+    def _codes(self, column: "Column") -> tuple[Bools, Bools]:
+        """Mark the column's distinct values that mean the event, and those that mean none."""
+        keys = column.distinct[1]
+        none = column.keys_among(self.no_event_values)
+        if not self.event_value:
+            return _among(keys, YES) & ~none, none if self.no_event_values else _among(keys, NO)
+        event = column.keys_among(self.event_value)
+        if both := list(compress(keys, event & none)):
+            raise InputError(f"{some(both)} is in both event_value and no_event_values. Keep it in one.")
+        if self.no_event_values:
+            return event, none
+        rest = ~(event | numerals.missing(keys, numerals.MISSING))
+        others = list(compress(keys, rest))
+        # A lone other code means no event, unless the event's code is absent and so may be mistyped.
+        plainly_none = _among(others, NO).all() and not column.value_labels
+        is_lone = len(set(map(folded, others))) == 1 and (
+            event.any() or plainly_none or self._is_known(column)
+        )
+        return event, rest if is_lone else none
+
+    def _is_known(self, column: "Column") -> bool:
+        """Say whether the file's value labels list the event's code, even if no row has it."""
+        return bool(_among([*column.value_labels, *column.value_labels.values()], self.event_value).any())
+
+    def _remedy(self, column: "Column") -> str:
+        present = sorted(filter(None, column.distinct[1][:100]), key=natural_order)
+        labels = column.value_labels
+        codes = some((f"{key} ({labels[key]})" if key in labels else key for key in present), 8)
+        if self.censored:
+            return f"Its codes are {codes}. In censored, 0 is the event and 1, 2, ... are censored."
+        if not self.event_value:
+            return f"Its codes are {codes}. Say with event_value which code marks the event."
+        return (
+            f"Its codes are {codes}. List the codes that mean no event in no_event_values and the rest in "
+            "event_value; a competing event is never censored unasked."
+        )
+
+
+def event_column(
+    event: Name | None, censored: Name | None, event_value: object = None, no_event_values: object = None
+) -> tuple[Name | None, EventCoding]:
+    """Return whichever of `event` and `censored` is given, if either is, and how to read that column."""
+    yes, no = (tuple(map(label_key, several(codes))) for codes in (event_value, no_event_values))
+    if censored is None:
+        return event, EventCoding(yes, no)
+    if event is not None:
+        raise InputError("Name the column of the event or the one that flags censoring, not both.")
+    if yes or no:
+        raise InputError(
+            "In censored, 0 is the event and any positive code is censored. For other codes, name the column "
+            "in event, with event_value."
+        )
+    return censored, EventCoding(censored=True)
+
+
+def _among(keys: Sequence[str], named: Sequence[str]) -> Bools:
+    found: Bools = np.greater_equal(find_labels(keys, named), 0)
+    return found
+
+
+def refuse_backwards(column: "Column", censored: bool) -> None:
+    """Refuse a column whose labels, name or description do not bear out the way it is about to be read."""
+    legend = column.value_labels or _legend(column.name) or _legend(column.description)
+    zero, one = (folded(legend.get(code, "")) for code in "01")
+    only_yes_or_no = zero in ("", *_DENYING) and one in ("", *_AFFIRMING)
+    if only_yes_or_no:
+        direction, evidence = direction_of(column.name), "its name"
+        # A description mentions the event either way, so it counts only where it speaks against it.
+        if direction >= 0 and direction_of(column.description) < 0:
+            direction, evidence = -1, f"its label {column.description!r}"
+        doubtful = direction > 0 if censored else direction < 0
+    else:
+        direction = _sense(one) - _sense(zero)
+        evidence = "its labels " + some(f"{code} = {legend[code]!r}" for code in "01" if code in legend)
+        doubtful = direction > 0 if censored else direction <= 0
+    if doubtful and censored:
+        raise InputError(
+            f"Column {column.name!r} is given as censored, but by {evidence} it marks the event. Name it in "
+            "event instead, with event_value=0 if 0 is the event."
+        )
+    if doubtful:
+        raise InputError(
+            f"Column {column.name!r} is given as event, but by {evidence} it may flag censoring. If 0 is the "
+            "event, name it in censored instead; if 1 is, say so with event_value=1."
+        )
+
+
+def direction_of(name: str) -> int:
+    """Return -1 if a flag of this name is set for those without the event, 1 if for those with it, else 0."""
+    words = _words(name)
+    if _CENSORING.search(words):
+        return 1 if re.search(r"\b(?:not |non ?|un)censor", words) else -1
+    if _NO_EVENT.fullmatch(re.sub(r"^(?:is|still) | (?:flag|fl|yn|at .*)$", "", words)):
+        # Being "disease free" is a flag of no event, but "disease free survival" names an endpoint.
+        return -1
+    if _EVENT.search(words):
+        return -1 if _NEGATION.match(words) else 1
+    return 0
+
+
+def _sense(label: str) -> int:
+    """Return 1 if a code's label speaks of the event, -1 if of its absence, and 0 if of neither."""
+    words = _words(label)
+    if words in (*_AFFIRMING, *_DENYING):
+        return 1 if words in _AFFIRMING else -1
+    absent = bool(_NO_EVENT.search(words) or _CENSORING.search(words))
+    if _NEGATION.search(words):
+        denies_absence = re.match(r"(?:not |non ?|un)(?:alive|living|surviv|censor)", words)
+        return 1 if denies_absence else -1
+    return -1 if absent else 1 if _EVENT.search(words) else 0
+
+
+def _words(text: str) -> str:
+    """Return the words of text such as isCensored or OS_CNSR2, in lower case."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text)
+    return " ".join(re.findall(r"[^\W\d_]+", spaced.casefold()))
+
+
+def _legend(text: str) -> dict[str, str]:
+    legends = ({found["code"]: found["label"].strip() for found in form.finditer(text)} for form in _LEGENDS)
+    return max(legends, key=len)
