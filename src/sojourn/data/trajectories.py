@@ -165,6 +165,7 @@ class Trajectories:
             entry,
             follow_up,
             date_order,
+            adaptive,
             where,
             encoding,
         )
