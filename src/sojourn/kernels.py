@@ -1,34 +1,47 @@
 """The one decorator that compiles kernels, and the one way to hand them arrays."""
 
+import inspect
+import re
+import sys
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 from zlib import crc32
 
 import numba
 import numpy as np
-from numba.extending import is_jitted
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-#: For each module of kernels, a checksum of its source and of the kernel modules it imports.
-_checksums: dict[str, int] = {}
+_IMPORT = re.compile(r"^from ([\w.]+) import", re.MULTILINE)
 
 
-def _checksum(function: Callable[..., Any]) -> int:
-    """Return the checksum of the modules whose kernels this one can call, and record its own."""
-    imported = {value.__module__ for value in function.__globals__.values() if is_jitted(value)}
-    callees = crc32(str([_checksums[name] for name in sorted(imported - {function.__module__})]).encode())
-    _checksums[function.__module__] = crc32(Path(function.__code__.co_filename).read_bytes(), callees)
-    return callees
+@cache
+def _source(module: str) -> str:
+    return Path(inspect.getfile(sys.modules[module])).read_text(encoding="utf-8")
+
+
+@cache
+def _imports(module: str) -> frozenset[str]:
+    """Return the modules of its own package that a module imports, directly or through others."""
+    whole = [value.__name__ for value in vars(sys.modules[module]).values() if inspect.ismodule(value)]
+    package = module.partition(".")[0] + "."
+    direct = {name for name in _IMPORT.findall(_source(module)) + whole if name.startswith(package)}
+    # A package's attributes are its modules that happen to be loaded, which would differ from run to run.
+    plain = [name for name in direct if not hasattr(sys.modules[name], "__path__")]
+    return frozenset(direct).union(*map(_imports, plain))
+
+
+@cache
+def _checksum(module: str) -> int:
+    """Return a checksum of all the source from which a module's kernels can take constants or callees."""
+    return crc32("".join(map(_source, sorted(_imports(module)))).encode())
 
 
 def kernel(*, allocates: bool = True, **options: Any) -> Callable[[Function], Function]:
     """Compile a function on first use, without the GIL, and cache it on disk where that is possible.
-
-    Import another module's kernels by name (``from module import kernel``), so that the cache follows them.
 
     Parameters
     ----------
@@ -42,7 +55,7 @@ def kernel(*, allocates: bool = True, **options: Any) -> Callable[[Function], Fu
 
     def compile_lazily(function: Function) -> Function:
         # numba checks only a kernel's own file, and names the cache after the kernel.
-        function.__qualname__ += f"_{_checksum(function):08x}"
+        function.__qualname__ += f"_{_checksum(function.__module__):08x}"
         try:
             return cast(Function, njit(function, cache=True))
         except RuntimeError:  # no writable cache directory

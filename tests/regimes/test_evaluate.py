@@ -9,8 +9,8 @@ import pytest
 
 import sojourn as sj
 from benchmarks.evaluation_worlds import BEST_RULE, confounded
-from sojourn.regimes.fingerprint import fingerprint, share_patients
 from sojourn.regimes.regime import choose_best
+from sojourn.regimes.training_sample import TrainingSample
 
 pytestmark = pytest.mark.filterwarnings("ignore::sojourn.SojournWarning")
 MEAN = sj.RestrictedMean(2)
@@ -191,8 +191,11 @@ def test_fresh_discrete_patients_are_told_from_the_training_patients(fineness):
         )
 
     training = draw(0)
-    assert not any(share_patients(fingerprint(training), fingerprint(draw(seed))) for seed in range(1, 25))
-    assert share_patients(fingerprint(training), fingerprint(training.take(slice(20, None))))
+    sample = TrainingSample.of(training)
+    for known in (sample, TrainingSample(sample.counts)):
+        assert not any(known.overlaps(draw(seed)) for seed in range(1, 25))
+        assert known.overlaps(training)
+    assert sample.overlaps(training.take(slice(20, None)))
 
 
 @pytest.mark.parametrize("outcome_model", ["forest", "cox"])

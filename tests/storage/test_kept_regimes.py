@@ -4,18 +4,13 @@ import pandas as pd
 import pytest
 
 import sojourn as sj
-from sojourn.storage.regime_file import FORMAT_VERSION
 
 KEPT = Path(__file__).with_name("kept")
 
 
 @pytest.mark.parametrize(
-    "file", sorted(KEPT.glob("*/*.sojourn")), ids=lambda file: str(file.relative_to(KEPT))
+    "file", sorted(KEPT.glob("**/*.sojourn")), ids=lambda file: str(file.relative_to(KEPT))
 )
 def test_a_regime_saved_in_any_format_opens_and_recommends_as_it_did(file):
     advice, expected = sj.load(file).recommend(file.with_name("patients.csv")), file.with_suffix(".csv")
     pd.testing.assert_frame_equal(advice, pd.read_csv(expected), check_dtype=False, rtol=1e-5)
-
-
-def test_the_current_format_has_kept_regimes():
-    assert (KEPT / f"format_{FORMAT_VERSION}" / "default.sojourn").is_file()

@@ -11,8 +11,8 @@ from pandas.testing import assert_frame_equal
 import sojourn as sj
 from sojourn.storage import regime_file
 from sojourn.storage.atomic import replacing
-from sojourn.storage.plain_data import from_plain, to_plain
-from sojourn.storage.saved_classes import SAVED_CLASSES
+from sojourn.storage.regime_format import tags
+from sojourn.storage.regime_format.records import from_plain, to_plain
 
 pytestmark = pytest.mark.filterwarnings("ignore::sojourn.SojournWarning")
 
@@ -110,14 +110,15 @@ def test_a_cut_or_flipped_file_is_refused_or_unharmed(saved, table, data):
 
 
 def test_only_listed_classes_are_built(saved, tmp_path):
-    foreign = rewritten(saved, tmp_path / "r", lambda _, text: text.replace(b'"SurvivalAt"', b'"Popen"'))
+    foreign = rewritten(
+        saved, tmp_path / "r", lambda _, text: text.replace(b'"survival-at"', b'"subprocess:Popen"')
+    )
     with pytest.raises(sj.InputError, match="not a saved regime"):
         sj.load(foreign)
 
 
 def test_every_listed_class_exists():
-    for name, module in SAVED_CLASSES.items():
-        assert isinstance(getattr(__import__(f"sojourn.{module}", fromlist=[name]), name), type)
+    assert [tags.tag_of(tags.class_of(tag)) for tag in tags.PATHS] == list(tags.PATHS)
 
 
 @pytest.mark.parametrize(
@@ -138,7 +139,7 @@ def test_pickled_or_out_of_range_arrays_are_refused(spoil, saved, tmp_path):
 def test_a_newer_oversized_foreign_or_absent_file_names_the_cause(saved, tmp_path, monkeypatch):
     with pytest.raises(sj.InputError, match="upgrade"):
         sj.load(
-            rewritten(saved, tmp_path / "r", lambda _, text: text.replace(b'"version": 1', b'"version": 2'))
+            rewritten(saved, tmp_path / "r", lambda _, text: text.replace(b'"version": ', b'"version": 9'))
         )
     (tmp_path / "trial.csv").write_text("id,arm\n1,a\n")
     with pytest.raises(sj.InputError, match="not a saved regime"):

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import GridSearchCV
 
 from sojourn import InputError, SurvivalForest
-from sojourn.survival.forest import trees
+from sojourn.survival.forest import predictors
 from sojourn.survival.kaplan_meier import fit_kaplan_meier
 
 
@@ -36,11 +36,11 @@ def test_error_against_the_true_curve_falls_as_n_grows(settings):
 
 
 def test_rows_that_are_alike_are_estimated_once(monkeypatch):
-    rng, estimated, kernel = np.random.default_rng(8), [], trees.neighbour_curves
+    rng, estimated, kernel = np.random.default_rng(8), [], predictors.neighbour_curves
     x = rng.integers(2, size=(4000, 1))
     y = pd.DataFrame({"time": rng.exponential(1 + x[:, 0]), "event": True})
     monkeypatch.setattr(
-        trees, "neighbour_curves", lambda *given: estimated.append(len(given[3])) or kernel(*given)
+        predictors, "neighbour_curves", lambda *given: estimated.append(len(given[3])) or kernel(*given)
     )
     survival = forest(max_samples=1.0).fit(x, y).predict_survival_function(x, [3])[:, 0]
     assert estimated == [2]

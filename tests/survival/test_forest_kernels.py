@@ -6,7 +6,7 @@ from sojourn import SurvivalForest
 from sojourn.data.features import Covariate, Features
 from sojourn.survival.forest.bins import Bins
 from sojourn.survival.forest.nodes import FEATURE, LEFT, START, STOP
-from sojourn.survival.forest.scores import LOG_RANK, MEAN, score_rows, score_space, survival_target
+from sojourn.survival.forest.targets import LOG_RANK, MEAN, score_rows, score_space, survival_target
 from sojourn.survival.grid import integrate, make_grid
 from sojourn.survival.logrank import logrank
 from sojourn.survival.outcome_curves import OutcomeCurves, continued
@@ -36,7 +36,11 @@ def scores_of(outcomes, rule, rows=None):
 
 
 def grow(features, outcomes, **settings):
-    return SurvivalForest(**settings).grow(features, outcomes, np.random.SeedSequence(0))
+    return (
+        SurvivalForest(**settings)
+        .trainer(None)
+        .survival_forest(features, outcomes, np.random.SeedSequence(0))
+    )
 
 
 def test_codes_are_the_rank_of_each_value_among_the_edges():

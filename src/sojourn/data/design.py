@@ -1,21 +1,23 @@
-"""Design matrices: covariates as the terms of a linear model."""
+"""Design matrices: covariates as the terms of a linear model, and the products of those with the arm."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from sojourn.aliases import Floats, Ints
-from sojourn.data.features import Features
+from sojourn.aliases import Bools, Floats, Ints
+from sojourn.data.features import Covariate, Features
+
+#: A column counts as a combination of earlier ones if they leave less than this share of its square.
+LEAST_NEW_SHARE = 1e-10
 
 
 @dataclass(frozen=True)
 class LinearTerms:
-    """Standardised terms for a penalised linear model.
+    """The columns of a design matrix, each read from one covariate. Calling it gives the matrix.
 
-    A number gives itself, a category gives an indicator for each of its commonest levels, and a column with
-    missing values gives an indicator of that too. A missing value sits at its term's mean. Terms that do not
-    vary are left out.
+    A number gives itself, a category gives indicators of its levels, and a covariate with missing values
+    gives an indicator of that too. A missing value sits at its term's centre.
 
     Attributes
     ----------
@@ -24,6 +26,10 @@ class LinearTerms:
     level : ndarray of shape (n_terms,)
         The code that an indicator marks, or `NUMBER` or `MISSING`.
     centre, scale : ndarray of shape (n_terms,)
+    intercept : bool
+        Whether a constant leads the matrix.
+    names : tuple of str
+        Of the matrix's columns, where their coefficients are shown.
     """
 
     NUMBER = -1
@@ -35,10 +41,12 @@ class LinearTerms:
     level: Ints
     centre: Floats
     scale: Floats
+    intercept: bool = False
+    names: tuple[str, ...] = ()
 
     @classmethod
     def fit(cls, features: Features) -> Self:
-        """Choose the terms and their scales from training rows."""
+        """Choose standardised terms for a penalised model, leaving out those that do not vary."""
         terms: list[tuple[int, int, float, float]] = []
         for column, (values, n_levels) in enumerate(zip(features.values.T, features.n_levels, strict=True)):
             seen = values[~np.isnan(values)]
@@ -54,11 +62,66 @@ class LinearTerms:
             commonest = np.argsort(-shares, kind="stable")[: min(n_indicators, cls.MOST_INDICATORS)]
             # One scale for all indicators, so that a penalty holds rare levels back the most.
             terms += [(column, level, shares[level], 0.5) for level in commonest]
-        table = np.array(terms, float).reshape(-1, 4).T.copy()
-        return cls(table[0].astype(np.int64), table[1].astype(np.int64), table[2], table[3])
+        return cls._of(terms)
+
+    @classmethod
+    def identifiable(cls, features: Features, columns: Ints | None = None) -> Self:
+        """Choose an intercept and named terms of which none is a combination of the others.
+
+        They suit a model without a penalty. `columns` are the features to read; by default all.
+        """
+        every = cls.fit(features)
+        wanted = np.arange(len(every.column))
+        if columns is not None:
+            wanted = wanted[np.isin(every.column, columns)]
+        # A category's commonest level comes last, so that it is the one left out as the reference.
+        candidates = every[wanted[np.lexsort((-wanted, every.column[wanted]))]]
+        x = candidates(features)
+        terms = candidates[independent_columns(x.T @ x)]
+        return replace(terms, intercept=True, names=("intercept", *terms._name(features.columns, " = ")))
+
+    @classmethod
+    def treatment_coded(cls, features: Features) -> Self:
+        """Choose named terms as R does: numbers as they are, and each level against the first."""
+        chosen: list[tuple[int, int, float, float]] = []
+        for column, (values, n_levels) in enumerate(zip(features.values.T, features.n_levels, strict=True)):
+            later_levels = np.unique(values[~np.isnan(values)])[1:].tolist() if n_levels else []
+            chosen += [(column, level, 0.0, 1.0) for level in later_levels or [cls.NUMBER]]
+        terms = cls._of(chosen)
+        return replace(terms, names=terms._name(features.columns, "="))
+
+    @classmethod
+    def _of(cls, terms: list[tuple[int, int, float, float]]) -> Self:
+        column, level, centre, scale = np.array(terms, float).reshape(-1, 4).T.copy()
+        return cls(column.astype(np.int64), level.astype(np.int64), centre, scale)
+
+    def _name(self, covariates: tuple[Covariate, ...], equals: str) -> tuple[str, ...]:
+        names = []
+        for column, level in zip(self.column, self.level, strict=True):
+            covariate = covariates[column]
+            if level >= 0 and covariate.levels:
+                names.append(f"{covariate.name}{equals}{covariate.levels[level]}")
+            else:
+                names.append(f"{covariate.name} is missing" if level == self.MISSING else covariate.name)
+        return tuple(names)
+
+    @property
+    def width(self) -> int:
+        """The number of columns of the matrix."""
+        return self.intercept + len(self.column)
+
+    @property
+    def to_units(self) -> Floats:
+        """The matrix that turns an intercept and these terms' coefficients into the covariates' own units."""
+        matrix = np.diag(np.append(1, 1 / self.scale))
+        matrix[0, 1:] = -self.centre / self.scale
+        return matrix
+
+    def __getitem__(self, kept: Ints | Bools) -> Self:
+        return type(self)(self.column[kept], self.level[kept], self.centre[kept], self.scale[kept])
 
     def __call__(self, features: Features, missing: float = 0.0) -> Floats:
-        """Return the matrix of shape (n_rows, n_terms), without an intercept; `missing` fills the gaps."""
+        """Return the matrix of shape (n_rows, width); `missing` fills the gaps."""
         terms = features.values[:, self.column]
         gaps = np.isnan(terms)
         marks = np.flatnonzero(self.level != self.NUMBER)
@@ -66,4 +129,42 @@ class LinearTerms:
         terms[:, marks] = np.where(marks_missing, gaps[:, marks], terms[:, marks] == self.level[marks])
         terms = (terms - self.centre) / self.scale
         terms[gaps & (self.level != self.MISSING)] = missing
+        if self.intercept:
+            terms = np.column_stack([np.ones(len(terms)), terms])
         return np.ascontiguousarray(terms)
+
+
+@dataclass(frozen=True)
+class ArmInteractions:
+    """Products of patterns over the arms, such as indicators or contrasts, with the terms of a matrix.
+
+    Attributes
+    ----------
+    patterns : ndarray of shape (n_arms, n_patterns)
+    kept : ndarray of shape (n_patterns, n_terms)
+        Marks the products that are in the design.
+    """
+
+    patterns: Floats
+    kept: Bools
+
+    def __call__(self, x: Floats, arm: Ints) -> Floats:
+        """Return the products for rows of terms and the arms that they received."""
+        pattern, term = np.nonzero(self.kept)
+        return np.asarray(self.patterns[arm][:, pattern] * x[:, term])
+
+    def by_arm(self, coefficients: Floats) -> Floats:
+        """Turn the products' coefficients, (n_products, ...), into each arm's, (n_arms, n_terms, ...)."""
+        table = np.zeros(self.kept.shape + coefficients.shape[1:])
+        table[self.kept] = coefficients
+        return np.tensordot(self.patterns, table, 1)
+
+
+def independent_columns(gram: Floats) -> Bools:
+    """Mark the columns that are no combination of earlier ones, given their cross-products."""
+    left, kept = gram.copy(), np.zeros(len(gram), bool)
+    for column in range(len(gram)):
+        if left[column, column] > LEAST_NEW_SHARE * gram[column, column]:
+            kept[column], rest = True, slice(column + 1, None)
+            left[rest, rest] -= np.outer(left[rest, column], left[column, rest] / left[column, column])
+    return kept

@@ -16,8 +16,8 @@ from sojourn.data.stages import Ending
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError
 from sojourn.parallel import chunks, one_blas_thread
-from sojourn.regimes.fingerprint import fingerprint
 from sojourn.regimes.recursion import reporting_to
+from sojourn.regimes.training_sample import TrainingSample
 
 #: Values this close, relative to their size, are tied. Curves are single precision.
 TIE_TOLERANCE = 1e-6
@@ -73,7 +73,7 @@ class Regime(BaseEstimator, ABC):
     schema_ : Schema
         The columns and labels of the training data.
     better_ : {"longer", "shorter"}
-    fingerprint_ : ndarray
+    training_sample_ : TrainingSample
         Lets `evaluate` recognise the training data.
     """
 
@@ -94,7 +94,7 @@ class Regime(BaseEstimator, ABC):
             raise InputError("fit takes Trajectories: build them with Trajectories.from_long or from_wide.")
         with reporting_to(progress), one_blas_thread:
             self._learn(data)
-        self.schema_, self.better_, self.fingerprint_ = data.schema, data.better, fingerprint(data)
+        self.schema_, self.better_, self.training_sample_ = data.schema, data.better, TrainingSample.of(data)
         return self
 
     @abstractmethod

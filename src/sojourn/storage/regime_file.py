@@ -14,10 +14,10 @@ from sojourn.errors import InputError
 from sojourn.limits import MOST_MODEL_BYTES
 from sojourn.regimes.regime import Regime
 from sojourn.storage.atomic import replacing
-from sojourn.storage.plain_data import from_plain, to_plain
+from sojourn.storage.regime_format.records import build, from_plain, map_records, to_plain
+from sojourn.storage.regime_format.upgrades import FORMAT_VERSION, upgrade
 
 FORMAT = "sojourn regime"
-FORMAT_VERSION = 1
 CONTENTS = "regime.json"
 
 
@@ -41,7 +41,7 @@ def to_bytes(regime: Regime) -> bytes:
 
 def from_bytes(contents: bytes, name: str) -> Regime:
     """Read what `to_bytes` returned; `name` stands for it in messages."""
-    return _read(zipfile.ZipFile(BytesIO(contents)), name)
+    return _open(BytesIO(contents), name)
 
 
 def _write(regime: Regime, file: IO[bytes]) -> None:
@@ -66,7 +66,7 @@ def _write(regime: Regime, file: IO[bytes]) -> None:
 
 
 def load(path: str | PathLike[str]) -> Regime:
-    """Read a saved regime. No code in the file is run.
+    """Read a regime saved by this or any earlier version. No code in the file is run.
 
     Parameters
     ----------
@@ -79,14 +79,19 @@ def load(path: str | PathLike[str]) -> Regime:
     """
     try:
         with open(path, "rb") as file:  # noqa: PTH123
-            return _read(zipfile.ZipFile(file), path)
+            return _open(file, path)
+    except OSError as error:
+        raise InputError(f"Cannot read the regime {path}: {error.strerror}.") from error
+
+
+def _open(file: IO[bytes], name: str | PathLike[str]) -> Regime:
+    try:
+        return _read(zipfile.ZipFile(file), name)
     except InputError:
         raise
-    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
-        raise InputError(f"Cannot read the regime {path}: {error.strerror}.") from error
     except DAMAGE as error:
         raise InputError(
-            f"{path} is damaged or is not a saved regime ({error}). Learn the regime again."
+            f"{name} is damaged or is not a saved regime ({error}). Learn the regime again."
         ) from error
 
 
@@ -111,9 +116,9 @@ def _read(archive: zipfile.ZipFile, path: str | PathLike[str]) -> Regime:
         )
     with archive.open(CONTENTS) as member:  # no more than the stated size, which may be a lie
         contents = json.loads(member.read(archive.getinfo(CONTENTS).file_size))
-    if contents["format"] != FORMAT:
+    if contents["format"] != FORMAT or contents["version"] < 1:
         raise ValueError("another format")
-    if contents["version"] != FORMAT_VERSION:
+    if contents["version"] > FORMAT_VERSION:
         raise InputError(
             f"{path} was written by sojourn {contents['written_by']} in a newer format; upgrade sojourn."
         )
@@ -125,7 +130,8 @@ def _read(archive: zipfile.ZipFile, path: str | PathLike[str]) -> Regime:
                 raise ValueError("an array is too long")
         return array
 
-    regime = from_plain(contents["regime"], read_array)
+    records = upgrade(from_plain(contents["regime"], read_array), contents["version"])
+    regime = map_records(build, records)
     if not isinstance(regime, Regime):
         raise TypeError("it holds no regime")
     regime.require_fitted()

@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from sojourn.aliases import Floats
+from sojourn.errors import warn
 
 #: Returns the value at a point, the gradient, and the information (minus the Hessian).
 Objective: TypeAlias = Callable[[Floats], tuple[float, Floats, Floats]]
@@ -31,6 +32,12 @@ class Maximum:
     last_step: Floats
     information: Floats
     converged: bool
+
+    def checked(self, model: str) -> Floats:
+        """Return the point, with a warning that names the model if the search fell short of the maximum."""
+        if not self.converged:
+            warn(f"The fit of {model} did not converge. Look for covariates with extreme or rare values.")
+        return self.point
 
 
 def maximise(

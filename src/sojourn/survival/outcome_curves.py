@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.kernels import kernel, kernel_array
@@ -38,6 +39,13 @@ class Masses(NamedTuple):
     curve: Ints
     curves: Floats
 
+    @classmethod
+    def steps(cls, cell: ArrayLike, exposure: ArrayLike, events: ArrayLike, n_cells: int) -> Self:
+        """Return rows that are all steps."""
+        last = np.asarray(cell, np.uint16)
+        no_curves = np.full(len(last), -1, np.int32), np.empty((0, 2 * n_cells), np.float32)
+        return cls(last, np.asarray(exposure, np.float32), np.asarray(events, np.float32), *no_curves)
+
 
 @dataclass(frozen=True)
 class OutcomeCurves:
@@ -67,16 +75,7 @@ class OutcomeCurves:
         """Make steps from times that end in the event or in censoring. Events past the grid are not seen."""
         cell, exposure = _exposure(grid, time)
         event = event & (time <= grid[-1] * (1 + TIME_TOLERANCE))
-        return cls(
-            grid,
-            Masses(
-                cell.astype(np.uint16),
-                np.where(event, 1, exposure).astype(np.float32),
-                event.astype(np.float32),
-                np.full(len(time), -1, np.int32),
-                np.empty((0, 2 * len(grid)), np.float32),
-            ),
-        )
+        return cls(grid, Masses.steps(cell, np.where(event, 1, exposure), event, len(grid)))
 
     @classmethod
     def from_curves(cls, grid: Floats, survival: Floats, end: Floats) -> "OutcomeCurves":

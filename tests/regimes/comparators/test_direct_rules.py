@@ -6,11 +6,11 @@ import pytest
 from sklearn.svm import SVC
 
 import sojourn as sj
+from sojourn.data.design import LinearTerms
 from sojourn.errors import InputError
 from sojourn.regimes.comparators.aft_recursion import logistic_chance
 from sojourn.regimes.comparators.hinge import fit_hinge
 from sojourn.regimes.comparators.rule_values import RuleValues
-from sojourn.regimes.comparators.terms import Terms
 from sojourn.survival.kaplan_meier import fit_kaplan_meier
 from tests.regimes.comparators.trials import clinic, one_stage, read_clinic
 
@@ -30,7 +30,7 @@ def agreement(learner, table):
 
 
 def value_of(data, criterion, rule, **options):
-    terms = Terms.fit(data.features(0))
+    terms = LinearTerms.identifiable(data.features(0))
     values = RuleValues(data, criterion, [terms], "full", censoring="kaplan-meier", **options)
     return values([np.linalg.solve(terms.to_units, rule)])
 

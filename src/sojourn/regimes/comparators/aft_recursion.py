@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from sojourn.aliases import Better, Bools, Floats, Ints
+from sojourn.data.design import LinearTerms
 from sojourn.data.features import Features
 from sojourn.data.stages import Stage
 from sojourn.data.trajectories import History, Trajectories
@@ -23,12 +23,13 @@ from sojourn.regimes.comparators.follow_up import (
     stage_weights,
 )
 from sojourn.regimes.comparators.least_squares import ArmRegression, ArmTerms
-from sojourn.regimes.comparators.terms import Named, Terms, named_columns
+from sojourn.regimes.comparators.terms import Named, named_columns
 from sojourn.regimes.recursion import backward, reporting_to
 from sojourn.regimes.regime import Choice, Regime
 from sojourn.regimes.stage.censoring import CENSORING_KINDS, with_arm
 from sojourn.regimes.support import require_times
 from sojourn.survival.kaplan_meier import fit_kaplan_meier
+from sojourn.survival.linear import LogisticLikelihood
 from sojourn.survival.newton import maximise
 
 #: A Kaplan-Meier curve that ends above this shows that follow-up misses the longest times.
@@ -197,10 +198,7 @@ def logistic_chance(features: Features, happened: Bools) -> Floats:
     """Return the chance of what happened to each row, from an unpenalised logistic regression."""
     if happened.all() or not happened.any():
         return np.ones(len(happened))
-    x = Terms.fit(features)(features) * np.where(happened, 1, -1)[:, None]
-
-    def log_likelihood(point: Floats) -> tuple[float, Floats, Floats]:
-        chance = expit(x @ point)
-        return float(np.log(chance).sum()), (1 - chance) @ x, (x.T * (chance * (1 - chance))) @ x
-
-    return np.asarray(expit(x @ maximise(log_likelihood, np.zeros(x.shape[1])).point))
+    x, outcome = LinearTerms.identifiable(features)(features), happened.astype(np.int64)
+    likelihood = LogisticLikelihood(x, outcome, np.ones((len(x), 2), bool))
+    point = maximise(likelihood, np.zeros(x.shape[1])).checked("a logistic model of the weights")
+    return np.exp(likelihood.log_chances(point)[outcome, np.arange(len(x))])

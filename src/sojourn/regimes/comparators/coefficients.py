@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from sojourn.aliases import Floats
+from sojourn.data.design import LinearTerms
 from sojourn.data.schema import Schema
 from sojourn.regimes.comparators.least_squares import ArmRegression
-from sojourn.regimes.comparators.terms import Terms
 from sojourn.survival.kaplan_meier import normal_quantile
 
 
@@ -18,12 +18,12 @@ def coefficient_table(fits: Sequence[ArmRegression], schema: Schema, level: floa
     for fit, stage in zip(fits, schema.stages, strict=True):
         terms, reference = fit.terms, stage.arms[fit.terms.reference]
         place = np.full(terms.free.shape, -1)
-        place[terms.free] = len(terms.main) + np.arange(terms.free.sum())
+        place[terms.free] = terms.main.width + np.arange(terms.free.sum())
         parts = [
             ("blip", stage.arms[arm], reference, terms.blip, place[arm])
             for arm in np.flatnonzero(terms.known)
         ]
-        main = ("treatment-free", reference, None, terms.main, np.arange(len(terms.main)))
+        main = ("treatment-free", reference, None, terms.main, np.arange(terms.main.width))
         for part, arm, against, named, columns in (*parts, main):
             kept = np.flatnonzero((columns >= 0) & ~np.isnan(fit.coefficients[columns]))
             to_units, columns = named.to_units[np.ix_(kept, kept)], columns[kept]
@@ -40,7 +40,7 @@ def coefficient_table(fits: Sequence[ArmRegression], schema: Schema, level: floa
     return table.assign(lower=table["estimate"] - margin, upper=table["estimate"] + margin)
 
 
-def rule_table(rules: Sequence[tuple[Terms, Floats]], schema: Schema) -> pd.DataFrame:
+def rule_table(rules: Sequence[tuple[LinearTerms, Floats]], schema: Schema) -> pd.DataFrame:
     """Return each stage's linear rule, scaled to length 1: `arm` is given where the sum is above 0."""
     rows = []
     for (terms, coefficients), stage in zip(rules, schema.stages, strict=True):

@@ -30,8 +30,9 @@ def fit_hinge(
     ridge = np.append(INTERCEPT_RIDGE, np.full(len(point) - 1, 2 * penalty))
     point = point if start is None else start
     for width in widths:
-        point = maximise(partial(_rounded_hinge, signed, weights, width), point, ridge, tolerance=1e-6).point
-    return point
+        best = maximise(partial(_rounded_hinge, signed, weights, width), point, ridge, tolerance=1e-6)
+        point = best.point
+    return best.checked("the support vector machine")
 
 
 def _rounded_hinge(

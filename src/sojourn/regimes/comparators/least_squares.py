@@ -10,11 +10,11 @@ from typing import Self
 import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints
+from sojourn.data.design import ArmInteractions, LinearTerms, independent_columns
 from sojourn.data.features import Features
 from sojourn.data.stages import Stage, StageSchema
 from sojourn.errors import InputError, some
 from sojourn.regimes.comparators.checks import warn
-from sojourn.regimes.comparators.terms import Terms, independent_columns
 
 #: With fewer usable rows than this for each coefficient, a fit would mostly repeat its noise.
 ROWS_PER_COEFFICIENT = 2
@@ -26,7 +26,7 @@ class ArmTerms:
 
     Attributes
     ----------
-    main, blip : Terms
+    main, blip : LinearTerms
     reference : int
         The arm whose blip is 0.
     free : ndarray of shape (n_arms, n_blip_terms)
@@ -35,8 +35,8 @@ class ArmTerms:
         Marks the arms that the data say anything about.
     """
 
-    main: Terms
-    blip: Terms
+    main: LinearTerms
+    blip: LinearTerms
     reference: int
     free: Bools
     known: Bools
@@ -61,16 +61,16 @@ class ArmTerms:
         counts = np.bincount(arm, minlength=n_arms)
         main_terms, main_cut = _affordable(features, schema, main, int(counts.max()))
         blip_terms, blip_cut = _affordable(features, schema, blip, np.sort(counts)[-2:][0])
-        if blip is None and len(blip_terms) > len(main_terms) and main is None:
+        if blip is None and blip_terms.width > main_terms.width and main is None:
             blip_terms = main_terms
-        ample = counts >= (ROWS_PER_COEFFICIENT if blip is None else 1) * len(blip_terms)
+        ample = counts >= (ROWS_PER_COEFFICIENT if blip is None else 1) * blip_terms.width
         reference = int(ample.argmax() if ample.any() else counts.argmax())
-        free = np.repeat(ample[:, None], len(blip_terms), axis=1)
+        free = np.repeat(ample[:, None], blip_terms.width, axis=1)
         free[:, 0] = counts > 0
         free[reference] = False
 
-        thin = [schema.arms[code] for code in np.flatnonzero(~ample & (counts > 0)) if len(blip_terms) > 1]
-        if (main is not None and 0 < len(arm) < len(main_terms) + free.sum()) or (blip is not None and thin):
+        thin = [schema.arms[code] for code in np.flatnonzero(~ample & (counts > 0)) if blip_terms.width > 1]
+        if (main is not None and 0 < len(arm) < main_terms.width + free.sum()) or (blip is not None and thin):
             raise InputError(
                 f"{where}, too few patients have a complete outcome ({some(counts, n_arms)} by arm) for the "
                 "covariates named. Name fewer, or use RegimeLearner."
@@ -85,7 +85,7 @@ class ArmTerms:
         x = cls(main_terms, blip_terms, reference, free, known).design(features, arm)
         kept = independent_columns((x.T * weights[usable]) @ x)
         free = free.copy()
-        free[free.copy()] = kept[len(main_terms) :]
+        free[free.copy()] = kept[main_terms.width :]
         if stage.open_arms.all():  # otherwise the arms that were open may rightly follow from the history
             known = free[:, 0] | (known & (np.arange(n_arms) == reference))
         offered = stage.open_arms[stage.open_arms.sum(axis=1) > 1].any(axis=0)
@@ -96,25 +96,29 @@ class ArmTerms:
             )
         return cls(main_terms, blip_terms, reference, free, known)
 
+    @property
+    def interactions(self) -> ArmInteractions:
+        """Each free blip term times the indicator of its arm."""
+        return ArmInteractions(np.eye(len(self.free)), self.free)
+
     def design(self, features: Features, arm: Ints) -> Floats:
-        """Return the main terms, then each free blip term times the indicator of its arm."""
-        arms, terms = np.nonzero(self.free)
-        return np.column_stack([self.main(features), self.blip(features)[:, terms] * (arm[:, None] == arms)])
+        """Return the main terms, then the interactions."""
+        return np.column_stack([self.main(features), self.interactions(self.blip(features), arm)])
 
 
 def _affordable(
     features: Features, schema: StageSchema, columns: Ints | None, n_rows: int
-) -> tuple[Terms, bool]:
+) -> tuple[LinearTerms, bool]:
     """Return the widest terms that so many rows can bear, and whether any had to go."""
-    terms = Terms.fit(features, columns)
+    terms = LinearTerms.identifiable(features, columns)
     if columns is not None:
         return terms, False
-    n_wanted, n_own = len(terms), len(schema.covariates)
+    n_wanted, n_own = terms.width, len(schema.covariates)
     elapsed = any(column.name.startswith("time elapsed") for column in features.columns[n_own : n_own + 1])
     for n_columns in (n_own + elapsed, 0):
-        if n_rows < ROWS_PER_COEFFICIENT * len(terms):
-            terms = Terms.fit(features, np.arange(n_columns))
-    return terms, len(terms) < n_wanted
+        if n_rows < ROWS_PER_COEFFICIENT * terms.width:
+            terms = LinearTerms.identifiable(features, np.arange(n_columns))
+    return terms, terms.width < n_wanted
 
 
 @dataclass(frozen=True)
@@ -153,11 +157,10 @@ class ArmRegression:
     def blips(self, features: Features) -> Floats:
         """Return each arm's gain over the reference, of shape (n_rows, n_arms); NaN for an unknown arm."""
         terms = self.terms
-        by_arm = np.zeros(terms.free.shape)
-        by_arm[terms.free] = np.nan_to_num(self.coefficients[len(terms.main) :])
+        by_arm = terms.interactions.by_arm(np.nan_to_num(self.coefficients[terms.main.width :]))
         return np.where(terms.known, terms.blip(features) @ by_arm.T, np.nan)
 
     def predict(self, features: Features, n_jobs: int | None = None) -> Floats:
         """Return the mean outcome under each arm, of shape (n_rows, n_arms); NaN for an unknown arm."""
-        main = self.terms.main(features) @ np.nan_to_num(self.coefficients[: len(self.terms.main)])
+        main = self.terms.main(features) @ np.nan_to_num(self.coefficients[: self.terms.main.width])
         return main[:, None] + self.blips(features)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sojourn.aliases import Floats, Ints
+from sojourn.data.design import LinearTerms
 from sojourn.data.features import Features
 from sojourn.data.stages import Stage
 from sojourn.data.trajectories import History, Trajectories
@@ -17,12 +18,13 @@ from sojourn.regimes.comparators.choices import chance_received, choose_by_sign,
 from sojourn.regimes.comparators.coefficients import rule_table
 from sojourn.regimes.comparators.follow_up import carried_back, seen_outcome, stage_weights
 from sojourn.regimes.comparators.hinge import WIDTHS, fit_hinge
-from sojourn.regimes.comparators.terms import Named, Terms, named_columns
+from sojourn.regimes.comparators.terms import Named, named_columns
 from sojourn.regimes.evaluation.doubly_robust import completed_outcomes
 from sojourn.regimes.recursion import backward
 from sojourn.regimes.regime import Choice, Regime
 from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind
 from sojourn.survival.criteria import Criterion, RestrictedMean
+from sojourn.survival.linear import ridge_regression
 from sojourn.survival.ties import reaches
 
 PENALTIES = (10.0, 1.0, 0.1, 0.01, 1e-3, 1e-4)
@@ -35,7 +37,7 @@ N_FREQUENCIES = 64
 class SignRule:
     """A score that is linear in the terms or, given frequencies, in waves of them."""
 
-    terms: Terms
+    terms: LinearTerms
     frequencies: Floats | None
     coefficients: Floats
 
@@ -134,7 +136,7 @@ class OutcomeWeightedLearning(Regime):
             if self.residualise:
                 outcome = _residuals(features, outcome, rows * weights / chance)
             gains = (2 * stage.arm - 1) * (1 if data.better == "longer" else -1) * outcome * weights / chance
-            terms = Terms.fit(features[rows], columns[position])
+            terms = LinearTerms.identifiable(features[rows], columns[position])
             rule = self._classify(terms, features[rows], stage[rows], gains[rows], seeds[position])
             followed = choose_by_sign(rule.score(features), stage, end).arm == stage.arm
             return rule, np.where(reaches(stage.start, end), 1, weights * followed / chance)
@@ -155,10 +157,15 @@ class OutcomeWeightedLearning(Regime):
         require_criterion("OutcomeWeightedLearning", data, self.criterion)
 
     def _classify(
-        self, terms: Terms, features: Features, stage: Stage, gains: Floats, seed: np.random.SeedSequence
+        self,
+        terms: LinearTerms,
+        features: Features,
+        stage: Stage,
+        gains: Floats,
+        seed: np.random.SeedSequence,
     ) -> SignRule:
         """Fit a rule to gains, whose sign says which arm a patient speaks for and whose size how strongly."""
-        rng, frequencies, n_terms = np.random.default_rng(seed), None, len(terms) - 1
+        rng, frequencies, n_terms = np.random.default_rng(seed), None, len(terms.column)
         if self.kernel == "gaussian" and n_terms:
             frequencies = rng.normal(0, (2 / n_terms) ** 0.5, (n_terms, N_FREQUENCIES))
         x = _basis(terms(features), frequencies)
@@ -187,9 +194,9 @@ def _residuals(features: Features, outcome: Floats, weights: Floats) -> Floats:
     """Subtract a weighted regression, with a slight ridge so that few rows are not fitted exactly."""
     if not weights.any():
         return outcome
-    x, weights = Terms.fit(features)(features), weights / weights[weights > 0].mean()
-    ridge = np.diag(np.append(0, np.full(x.shape[1] - 1, x.shape[1])))
-    return np.asarray(outcome - x @ np.linalg.solve((x.T * weights) @ x + ridge, (weights * outcome) @ x))
+    x, weights = LinearTerms.identifiable(features)(features), weights / weights[weights > 0].mean()
+    ridge = np.append(0.0, np.full(x.shape[1] - 1, x.shape[1]))
+    return np.asarray(outcome - x @ ridge_regression(x, outcome, ridge, weights))
 
 
 def _best_penalty(x: Floats, gains: Floats, folds: Ints, n_jobs: int | None) -> float:

@@ -1,6 +1,6 @@
 """The non-linear regressions of Q-learning: our own forest, and the user's scikit-learn regressor."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -10,8 +10,8 @@ from sojourn.aliases import Bools, Floats
 from sojourn.data.design import LinearTerms
 from sojourn.data.features import Features
 from sojourn.regimes.stage.censoring import with_arm
-from sojourn.survival.forest.estimator import SurvivalForest
-from sojourn.survival.forest.regression import MeanForest
+from sojourn.survival.forest.predictors import MeanForest
+from sojourn.survival.forest.trainer import ForestTrainer
 
 
 @dataclass(frozen=True)
@@ -41,16 +41,8 @@ class RegressionForest:
         n_jobs: int | None,
     ) -> MeanForest:
         """Grow the trees, which keep only their leaves' means."""
-        settings = SurvivalForest(
-            self.n_estimators,
-            self.min_samples_leaf,
-            self.max_features,
-            0.632,
-            n_cuts=16,
-            random_split=0,
-            stratified_split=0,
-        )
-        return MeanForest.grow(settings, features, outcome, weights, seed, n_jobs).without_rows()
+        trainer = ForestTrainer(**asdict(self), max_samples=0.632, n_cuts=16, n_jobs=n_jobs)
+        return trainer.regression_forest(features, outcome, weights, seed).without_rows()
 
 
 @dataclass(frozen=True)

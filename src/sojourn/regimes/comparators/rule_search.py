@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.optimize import Bounds, differential_evolution, minimize
 
 from sojourn.aliases import Floats
+from sojourn.data.design import LinearTerms
 from sojourn.data.trajectories import History, Trajectories
 from sojourn.errors import InputError, require_choice, require_count
 from sojourn.parallel import seed_sequence
@@ -15,7 +16,7 @@ from sojourn.regimes.comparators.checks import require_criterion, require_two_ar
 from sojourn.regimes.comparators.choices import choose_by_sign, only_side
 from sojourn.regimes.comparators.coefficients import rule_table
 from sojourn.regimes.comparators.rule_values import RuleValues
-from sojourn.regimes.comparators.terms import Named, Terms, named_columns
+from sojourn.regimes.comparators.terms import Named, named_columns
 from sojourn.regimes.regime import Choice, Regime
 from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind
 from sojourn.survival.criteria import Criterion
@@ -82,9 +83,10 @@ class SurvivalRuleSearch(Regime):
         root, end = seed_sequence(self.random_state), self.criterion.end
         columns = named_columns("rule_covariates", self.rule_covariates, data, self.history)
         terms = [
-            Terms.fit(data.features(position, self.history), each) for position, each in enumerate(columns)
+            LinearTerms.identifiable(data.features(position, self.history), each)
+            for position, each in enumerate(columns)
         ]
-        if (size := sum(map(len, terms))) > MOST_COEFFICIENTS:
+        if (size := sum(each.width for each in terms)) > MOST_COEFFICIENTS:
             raise InputError(
                 f"The rule would have {size} coefficients, and a search tunes at most {MOST_COEFFICIENTS}. "
                 "Name fewer in rule_covariates, or use OutcomeWeightedLearning."
@@ -104,18 +106,18 @@ class SurvivalRuleSearch(Regime):
             return lambda rules: sign * values(rules)
 
         def constant(position: int, side: float) -> Floats:
-            return side * np.eye(1, len(terms[position])).ravel()
+            return side * np.eye(1, terms[position].width).ravel()
 
         def rules_of(point: Floats) -> list[Floats]:
             rules, used = [], 0
             for position, side in enumerate(sides):
-                width = len(terms[position]) if side is None else 0
+                width = terms[position].width if side is None else 0
                 rules.append(point[used : used + width] if side is None else constant(position, side))
                 used += width
             return rules
 
         point: Floats = np.empty(
-            sum(len(each) for each, side in zip(terms, sides, strict=True) if side is None)
+            sum(each.width for each, side in zip(terms, sides, strict=True) if side is None)
         )
         rules = rules_of(point)
         if len(point):

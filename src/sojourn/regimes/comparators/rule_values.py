@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import ndtr
 
 from sojourn.aliases import Floats
+from sojourn.data.design import LinearTerms
 from sojourn.data.trajectories import History, Trajectories
 from sojourn.regimes.comparators.augmented import AugmentedCurve
 from sojourn.regimes.comparators.choices import chance_received
-from sojourn.regimes.comparators.terms import Terms
 from sojourn.regimes.evaluation.weighted import WeightedKaplanMeier
 from sojourn.regimes.stage.censoring import CensoringKind, fit_censoring
 from sojourn.survival.criteria import Criterion, SurvivalAt
@@ -22,7 +22,7 @@ class RuleValues:
         self,
         data: Trajectories,
         criterion: Criterion,
-        terms: Sequence[Terms],
+        terms: Sequence[LinearTerms],
         history: History,
         *,
         smooth: bool,
@@ -37,7 +37,7 @@ class RuleValues:
         self._forced = [np.flatnonzero(stage.open_arms.sum(axis=1) == 1) for stage in data.stages]
         self._curve: AugmentedCurve | WeightedKaplanMeier
         if augmented:
-            x = Terms.fit(features[0])(features[0])
+            x = LinearTerms.identifiable(features[0])(features[0])
             self._curve = AugmentedCurve.of(data, x, self._chances[0], horizon)
         elif len(pairs) == 1 and censoring == "kaplan-meier":  # a weight that all share cancels
             self._curve = WeightedKaplanMeier.of(data.stages, None, horizon)

@@ -1,85 +1,17 @@
-"""Terms of unpenalised linear models: which columns they read, which can be told apart, and their names."""
+"""The covariates that a method's settings name, as positions among each stage's features."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from sojourn.aliases import Bools, Floats, Ints
-from sojourn.data.design import LinearTerms
-from sojourn.data.features import Features
+from sojourn.aliases import Ints
 from sojourn.data.schema import at_stage
 from sojourn.data.trajectories import History, Trajectories
 from sojourn.errors import InputError, require_choice, some
 
 #: Names of covariates for all stages, or a list of them for each stage; None stands for the whole history.
 Named: TypeAlias = Sequence[str] | Sequence[Sequence[str]] | None
-#: A column counts as a combination of earlier ones if they leave less than this share of its square.
-LEAST_NEW_SHARE = 1e-10
-
-
-def independent_columns(gram: Floats) -> Bools:
-    """Mark the columns that are no combination of earlier ones, given their cross-products."""
-    left, kept = gram.copy(), np.zeros(len(gram), bool)
-    for column in range(len(gram)):
-        if left[column, column] > LEAST_NEW_SHARE * gram[column, column]:
-            kept[column], rest = True, slice(column + 1, None)
-            left[rest, rest] -= np.outer(left[rest, column], left[column, rest] / left[column, column])
-    return kept
-
-
-@dataclass(frozen=True)
-class Terms:
-    """An intercept, then standardised terms of which none is a combination of the others.
-
-    Attributes
-    ----------
-    linear : LinearTerms
-    names : tuple of str
-        With the intercept's.
-    """
-
-    linear: LinearTerms
-    names: tuple[str, ...]
-
-    @classmethod
-    def fit(cls, features: Features, columns: Ints | None = None) -> Self:
-        """Choose the terms of the given columns, by default of all, from training rows."""
-        every = LinearTerms.fit(features)
-        wanted = np.arange(len(every.column))
-        if columns is not None:
-            wanted = wanted[np.isin(every.column, columns)]
-        # A category's commonest level comes last, so that it is the one left out as the reference.
-        wanted = wanted[np.lexsort((-wanted, every.column[wanted]))]
-        x = _some_terms(every, wanted)(features)
-        linear = _some_terms(every, wanted[independent_columns(x.T @ x)])
-        names = ["intercept"]
-        for column, level in zip(linear.column, linear.level, strict=True):
-            covariate = features.columns[column]
-            if level >= 0 and covariate.levels:
-                names.append(f"{covariate.name} = {covariate.levels[level]}")
-            else:
-                names.append(covariate.name + " is missing" * int(level == LinearTerms.MISSING))
-        return cls(linear, tuple(names))
-
-    def __len__(self) -> int:
-        return len(self.names)
-
-    def __call__(self, features: Features) -> Floats:
-        """Return the matrix of shape (n_rows, n_terms)."""
-        return np.column_stack([np.ones(len(features)), self.linear(features)])
-
-    @property
-    def to_units(self) -> Floats:
-        """The matrix that turns coefficients of these terms into those in the covariates' own units."""
-        matrix = np.diag(np.append(1, 1 / self.linear.scale))
-        matrix[0, 1:] = -self.linear.centre / self.linear.scale
-        return matrix
-
-
-def _some_terms(terms: LinearTerms, kept: Ints) -> LinearTerms:
-    return LinearTerms(terms.column[kept], terms.level[kept], terms.centre[kept], terms.scale[kept])
 
 
 def named_columns(setting: str, named: Named, data: Trajectories, history: History) -> list[Ints | None]:

@@ -8,10 +8,11 @@ import numpy as np
 from sojourn.aliases import Floats, Ints
 from sojourn.kernels import kernel, kernel_array
 from sojourn.regimes.evaluation.endings import Endings
-from sojourn.regimes.evaluation.linear import ArmDesign, ridge_regression
+from sojourn.regimes.evaluation.linear import ArmDesign
 from sojourn.survival.cox import fit_cox
 from sojourn.survival.grid import midpoints
 from sojourn.survival.kaplan_meier import risk_table
+from sojourn.survival.linear import ridge_regression
 from sojourn.survival.ties import TIME_TOLERANCE
 
 DEATH, MOVE = 0, 1

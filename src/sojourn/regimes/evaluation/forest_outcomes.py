@@ -12,7 +12,7 @@ from sojourn.data.features import Covariate, Features
 from sojourn.kernels import kernel, kernel_array
 from sojourn.parallel import chunks
 from sojourn.regimes.evaluation.endings import Endings
-from sojourn.survival.forest.estimator import SurvivalForest
+from sojourn.survival.forest.trainer import ForestTrainer
 from sojourn.survival.forest.trees import Trees
 from sojourn.survival.grid import interpolate, make_grid
 from sojourn.survival.outcome_curves import OutcomeCurves
@@ -64,14 +64,13 @@ class ArmNeighbours:
         if len(np.unique(indices[members, 0])) * MOST_ALIKE < len(members):
             # Patients who are all alike would share vast leaves, at a cost that grows with their square.
             features = features.with_column(Covariate("lot"), rng.random(len(features)))
-        settings = SurvivalForest(
+        trainer = ForestTrainer(
             int(np.clip(MOST_NEIGHBOURS // leaf, LEAST_TREES, N_TREES)) // len(targets),
-            leaf,
+            min_samples_leaf=leaf,
             max_features=0.5,
             max_samples=0.5,
             n_cuts=12,
             random_split=0.2,
-            stratified_split=0,
         )
         forests = []
         for (time, event), child in zip(targets, seed.spawn(len(targets)), strict=True):
@@ -80,7 +79,7 @@ class ArmNeighbours:
                 outcomes = OutcomeCurves.from_times(
                     make_grid(float(time.max()), 32, "quantile", time[event]), time, event
                 )
-                forests.append(settings.grow(features[members], outcomes, child).trees)
+                forests.append(trainer.survival_forest(features[members], outcomes, child).trees)
         return cls(features, members if forests else rng.permutation(members)[:MOST_UNSORTED], tuple(forests))
 
     def weights(self, rows: Ints) -> Iterator[tuple[slice, "sparse.csr_array"]]:

@@ -6,31 +6,33 @@ from typing import Self
 import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints
-from sojourn.data.design import LinearTerms
+from sojourn.data.design import ArmInteractions, LinearTerms
 from sojourn.data.features import Features
-from sojourn.regimes.stage.propensity import arm_contrasts
+from sojourn.survival.linear import contrasts
 
 #: A design wider than this leaves out the interactions of arm and history.
 MOST_TERMS = 300
+#: Light enough to leave the arms' means nearly free, and to keep that of an arm without patients finite.
+ARM_RIDGE, INTERCEPT_RIDGE = 0.5, 1e-6
 
 
 @dataclass(frozen=True)
 class ArmDesign:
-    """Products of arm codes and standardised terms, each led by a constant.
+    """Products of the arms' contrasts and standardised terms, each led by a constant.
 
     Attributes
     ----------
     x : ndarray of shape (n_entrants, 1 + n_terms)
     arm : ndarray of shape (n_entrants,)
-    codes : ndarray of shape (n_arms, n_arms)
-    ridge : ndarray of shape (n_arms, 1 + n_terms)
-        For the product of each code and term; infinite where it is left out.
+    interactions : ArmInteractions
+    penalty : ndarray of shape (n_columns,)
+        The ridge of each column of `matrix`.
     """
 
     x: Floats
     arm: Ints
-    codes: Floats
-    ridge: Floats
+    interactions: ArmInteractions
+    penalty: Floats
 
     @classmethod
     def of(cls, features: Features, arm: Ints, n_arms: int, training: Bools, covariates: bool) -> Self:
@@ -38,29 +40,18 @@ class ArmDesign:
         x = np.ones((len(features), 1))
         if covariates:
             x = np.column_stack([x, LinearTerms.fit(features[training])(features)])
-        codes = np.column_stack([np.ones(n_arms), np.sqrt(n_arms) * arm_contrasts(n_arms).T])
-        ridge = np.full((n_arms, x.shape[1]), x.shape[1] * 1.0)
+        patterns = np.column_stack([np.ones(n_arms), np.sqrt(n_arms) * contrasts(n_arms)])
+        # The prior gives the shared slopes' sum a variance of 1, and the arms' departures less.
+        ridge = np.full((n_arms, x.shape[1]), float(x.shape[1]))
         ridge[1:] *= n_arms if ridge.size <= MOST_TERMS else np.inf
-        ridge[:, 0], ridge[0, 0] = 0.5, 1e-6
-        return cls(x, arm, codes, ridge)
-
-    @property
-    def penalty(self) -> Floats:
-        """The ridge of each column of `matrix`."""
-        return self.ridge[np.isfinite(self.ridge)]
+        ridge[:, 0], ridge[0, 0] = ARM_RIDGE, INTERCEPT_RIDGE
+        kept = np.isfinite(ridge)
+        return cls(x, arm, ArmInteractions(patterns, kept), ridge[kept])
 
     def matrix(self, rows: Ints) -> Floats:
         """Return the design of these rows under the arms that they received."""
-        code, term = np.nonzero(np.isfinite(self.ridge))
-        return np.asarray(self.codes[self.arm[rows]][:, code] * self.x[rows][:, term])
+        return self.interactions(self.x[rows], self.arm[rows])
 
     def predict(self, rows: Ints, coefficients: Floats) -> Floats:
         """Apply coefficients of shape (n_columns, n_targets), giving (n_arms, n_rows, n_targets)."""
-        table = np.zeros((*self.ridge.shape, coefficients.shape[1]))
-        table[np.isfinite(self.ridge)] = coefficients
-        return np.asarray(self.x[rows] @ np.tensordot(self.codes, table, 1))
-
-
-def ridge_regression(x: Floats, targets: Floats, penalty: Floats) -> Floats:
-    """Return the coefficients for each column of `targets`."""
-    return np.linalg.solve(x.T @ x + np.diag(penalty), x.T @ targets)
+        return self.x[rows] @ self.interactions.by_arm(coefficients)

@@ -22,7 +22,6 @@ from sojourn.regimes.evaluation.fixed import FixedRegimes
 from sojourn.regimes.evaluation.overlap import measure_overlap
 from sojourn.regimes.evaluation.result import BEST_FIXED, LEARNED, OBSERVED, Evaluation
 from sojourn.regimes.evaluation.study import OutcomeKind, Plan, PropensityKind, Study
-from sojourn.regimes.fingerprint import fingerprint, share_patients
 from sojourn.regimes.regime import Regime
 from sojourn.regimes.rules import FixedRegime, Rule, StatedRegime
 from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind
@@ -303,7 +302,7 @@ def _plan_of_fitted(regime: Regime, data: Trajectories) -> Plan:
             f"The regime was learned with {regime.better_} better, but the data have better={data.better!r}."
         )
     recoded = data.recoded(regime.schema_)
-    if share_patients(regime.fingerprint_, fingerprint(recoded)):
+    if regime.training_sample_.overlaps(recoded):
         raise InputError(
             "The regime was fitted to these patients, or to many of them, so its score here would flatter "
             "it. Use other patients, or refit=True (--refit) to relearn it inside each fold."

@@ -18,11 +18,12 @@ from sojourn.data.stages import Ending
 from sojourn.regimes.evaluation.cox_outcomes import CoxOutcomes, ending_log_risks
 from sojourn.regimes.evaluation.endings import Endings, OutcomeModel
 from sojourn.regimes.evaluation.forest_outcomes import ArmNeighbours, ForestOutcomes
-from sojourn.regimes.evaluation.linear import ArmDesign, ridge_regression
+from sojourn.regimes.evaluation.linear import ArmDesign
 from sojourn.regimes.evaluation.study import Measures, Study
 from sojourn.regimes.evaluation.weights import StageWeights, censoring_weights
 from sojourn.regimes.stage.censoring import censored_before
 from sojourn.survival.grid import midpoints
+from sojourn.survival.linear import ridge_regression
 
 
 class StageScorer(Protocol):

@@ -85,7 +85,8 @@ class RegimeTree(Regime):
     def imitating(cls, regime: Regime, stages: list[Imitation], max_depth: int, seed: int) -> Self:
         """Return the fitted tree of a fitted regime, whose training patients it inherits."""
         tree = cls(clone(regime), max_depth, seed)
-        tree.schema_, tree.better_, tree.fingerprint_ = regime.schema_, regime.better_, regime.fingerprint_
+        tree.schema_, tree.better_ = regime.schema_, regime.better_
+        tree.training_sample_ = regime.training_sample_
         tree._keep(stages, seed)
         return tree
 

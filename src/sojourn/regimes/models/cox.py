@@ -70,4 +70,6 @@ class CoxModel:
         def objective(point: Floats) -> tuple[float, Floats, Floats]:
             return likelihood.derivatives(design, likelihood.expand(design @ point))
 
-        return maximise(objective, np.zeros(design.shape[1]), self.ridge, tolerance=1e-6).point
+        return maximise(objective, np.zeros(design.shape[1]), self.ridge, tolerance=1e-6).checked(
+            "an arm's Cox model"
+        )

@@ -9,7 +9,7 @@ from sojourn.data.features import Features
 from sojourn.regimes.models.problem import HeldOut, StageProblem
 from sojourn.regimes.stage.censoring import with_arm
 from sojourn.survival.forest.estimator import SurvivalForest
-from sojourn.survival.forest.trees import CurveForest
+from sojourn.survival.forest.predictors import CurveForest
 from sojourn.survival.grid import make_grid
 
 
@@ -49,12 +49,13 @@ class ForestModel:
         """Grow the forests; training rows are predicted out of bag."""
         features, outcomes, n_arms = problem.features, problem.outcomes, problem.n_arms
         given = problem.arm[:, None] == np.arange(n_arms)
+        trainer = self.forest.trainer(n_jobs)
         if self.forest.pooled:
-            forests = [self.forest.grow(with_arm(features, problem.arm, n_arms), outcomes, seed, n_jobs)]
+            forests = [trainer.survival_forest(with_arm(features, problem.arm, n_arms), outcomes, seed)]
             own = np.broadcast_to(np.arange(len(features))[:, None], given.shape)
         else:
             forests = [
-                self.forest.grow(features[rows], outcomes[rows], child, n_jobs)
+                trainer.survival_forest(features[rows], outcomes[rows], child)
                 for rows, child in zip(given.T, seed.spawn(n_arms), strict=True)
             ]
             own = np.where(given, np.cumsum(given, axis=0) - 1, -1)

@@ -11,8 +11,8 @@ from sojourn.data.features import Covariate, Features
 from sojourn.data.stages import Ending, Stage
 from sojourn.errors import require_choice
 from sojourn.survival.cox import fit_cox
-from sojourn.survival.forest.estimator import SurvivalForest
-from sojourn.survival.forest.trees import CurveForest
+from sojourn.survival.forest.predictors import CurveForest
+from sojourn.survival.forest.trainer import ForestTrainer
 from sojourn.survival.grid import interpolate, make_grid
 from sojourn.survival.kaplan_meier import fit_kaplan_meier
 from sojourn.survival.outcome_curves import OutcomeCurves
@@ -147,7 +147,12 @@ def _grow_forest(features: Features, length: Floats, censored: Bools) -> CurveFo
         grid, np.maximum(length - ~censored * BEFORE_STEP * grid[-1], 0), censored
     )
     # Weights are the inverse of these curves, so large leaves matter more than fine detail.
-    settings = SurvivalForest(
-        100, min_samples_leaf=max(15, round(len(length) ** 0.5)), max_samples=0.5, min_events_leaf=3
+    trainer = ForestTrainer(
+        100,
+        min_samples_leaf=max(15, round(len(length) ** 0.5)),
+        max_samples=0.5,
+        min_events_leaf=3,
+        random_split=0.05,
+        stratified_split=0.25,
     )
-    return settings.grow(features, outcomes, np.random.SeedSequence(0))
+    return trainer.survival_forest(features, outcomes, np.random.SeedSequence(0))

@@ -1,7 +1,6 @@
 """The chance of each arm at a stage, given the history and the arms that were open."""
 
-from dataclasses import dataclass
-from itertools import combinations_with_replacement
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.design import LinearTerms
 from sojourn.data.features import Features
 from sojourn.data.stages import Stage
+from sojourn.survival.linear import LogisticLikelihood, contrasts, log_softmax
 from sojourn.survival.newton import maximise
 
 #: Just enough to keep the odds of an arm that nobody received finite.
@@ -33,7 +33,7 @@ class PropensityModel:
     def probabilities(self, features: Features, open_arms: Bools) -> Floats:
         """Return the chance of each arm, of shape (n_rows, n_arms); 0 where it is not open."""
         scores = self.coefficients[0] + self.terms(features) @ self.coefficients[1:]
-        return np.exp(_log_softmax(scores.T, open_arms.T)).T
+        return np.exp(log_softmax(scores.T, open_arms.T)).T
 
     def received(self, features: Features, stage: Stage) -> Floats:
         """Return the chance of the arm that each entrant received: the known one if the data hold it."""
@@ -68,13 +68,8 @@ def fit_propensity(features: Features, stage: Stage, *, covariates: bool = True)
         return PropensityModel(no_terms, np.zeros((1, stage.open_arms.shape[1])))
     features = features[had_choice]
     terms = LinearTerms.fit(features) if covariates else no_terms
-    x = np.column_stack([np.ones(len(features)), terms(features)])
+    x = replace(terms, intercept=True)(features)
     return PropensityModel(terms, _fit_logistic(x, stage.arm[had_choice], stage.open_arms[had_choice]))
-
-
-def arm_contrasts(n_arms: int) -> Floats:
-    """Return orthonormal contrasts (n_arms - 1, n_arms), under which a ridge treats all arms alike."""
-    return np.linalg.eigh(np.eye(n_arms) - 1 / n_arms)[1][:, 1:].T
 
 
 def _known_constants(stage: Stage) -> Floats | None:
@@ -86,36 +81,16 @@ def _known_constants(stage: Stage) -> Floats | None:
     return constants if complete and np.array_equal(constants[stage.arm], stage.propensity) else None
 
 
-def _log_softmax(scores: Floats, is_open: Bools) -> Floats:
-    """Normalise scores of shape (n_arms, n_rows), the layout in which sums over few arms are quick."""
-    scores = np.ascontiguousarray(np.where(is_open, scores, -np.inf))
-    scores -= scores.max(axis=0)
-    return np.asarray(scores - np.log(np.exp(scores).sum(axis=0)))
-
-
 def _fit_logistic(x: Floats, arm: Ints, open_arms: Bools) -> Floats:
     n_arms, n_terms = open_arms.shape[1], x.shape[1]
-    contrasts = arm_contrasts(n_arms)
-    rows, is_open, observed = np.arange(len(x)), open_arms.T.copy(), contrasts[:, arm] @ x
-
-    def log_likelihood(point: Floats) -> tuple[float, Floats, Floats]:
-        log_chances = _log_softmax(contrasts.T @ point.reshape(-1, n_terms) @ x.T, is_open)
-        chances = np.exp(log_chances)
-        means = contrasts @ chances
-        information = np.empty((n_arms - 1, n_terms, n_arms - 1, n_terms))
-        for one, other in combinations_with_replacement(range(n_arms - 1), 2):
-            covariance = (contrasts[one] * contrasts[other]) @ chances - means[one] * means[other]
-            information[one, :, other] = information[other, :, one] = (x.T * covariance) @ x
-        gradient = (observed - means @ x).ravel()
-        return float(log_chances[arm, rows].sum()), gradient, information.reshape(len(point), -1)
-
+    log_likelihood = LogisticLikelihood(x, arm, open_arms)
     start = np.zeros((n_arms - 1, n_terms))
-    start[:, 0] = contrasts @ np.log(np.bincount(arm, minlength=n_arms) + 0.5)
+    start[:, 0] = np.log(np.bincount(arm, minlength=n_arms) + 0.5) @ contrasts(n_arms)
     is_slope = np.tile(np.arange(n_terms) > 0, n_arms - 1)
     _, gradient, information = log_likelihood(start.ravel())
     ridge = _slope_ridge(gradient[is_slope], information[np.ix_(is_slope, is_slope)], n_terms - 1)
     best = maximise(log_likelihood, start.ravel(), np.where(is_slope, ridge, INTERCEPT_RIDGE), tolerance=1e-6)
-    return best.point.reshape(-1, n_terms).T @ contrasts
+    return log_likelihood.coefficients(best.checked("the propensity model"))
 
 
 def _slope_ridge(gradient: Floats, information: Floats, least: float) -> float:

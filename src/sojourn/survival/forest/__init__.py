@@ -1,4 +1,5 @@
 """The generalised random survival forest.
 
-`estimator` validates, `trees` steers and holds the result, and the other modules are kernels that count.
+`estimator` is the public class. The `trainer` grows `trees` on one of the `targets` and gives them one of the
+`predictors`. The other modules are kernels that count.
 """

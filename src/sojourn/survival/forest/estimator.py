@@ -1,6 +1,6 @@
-"""The forest as a scikit-learn estimator: its settings, and their checks."""
+"""The survival forest as a scikit-learn estimator."""
 
-from math import ceil, sqrt
+from dataclasses import fields, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -9,21 +9,14 @@ from sklearn.base import BaseEstimator
 
 from sojourn.aliases import Floats
 from sojourn.data.features import Features
-from sojourn.errors import InputError, require_between, require_choice, require_count, require_positive
-from sojourn.limits import MOST_TREES
+from sojourn.errors import InputError, require_positive
 from sojourn.parallel import require_jobs, seed_sequence
 from sojourn.survival.brier import mean_brier_score
-from sojourn.survival.forest.cuts import BEST, RANDOM_ROW, UNIFORM
-from sojourn.survival.forest.growing import Growth
 from sojourn.survival.forest.inputs import read_outcome, read_rows
-from sojourn.survival.forest.scores import LOG_RANK, MEAN, Target, survival_target
-from sojourn.survival.forest.trees import CurveForest, Trees
+from sojourn.survival.forest.trainer import ForestTrainer
 from sojourn.survival.grid import Spacing, integrate, interpolate, make_grid, midpoints
 from sojourn.survival.outcome_curves import OutcomeCurves
 from sojourn.survival.ties import TIME_TOLERANCE
-
-SPLIT_RULES = {"logrank": LOG_RANK, "mean": MEAN}
-SPLITTERS = {"best": BEST, "random": RANDOM_ROW, "uniform": UNIFORM}
 
 
 class SurvivalForest(BaseEstimator):
@@ -144,9 +137,8 @@ class SurvivalForest(BaseEstimator):
         require_positive("horizon", horizon)
         seed = seed_sequence(self.random_state)
         self.times_ = make_grid(horizon, self.n_times, self.time_grid, time[event])
-        self.forest_ = self.grow(
-            features, OutcomeCurves.from_times(self.times_, time, event), seed, self.n_jobs
-        )
+        outcomes = OutcomeCurves.from_times(self.times_, time, event)
+        self.forest_ = self.trainer(self.n_jobs).survival_forest(features, outcomes, seed)
         self.columns_, self.n_features_in_, self.seed_ = features.columns, len(features.columns), seed.entropy
         return self
 
@@ -188,52 +180,10 @@ class SurvivalForest(BaseEstimator):
         survival = self.predict_survival_function(X, times)
         return -mean_brier_score(survival, times, *read_outcome(y, len(survival)))
 
-    def grow(
-        self,
-        features: Features,
-        outcomes: OutcomeCurves,
-        seed: np.random.SeedSequence,
-        n_jobs: int | None = None,
-    ) -> CurveForest:
-        """Grow a forest with these settings on outcome curves, leaving the estimator as it is."""
-        require_choice("split_rule", self.split_rule, SPLIT_RULES)
-        target = survival_target(outcomes, SPLIT_RULES[self.split_rule])
-        return CurveForest(self.grow_trees(features, target, seed, n_jobs), outcomes)
-
-    def grow_trees(
-        self, features: Features, target: Target, seed: np.random.SeedSequence, n_jobs: int | None = None
-    ) -> Trees:
-        """Grow trees with these settings on any target."""
-        require_count("n_estimators", self.n_estimators, 1, MOST_TREES)
-        growth = self._growth(*features.values.shape)
-        return Trees.grow(features, target, growth, seed.generate_state(self.n_estimators, np.uint64), n_jobs)
-
-    def _growth(self, n_rows: int, n_columns: int) -> Growth:
-        least_rows = (
-            max(5, round(0.6 * n_rows**0.4)) if self.min_samples_leaf is None else self.min_samples_leaf
-        )
-        require_count("min_samples_leaf", least_rows)
-        n_cuts = min(max(n_rows // 500, 2), 32) if self.n_cuts is None else self.n_cuts
-        require_count("n_cuts", n_cuts)
-        require_choice("splitter", self.splitter, SPLITTERS)
-        require_between("min_events_leaf", self.min_events_leaf, 0, 1e6)
-        require_between("min_child_share", self.min_child_share, 0, 0.5)
-        require_between("random_split", self.random_split, 0, 1)
-        require_between("stratified_split", self.stratified_split, 0, 1)
-        candidates = ceil(sqrt(n_columns)) or 1 if self.max_features == "sqrt" else self.max_features
-        drawn = 0.9 * min(1000 / n_rows, 1) ** 0.25 if self.max_samples == "auto" else self.max_samples
-        return Growth(
-            sample_size=_part("max_samples", drawn, n_rows),
-            replace=bool(self.bootstrap),
-            least_rows=int(least_rows),
-            least_events=float(self.min_events_leaf),
-            least_share=float(self.min_child_share),
-            n_candidates=_part("max_features", candidates, n_columns),
-            splitter=SPLITTERS[self.splitter],
-            n_cuts=int(n_cuts),
-            random_split=float(self.random_split),
-            stratified_split=float(self.stratified_split),
-        )
+    def trainer(self, n_jobs: int | None) -> ForestTrainer:
+        """Return the trainer that grows trees with these settings."""
+        settings = {field.name: getattr(self, field.name) for field in fields(ForestTrainer)}
+        return replace(ForestTrainer(**settings), n_jobs=n_jobs)
 
     def _read(self, X: Any) -> Features:
         if not hasattr(self, "forest_"):
@@ -244,15 +194,3 @@ class SurvivalForest(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.target_tags.required = True
         return tags
-
-
-def _part(name: str, setting: Any, whole: int) -> int:
-    """Read a setting that is a count, a share, or None for all."""
-    if setting is None:
-        return whole
-    if isinstance(setting, float):
-        require_positive(name, setting)
-        require_between(name, setting, 0, 1)
-        return ceil(setting * whole)
-    require_count(name, setting)
-    return min(int(setting), whole)

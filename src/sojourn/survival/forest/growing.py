@@ -28,7 +28,7 @@ from sojourn.survival.forest.nodes import (
     STOP,
     partition,
 )
-from sojourn.survival.forest.scores import ScoreSpace, Target, score_rows, score_space
+from sojourn.survival.forest.targets import GIVEN, ScoreSpace, Target, score_rows, score_space
 
 
 class Growth(NamedTuple):
@@ -83,8 +83,12 @@ class _Space(NamedTuple):
 
 def training_rows(codes: Ints, edges: Floats, n_levels: Ints, target: Target) -> Training:
     """Gather what the trees read."""
-    tallies = (1 << ROW_SHIFT) + np.round(target.masses.events * EVENT_UNIT).astype(np.int64)
-    order = np.argsort(target.masses.curve >= 0, kind="stable").astype(np.uint32)
+    if target.rule == GIVEN:  # every row counts as one event
+        events, is_curve = np.ones_like(target.given), np.zeros(len(target.given), bool)
+    else:
+        events, is_curve = target.masses.events, target.masses.curve >= 0
+    tallies = (1 << ROW_SHIFT) + np.round(events * EVENT_UNIT).astype(np.int64)
+    order = np.argsort(is_curve, kind="stable").astype(np.uint32)
     return Training(codes, edges, n_levels, target, tallies, order)
 
 

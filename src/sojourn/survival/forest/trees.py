@@ -1,28 +1,26 @@
 """Grown trees as flat arrays. A leaf holds row numbers, not a curve, which keeps a forest small."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
 import numpy as np
 from scipy import sparse
 
-from sojourn.aliases import Floats, Ints
+from sojourn.aliases import Ints
 from sojourn.data.features import Features
 from sojourn.kernels import kernel, kernel_array
 from sojourn.parallel import in_parallel, n_workers
 from sojourn.survival.forest.bins import Bins
 from sojourn.survival.forest.growing import Growth, grow_batch, training_rows
-from sojourn.survival.forest.neighbours import Neighbours, list_neighbours, neighbour_curves, neighbour_space
+from sojourn.survival.forest.neighbours import Neighbours, list_neighbours, neighbour_space
 from sojourn.survival.forest.nodes import CUT, FEATURE, LEFT, NODE_WIDTH, START, STOP, find_leaves
-from sojourn.survival.forest.scores import Target
-from sojourn.survival.outcome_curves import OutcomeCurves
+from sojourn.survival.forest.targets import Target
 
 Result = TypeVar("Result")
 
 #: Rows times trees whose leaves are held at once.
 LEAVES_PER_CHUNK = 750_000
-CROWDED_LEAF = 500
 
 
 @dataclass(frozen=True)
@@ -101,6 +99,18 @@ class Trees:
 
         return in_parallel(route, range(0, max(len(features), 1), size), n_jobs, local=True)
 
+    def without_rows(self) -> Self:
+        """Forget which rows each tree drew, and the edges between their values at which no node cuts."""
+        nodes, edges = self.nodes.copy(), np.full_like(self.bins.edges, np.inf)
+        nodes[:, START], nodes[:, STOP] = 0, 1
+        for column in np.flatnonzero(self.bins.n_levels == 0):
+            cutting = (nodes[:, LEFT] > 0) & (nodes[:, FEATURE] == column) & (nodes[:, CUT] > 0)
+            cuts, place = np.unique(nodes[cutting, CUT], return_inverse=True)
+            edges[column, : len(cuts)] = self.bins.edges[column].take(cuts - 1, mode="clip")
+            nodes[cutting, CUT] = place + 1
+        bins, samples = replace(self.bins, edges=edges), np.zeros_like(self.samples[:, :1])
+        return replace(self, bins=bins, nodes=nodes, samples=samples, n_training=1)
+
     def scratch(self) -> Neighbours:
         """Allocate room for one row's neighbours."""
         return neighbour_space(self.n_training, len(self.roots))
@@ -145,49 +155,3 @@ def _are_sound(nodes: Ints, roots: Ints, n_levels: Ints, sample_size: int, n_sub
             ):
                 return False
     return True
-
-
-@dataclass(frozen=True)
-class CurveForest:
-    """Trees together with the outcomes of the rows in their leaves."""
-
-    trees: Trees
-    outcomes: OutcomeCurves
-
-    def __post_init__(self) -> None:
-        if len(self.outcomes) != self.trees.n_training:
-            raise ValueError("the trees and the outcomes have different rows")
-
-    def curves(self, features: Features, own: Ints | None = None, n_jobs: int | None = None) -> Floats:
-        """Return survival curves of shape (n_rows, n_knots); `own` is as in `Trees.neighbour_weights`."""
-        return self.summarise(lambda curves: curves, features, n_jobs, own)
-
-    def summarise(
-        self,
-        summary: Callable[[Floats], Floats],
-        features: Features,
-        n_jobs: int | None,
-        own: Ints | None = None,
-    ) -> Floats:
-        """Return a row-wise summary of the curves, without holding them all at once."""
-        trees, outcomes = self.trees, self.outcomes
-
-        def estimate(leaves: Ints, own: Ints) -> Floats:
-            # Rows that are alike share vast leaves, at a cost that would grow with their square. One row
-            # hardly moves such a leaf, so none is left out of it, and each set of leaves is estimated once.
-            crowded = trees.nodes[leaves[0], STOP] - trees.nodes[leaves[0], START] > CROWDED_LEAF
-            alike: Ints | slice = slice(None)
-            if crowded.any():
-                keys = np.vstack([leaves, np.where(crowded, -1, own)]).astype(np.int32).T.copy()
-                rows = keys.view(f"V{keys[0].nbytes}").ravel()
-                _, first, alike = np.unique(rows, return_index=True, return_inverse=True)
-                leaves, own = (
-                    kernel_array(leaves[:, first], np.int32),
-                    kernel_array(keys[first, -1], np.int64),
-                )
-            curves = np.empty((len(own), len(outcomes.grid)), np.float32)
-            space = trees.scratch()
-            neighbour_curves(trees.nodes, trees.samples.ravel(), leaves, own, space, outcomes.masses, curves)
-            return summary(curves[alike])
-
-        return np.concatenate(trees.by_chunk(estimate, features, own, n_jobs))

@@ -10,11 +10,11 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import helmert
 
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.regimes.models.default.shapes import N_SHAPES
 from sojourn.regimes.models.default.stacking import Stack
+from sojourn.survival.linear import contrasts
 
 LEVEL, LINE, CURVE, PAIR = range(4)
 #: Large trials resolve small differences between arms, so a level gets finer prior variances.
@@ -70,7 +70,7 @@ def _row(term: int, shape: int) -> int:
 
 def arm_contrasts(n_arms: int) -> Floats:
     """Return orthogonal patterns of shape (n_arms, n_arms - 1) that sum to 0; for two arms, 1 and −1."""
-    return np.asarray(helmert(n_arms).T * np.sqrt(n_arms / np.sqrt(max(n_arms - 1, 1))))
+    return np.asarray(contrasts(n_arms) * np.sqrt(n_arms / np.sqrt(max(n_arms - 1, 1))))
 
 
 class Scopes:

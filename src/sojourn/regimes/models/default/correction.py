@@ -16,8 +16,8 @@ from sojourn.regimes.models.default.candidates import arm_contrasts
 from sojourn.regimes.models.problem import StageProblem
 from sojourn.regimes.values import criterion_values
 from sojourn.survival.criteria import Criterion, RestrictedMean
-from sojourn.survival.forest.estimator import SurvivalForest
-from sojourn.survival.forest.regression import MeanForest
+from sojourn.survival.forest.predictors import MeanForest
+from sojourn.survival.forest.trainer import ForestTrainer
 from sojourn.survival.grid import midpoints
 from sojourn.survival.ties import reaches
 
@@ -53,13 +53,19 @@ class Correction:
         parts = [_residuals(problem, rows[chunk], predict) for chunk in chunks(len(rows))]
         values, residual = (np.concatenate(part) for part in zip(*parts, strict=True))
         features = _with_values(problem.features[rows], values)
-        settings = SurvivalForest(
-            N_TREES, round(len(rows) ** 0.45), 0.5, 0.5, n_cuts=12, random_split=0.1, stratified_split=0
+        trainer = ForestTrainer(
+            N_TREES,
+            min_samples_leaf=round(len(rows) ** 0.45),
+            max_features=0.5,
+            max_samples=0.5,
+            n_cuts=12,
+            random_split=0.1,
+            n_jobs=n_jobs,
         )
         forests, patterns = [], []
         for pattern, child in zip(_patterns(problem.n_arms).T, seed.spawn(problem.n_arms), strict=True):
             own = pattern[problem.arm[rows]]
-            forest = MeanForest.grow(settings, features, residual * own, np.ones(len(rows)), child, n_jobs)
+            forest = trainer.regression_forest(features, residual * own, np.ones(len(rows)), child)
             foreseen = forest.out_of_bag(features, n_jobs) * own
             size = foreseen @ foreseen + 1e-300
             slope, error = foreseen @ residual / size, np.linalg.norm(foreseen * residual) / size

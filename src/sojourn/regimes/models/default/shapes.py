@@ -68,8 +68,7 @@ class Shapes:
         return np.asarray(np.count_nonzero(np.diff(self.knots), axis=1) > 1)
 
     def __getitem__(self, kept: Ints) -> "Shapes":
-        terms = LinearTerms(*(field[kept] for field in vars(self.terms).values()))
-        return Shapes(terms, self.knots[kept], self.ranks[kept], self.centres[kept])
+        return Shapes(self.terms[kept], self.knots[kept], self.ranks[kept], self.centres[kept])
 
     def __call__(self, features: Features) -> Floats:
         """Return float32 rows: ones, and then `N_SHAPES` for each term; a column per patient."""

@@ -26,6 +26,7 @@ class Target(NamedTuple):
     rule : int
         `LOG_RANK`, `MEAN`, or `GIVEN` for scores that are the same in every node.
     masses : Masses
+        Empty for given scores.
     widths : ndarray of shape (n_cells,)
         The share of the horizon from each cell's events to the next cell's.
     given : float32 array of shape (n_rows,)
@@ -42,6 +43,14 @@ def survival_target(outcomes: OutcomeCurves, rule: int) -> Target:
     grouped = outcomes.grouped(N_GROUPS)
     widths = np.diff(grouped.grid / outcomes.grid[-1], append=1.0)
     return Target(rule, grouped.masses, widths, np.empty(0, np.float32))
+
+
+def regression_target(outcome: Floats) -> Target:
+    """Prepare numbers, which are their own scores once standardised."""
+    scores = (outcome - outcome.mean()) / (outcome.std() or 1)
+    return Target(
+        GIVEN, Masses.steps(np.empty(0), np.empty(0), np.empty(0), 0), np.empty(0), scores.astype(np.float32)
+    )
 
 
 class ScoreSpace(NamedTuple):
