@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from sojourn import Experiment
-from sojourn.storage.database.backends import locate
+from sojourn.storage.database.store import locate
 from tests.experiments.postgres import running_postgres
 
 #: People a day, and the mean days to the event.
@@ -26,8 +26,8 @@ class Bare:
     def __init__(self, database):
         backend = locate(database, create=False)
         self.connection = backend.engine.raw_connection()
+        backend.open_cursor(self.connection.driver_connection)
         self.cursor = self.connection.cursor()
-        backend.prepare(self.cursor)
         self.sqlite = backend.engine.name == "sqlite"
         columns = "position INTEGER PRIMARY KEY, person TEXT, moment DOUBLE PRECISION, arm SMALLINT"
         self.cursor.execute(f"CREATE TABLE bare ({columns})")

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+import time
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -65,3 +66,27 @@ def running_postgres():
             yield server
         finally:
             server.stop()
+
+
+def find_pgbouncer():
+    return shutil.which("pgbouncer", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
+
+
+@contextmanager
+def pooled(server, url):
+    """Put PgBouncer before a database, handing its two sessions round by transaction. Yields its URL."""
+    (server.folder / "users.txt").write_text(f'"sojourn" "{server.PASSWORD}"')
+    (server.folder / "pgbouncer.ini").write_text(
+        f"[databases]\n* = host={server.folder}\n[pgbouncer]\n"
+        f"unix_socket_dir = {server.folder}\nlisten_port = 6432\nauth_type = scram-sha-256\n"
+        "auth_file = users.txt\npool_mode = transaction\ndefault_pool_size = 2\nserver_round_robin = 1\n"
+    )
+    command, socket = [find_pgbouncer(), "-q", "pgbouncer.ini"], server.folder / ".s.PGSQL.6432"
+    with subprocess.Popen(command, user=server.user, cwd=server.folder) as process:
+        try:
+            while not socket.exists() and process.poll() is None:
+                time.sleep(0.02)
+            yield f"{url}&port=6432"
+        finally:
+            process.terminate()
+    socket.unlink(missing_ok=True)

@@ -1,22 +1,25 @@
-"""Kills, full disks, restarts and races; the tests run a few rounds and the benchmark many.
+"""Kills, copies, moves, full disks, restarts and races; the tests run a few rounds and the benchmark many.
 
 Workers are forked, so they start with everything imported and compiled.
 """
 
 import multiprocessing
 import os
+import shutil
 import signal
 import sqlite3
 import subprocess
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from itertools import count
+from pathlib import Path
+from threading import Thread
 
 import numpy as np
 import pandas as pd
 
-from sojourn import Experiment
-from sojourn.storage.database.backends import StorageError
+from sojourn import Experiment, InputError
+from sojourn.storage.database.backend import DamageError, StorageError
 
 BATCH = 200
 
@@ -32,9 +35,9 @@ def create(database):
 def writes(experiment, name):
     """Write for ever, yielding each acknowledged fact as (id, arm, whether it has an outcome)."""
     for turn in count():
-        person = experiment.assign(f"{name}-{turn}", at=len(experiment))
+        person = experiment.assign(f"{name}-{turn}", at=0)
         yield [(person.id, person.arm, False)]
-        experiment.record(person.id, at=person.at)
+        experiment.record(person.id, at=turn)
         yield [(person.id, person.arm, True)]
         if turn % 5 == 0:
             ids = [f"batch-{name}-{turn}:{row}" for row in range(BATCH)]
@@ -58,13 +61,26 @@ def check(database, acknowledged):
             assert connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
 
 
+def _copy_for_ever(database):
+    """Closing the copy's source drops every lock that SQLite holds in this process, even in mid-commit."""
+    while True:
+        with suppress(FileNotFoundError):
+            shutil.copy(database, f"{database}.copy")
+        time.sleep(0.001)
+
+
 def _write_and_tell(database, name, pipe):
+    """Write, and go on when the file is back if it has been moved. A thread keeps copying it."""
+    if "://" not in database:
+        Thread(target=_copy_for_ever, args=(database,), daemon=True).start()
     experiment = Experiment.open(database)
-    for facts in writes(experiment, name):
-        pipe.send(facts)
+    for attempt in count():
+        with suppress(DamageError, StorageError):
+            for facts in writes(experiment, f"{name}.{attempt}"):
+                pipe.send(facts)
 
 
-def _start_writer(database, name, target=_write_and_tell):
+def _start_writer(database, name, target):
     context = multiprocessing.get_context("fork")
     reader, writer = context.Pipe(duplex=False)
     process = context.Process(target=target, args=(database, name, writer))
@@ -73,29 +89,52 @@ def _start_writer(database, name, target=_write_and_tell):
     return process, reader
 
 
-def _drain(reader):
-    facts = []
+def _drain(reader, facts):
     try:
         while True:
             facts += reader.recv()
     except (EOFError, OSError):  # the kill can cut a message short
-        return facts
+        pass
 
 
 def kill_writers(database, rounds):
-    """Kill a busy writer at a random moment, again and again. Returns the number of facts checked."""
+    """Kill one of two busy writers at a random moment, again and again, and the other a little later.
+
+    Meanwhile a file is copied from within both and from outside, and is moved away and back. Returns the
+    numbers of facts checked, of copies that were whole and of copies that were refused.
+    """
     create(database)
-    random, acknowledged = np.random.default_rng(0), []
-    for name in range(rounds):
-        process, reader = _start_writer(database, f"w{name}")
-        acknowledged += reader.recv()
-        time.sleep(random.uniform(0, 0.03))
-        os.kill(process.pid, signal.SIGKILL)
-        process.join()
-        assert process.exitcode == -signal.SIGKILL
-        acknowledged += _drain(reader)
+    random, acknowledged, whole, refused = np.random.default_rng(0), [], 0, 0
+    for turn in range(rounds):
+        writers = [_start_writer(database, f"{name}{turn}", _write_and_tell) for name in "vw"]
+        try:
+            for _, reader in writers:
+                assert reader.poll(120)
+                acknowledged += reader.recv()
+            before_copy = {person for person, _, _ in acknowledged}
+            if "://" not in database:
+                time.sleep(random.uniform(0, 0.03))
+                shutil.copy(database, f"{database}.backup")
+                away = Path(database).rename(f"{database}.away")
+                time.sleep(random.uniform(0, 0.01))
+                away.rename(database)
+        finally:
+            for process, _ in writers:
+                time.sleep(random.uniform(0, 0.03))
+                os.kill(process.pid, signal.SIGKILL)
+        for process, reader in writers:
+            process.join()
+            assert process.exitcode == -signal.SIGKILL
+            _drain(reader, acknowledged)
+        if "://" not in database:
+            try:
+                with Experiment.open(f"{database}.backup") as backup:
+                    assert before_copy <= set(backup.export()["id"])
+                whole += 1
+            except InputError:
+                refused += 1
     check(database, acknowledged)
-    return len(acknowledged)
+    return len(acknowledged), whole, refused
 
 
 @contextmanager
@@ -166,7 +205,7 @@ def restart_server(server, rounds):
     finally:
         process.kill()
         process.join()
-    acknowledged += _drain(reader)
+    _drain(reader, acknowledged)
     check(database, acknowledged)
     return len(acknowledged)
 

@@ -4,10 +4,8 @@ import subprocess
 import sys
 import traceback
 from contextlib import closing
-from io import StringIO
 from pathlib import Path
 
-import pandas as pd
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -15,10 +13,9 @@ from sqlalchemy.exc import DBAPIError
 
 from sojourn import Experiment, InputError
 from sojourn.storage.database import migrate, schema, store
-from sojourn.storage.database.backends import StorageError, locate
+from sojourn.storage.database.backend import StorageError
+from sojourn.storage.database.store import locate
 from tests.experiments.test_experiment import create, eventful_run
-
-KEPT = sorted(Path(__file__).with_name("kept").glob("*.db"))
 
 
 def alter(file, script):
@@ -70,7 +67,7 @@ def test_an_older_database_is_migrated_whole_or_not_at_all(database, tmp_path, m
     monkeypatch.setattr(migrate, "__file__", str(tmp_path / "migrate.py"))
     monkeypatch.setattr(store, "REVISION", "9999")
     if fails:
-        with pytest.raises(StorageError):
+        with pytest.raises((InputError, StorageError)):
             Experiment.open(database)
     else:
         assert not Experiment.open(database).assign("p").new
@@ -78,20 +75,6 @@ def test_an_older_database_is_migrated_whole_or_not_at_all(database, tmp_path, m
         assert connection.dialect.has_table(connection, "added") != fails
         revision = connection.exec_driver_sql(f"SELECT * FROM {schema.VERSION_TABLE}").scalar()
         assert revision == (schema.REVISION if fails else "9999")
-
-
-@pytest.mark.parametrize("kept", KEPT, ids=lambda path: path.stem)
-def test_a_database_of_each_schema_opens_replays_and_goes_on(kept, tmp_path):
-    experiment = Experiment.open(shutil.copy(kept, tmp_path))
-    expected = pd.read_csv(kept.with_suffix(".csv"))
-    found = pd.read_csv(StringIO(experiment.export("2024-03-15").to_csv()))
-    pd.testing.assert_frame_equal(found[expected.columns], expected)
-    assert experiment.verify() == 60
-    assert experiment.assign("new", at="2024-03-15", covariates={"age": 50}).new
-
-
-def test_the_current_schema_has_a_kept_database():
-    assert KEPT[-1].stem == schema.REVISION
 
 
 @pytest.mark.parametrize("cut", [1, 512, 4096, 20_000])
@@ -108,10 +91,11 @@ def test_somebody_elses_file_is_refused_and_left_as_it_was(tmp_path, kind):
         alter(file, "CREATE TABLE patients (id)")
     else:
         file.write_bytes(b"id,arm\r\n" * (512 if kind == "pages" else 3))
-    before = file.read_bytes()
+    before, mode = file.read_bytes(), file.stat().st_mode
     for use in (Experiment.open, create):
         with pytest.raises(InputError, match="theirs"):
             use(file)
+    assert file.stat().st_mode == mode
     assert file.read_bytes() == before
     assert list(tmp_path.iterdir()) == [file]
 
@@ -120,30 +104,6 @@ def test_a_newer_database_asks_for_an_upgrade(file):
     alter(file, "UPDATE sojourn_version SET version_num = '9999'")
     with pytest.raises(InputError, match="upgrade"):
         Experiment.open(file)
-
-
-def test_a_missing_entry_is_noticed(file):
-    alter(file, "DROP TRIGGER sojourn_log_no_delete; DELETE FROM sojourn_log WHERE position = 40")
-    with pytest.raises(InputError, match="damaged"):
-        Experiment.open(file)
-
-
-@pytest.mark.parametrize("change", ["arm = 1 - arm WHERE person = '20'", "event = 1 - event WHERE kind = 2"])
-def test_replay_notices_an_altered_entry(file, change):
-    alter(file, f"DROP TRIGGER sojourn_log_no_update; UPDATE sojourn_log SET {change}")
-    with pytest.raises(InputError, match="does not replay"):
-        Experiment.open(file).verify()
-
-
-def test_a_restored_backup_is_not_written_to_from_stale_memory(file, tmp_path):
-    backup, experiment = file.read_bytes(), Experiment.open(file)
-    experiment.assign("lost", at=100)
-    experiment.disconnect()
-    file.write_bytes(backup)
-    for _ in range(2):
-        with pytest.raises(InputError, match="restored"):
-            experiment.assign("next", at=101)
-    assert Experiment.open(file).verify() == 150
 
 
 def test_a_password_is_never_shown(postgres):

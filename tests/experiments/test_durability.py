@@ -11,7 +11,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, SIG
 
 
 def test_killed_writers_lose_nothing_acknowledged(database):
-    assert stress.kill_writers(database, rounds=4) >= 4
+    assert stress.kill_writers(database, rounds=4)[0] >= 8
 
 
 def test_a_full_disk_loses_nothing_and_work_goes_on_when_there_is_room(tmp_path):

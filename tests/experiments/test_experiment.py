@@ -6,7 +6,7 @@ import pytest
 
 import sojourn as sj
 from sojourn import Experiment, InputError
-from sojourn.experiments.draws import Draws
+from sojourn.experiments.log.randomisation import uniforms
 from sojourn.experiments.results import ConflictError
 
 
@@ -208,16 +208,17 @@ def test_the_last_arm_cannot_be_retired_and_a_retired_one_can_return():
 def test_arms_are_drawn_with_the_logged_probabilities():
     people = eventful_run(create()).export()
     bounds = people[["probability_letter", "probability_kit", "probability_call"]].cumsum(axis=1).to_numpy()
-    drawn = (Draws(0).many(0, 150)[:, None] >= bounds).sum(axis=1)
+    drawn = (uniforms(0, 0, 150)[:, None] >= bounds).sum(axis=1)
     assert np.array(["letter", "kit", "call"])[drawn].tolist() == people["arm"].tolist()
 
 
 def test_a_draw_depends_only_on_the_seed_and_the_place():
-    stream = Draws(5).many(0, 3000)
-    draws = Draws(5)
-    assert [draws.one(place) for place in (2047, 3, 1026, 1027)] == stream[[2047, 3, 1026, 1027]].tolist()
+    stream = uniforms(5, 0, 3000)
+    places = [2047, 3, 1026, 1027]
+    assert [uniforms(5, place, 1).item() for place in places] == stream[places].tolist()
+    assert uniforms(5, 1021, 10).tolist() == stream[1021:1031].tolist()
     assert abs(stream.mean() - 0.5) < 0.02
-    assert not np.isin(Draws(6).many(0, 100), stream).any()
+    assert not np.isin(uniforms(6, 0, 100), stream).any()
 
 
 def test_experiments_without_a_seed_differ():

@@ -1,4 +1,6 @@
+import socket
 from concurrent.futures import ThreadPoolExecutor
+from threading import Timer
 
 import httpx
 import pandas as pd
@@ -159,3 +161,28 @@ def test_the_health_check_fails_without_the_database_and_tells_no_path(client, e
     assert "e.db" not in answer.text
     (tmp_path / "moved.db").rename(tmp_path / "e.db")
     assert client.get("/health").json() == {"status": "ok"}
+
+
+def test_a_half_sent_request_does_not_hold_up_the_shutdown(monkeypatch):
+    monkeypatch.setattr("sojourn.service.server.SHUTDOWN_SECONDS", 0.2)
+    experiment = Experiment.create(":memory:", arms=["a", "b"], better="longer")
+    with socket.socket() as client:
+        with serving(create_app(experiment, TOKEN)) as url:
+            client.connect(("127.0.0.1", int(url.rpartition(":")[2])))
+            head = f"POST /assignments HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {TOKEN}\r\n"
+            client.sendall(f"{head}Content-Length: 50\r\n\r\n{{".encode())
+            assert httpx.get(f"{url}/health", trust_env=False).status_code == 200
+            giving_up = Timer(10, client.shutdown, [socket.SHUT_RDWR])
+            giving_up.start()
+        assert giving_up.is_alive()
+        giving_up.cancel()
+    assert len(experiment) == 0
+
+
+def test_a_server_whose_file_is_moved_acknowledges_nothing_until_it_is_back(client, tmp_path):
+    person = {"id": "p", "covariates": {}}
+    away = (tmp_path / "e.db").rename(tmp_path / "away.db")
+    assert client.post("/assignments", json=person).status_code == 503
+    assert client.get("/health").status_code == 503
+    away.rename(tmp_path / "e.db")
+    assert client.post("/assignments", json=person).json()["new"]

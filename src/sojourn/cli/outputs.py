@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sojourn.errors import InputError
-from sojourn.storage.atomic import replacing
+from sojourn.storage.atomic import replacing, require_replaceable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,22 +17,25 @@ def check_outputs(*outputs: Path | None, inputs: tuple[Path, ...] = ()) -> None:
 
     taken = [split_sheet(path)[0].resolve() for path in inputs]
     for path in filter(None, outputs):
-        if path.resolve() in taken:
+        require_replaceable(path)
+        if any(_same_file(path.resolve(), other) for other in taken):
             raise InputError(
                 f"{path} is named twice, so writing it would lose its contents; choose another name."
             )
-        if not path.resolve().parent.is_dir() or path.is_dir():
-            raise InputError(f"Cannot write {path}: name a file in a folder that exists.")
         taken.append(path.resolve())
 
 
-def write_table(frame: "pd.DataFrame", out: Path | None) -> None:
-    """Write a frame as CSV, to standard output by default."""
+def _same_file(one: Path, other: Path) -> bool:
+    return one == other or (one.exists() and other.exists() and one.samefile(other))
+
+
+def write_table(frame: "pd.DataFrame", out: Path | None, *, private: bool = False) -> None:
+    """Write a frame as CSV, to standard output by default. A new `private` file is its owner's alone."""
     from sojourn.tables.safe_csv import csv_bytes
 
     if out is None:
         sys.stdout.flush()
         sys.stdout.buffer.write(csv_bytes(frame))
         return
-    with replacing(out) as file:
+    with replacing(out, private=private) as file:
         file.write(csv_bytes(frame))

@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
@@ -10,9 +9,11 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 
 from sojourn.aliases import Better, Label, Table
-from sojourn.bandits.policies import PersonalisedThompson, Policy, default_policy
+from sojourn.bandits.policies.base import Policy
+from sojourn.bandits.policies.personalised import PersonalisedThompson
+from sojourn.bandits.policies.survival import default_policy
 from sojourn.data.trajectories import Trajectories
-from sojourn.errors import InputError, SojournWarning
+from sojourn.errors import warn
 from sojourn.experiments.analysis import exports
 from sojourn.experiments.analysis.data_cut import DataCut
 from sojourn.experiments.analysis.learning import LearningTable, learning_table
@@ -44,7 +45,6 @@ class Experiment:
 
     def __init__(self, store: Store) -> None:
         self._replica = Replica(store)
-        self.refresh()
 
     @classmethod
     def create(
@@ -89,8 +89,6 @@ class Experiment:
         random_state : int, optional
             Whoever knows it can foresee assignments. By default it is secret.
         """
-        if planned_size is not None and getattr(policy, "planned_size", planned_size) != planned_size:
-            raise InputError("planned_size differs from the policy's own. Give it once.")
         if policy is None:
             personal = several(covariates) and not regimes
             policy = PersonalisedThompson(planned_size) if personal else default_policy(planned_size)
@@ -104,6 +102,7 @@ class Experiment:
             [label_key(name) for name in several(covariates)],
             [label_key(name) for name in several(categorical)],
         )
+        policy.check_planned_size(planned_size)
         if regimes:
             from sojourn.experiments.regime_arms import pack_regimes
 
@@ -146,12 +145,7 @@ class Experiment:
         open_arms : list, optional
             The arms that this person may get; by default all.
         """
-        with self._replica.store.guard:
-            quick = enrolment.enrol_at_once(self._replica, person_key(id), at, covariates, open_arms)
-        return (
-            quick
-            or self.assign_many([{"id": id, "at": at, "covariates": covariates, "open_arms": open_arms}])[0]
-        )
+        return self.assign_many([{"id": id, "at": at, "covariates": covariates, "open_arms": open_arms}])[0]
 
     def assign_many(
         self, people: Iterable[Mapping[str, Any]], *, date_order: str | None = None
@@ -164,7 +158,7 @@ class Experiment:
             rows, new = enrolment.enrol(self._replica, clock, reading.arrivals_of(state, clock, listed))
             return list(map(state.assignment, rows.tolist(), new.tolist()))
 
-        return self._replica.change(work)
+        return self._replica.change(work, len(listed))
 
     def assign_batch(
         self,
@@ -207,7 +201,7 @@ class Experiment:
             _tell_notes(sheet)
             return exports.answers(state, arrivals.ids, *enrolment.enrol(self._replica, clock, arrivals))
 
-        return self._replica.change(work)
+        return self._replica.change(work, len(sheet))
 
     def record(self, id: Label, at: Moment | str, *, event: bool = True, correction: bool = False) -> bool:
         """Record somebody's event, and say whether that was news.
@@ -241,7 +235,7 @@ class Experiment:
                 self._replica, clock, reading.endings_of(clock, listed), complete_to, correction
             )
 
-        return self._replica.change(work)
+        return self._replica.change(work, len(listed))
 
     def record_batch(
         self,
@@ -288,7 +282,7 @@ class Experiment:
             _tell_notes(sheet)
             return outcomes.record(self._replica, clock, endings, complete_to, correction)
 
-        return self._replica.change(work)
+        return self._replica.change(work, len(sheet))
 
     def retract(self, id: Label) -> bool:
         """Take back an outcome that never happened, and say whether there was one."""
@@ -355,7 +349,7 @@ class Experiment:
         return self._replica.look(lambda _: exports.log_table(self._replica))
 
     def verify(self) -> int:
-        """Replay the log, raise if any assignment comes out otherwise, and return how many were drawn."""
+        """Check the record against its checksums, draw every arm again, and return how many were drawn."""
         return self._replica.look(lambda _: replay.verify(self._replica))
 
     def refresh(self) -> None:
@@ -384,4 +378,4 @@ class Experiment:
 
 def _tell_notes(sheet: Sheet) -> None:
     for note in sheet.notes:
-        warnings.warn(note, SojournWarning, stacklevel=2)
+        warn(note)

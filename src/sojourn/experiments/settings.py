@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from sojourn.aliases import Better, Label
-from sojourn.bandits.policies import PersonalisedThompson, Policy
+from sojourn.bandits.policies.base import Policy
 from sojourn.errors import InputError, require_between, require_choice, require_count, some
 from sojourn.experiments.clock import KINDS, LARGEST
 from sojourn.experiments.inputs.names import require_storable
-from sojourn.limits import MOST_COEFFICIENTS
 from sojourn.tables.dates import Kind
 from sojourn.tables.labels import as_label, find_label, folded, label_key
 
@@ -58,15 +57,7 @@ class Settings:
     def require_room(self, n_arms: int) -> None:
         """Refuse a number of arms that the policy cannot serve with these covariates."""
         self.policy.check(n_arms)
-        if not isinstance(self.policy, PersonalisedThompson):
-            return
-        if not self.covariates:
-            raise InputError("A personalised policy needs covariates. Name them, or choose another policy.")
-        if len(self.covariates) > (most := MOST_COEFFICIENTS // (n_arms + 1) - 1):
-            raise InputError(
-                f"With {n_arms} arms a personalised policy takes at most {most} covariates. Use fewer, or "
-                "only log them under another policy, such as default_policy()."
-            )
+        self.policy.check_covariates(n_arms, len(self.covariates))
 
     def to_json(self) -> str:
         """Return the document that the database keeps."""

@@ -18,7 +18,7 @@ from sojourn.experiments.results import Assignment, ConflictError
 from sojourn.service import messages
 from sojourn.service.call_queue import CallQueue
 from sojourn.service.gate import Gate, require_token
-from sojourn.storage.database.backends import StorageError
+from sojourn.storage.database.backend import DamageError, StorageError
 from sojourn.tables.safe_csv import csv_bytes
 
 _PROBLEMS = {
@@ -187,5 +187,6 @@ async def _refuse(_: Request, error: Any) -> Response:
     if isinstance(error, RequestValidationError):
         causes = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
         return _json({"detail": some(causes)}, 422)
-    code = 503 if isinstance(error, StorageError) else 409 if isinstance(error, ConflictError) else 422
+    unavailable = isinstance(error, StorageError | DamageError)
+    code = 503 if unavailable else 409 if isinstance(error, ConflictError) else 422
     return _json({"detail": str(error)}, code)

@@ -1,5 +1,6 @@
 """What every request passes first: the token and the limit on size."""
 
+from asyncio import CancelledError
 from base64 import b64decode
 from hmac import compare_digest
 
@@ -48,7 +49,11 @@ class Gate:
 
         body, more = bytearray(), True
         while more:
-            message = await receive()
+            try:
+                message = await receive()
+            except CancelledError:  # the server is stopping, and nothing has been done yet
+                refusal = {"detail": "The server is stopping. Repeat the request later."}
+                return await JSONResponse(refusal, 503, {"Connection": "close"})(scope, receive, send)
             if message["type"] != "http.request":
                 return None
             body += message.get("body", b"")

@@ -7,6 +7,9 @@ from starlette.types import ASGIApp
 
 from sojourn.errors import InputError, require_count
 
+#: How long requests get to finish once the server is told to stop. A client may never finish sending its own.
+SHUTDOWN_SECONDS = 3
+
 
 def listen(host: str, port: int) -> socket.socket:
     """Bind a socket; port 0 takes any free one."""
@@ -28,4 +31,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 def server(app: ASGIApp) -> uvicorn.Server:
     """Return a server that logs only faults; start it with `run([listen(host, port)])`."""
-    return uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False, ws="none"))
+    config = uvicorn.Config(
+        app, log_level="warning", access_log=False, ws="none", timeout_graceful_shutdown=SHUTDOWN_SECONDS
+    )
+    return uvicorn.Server(config)

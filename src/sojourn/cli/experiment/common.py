@@ -17,11 +17,10 @@ DateOrder = Annotated[
 
 
 def opened(database: str, out: Path | None = None, file: Path | None = None) -> "Experiment":
-    """Open an experiment, having made sure that the output would overwrite neither it nor the input."""
+    """Open an experiment, having made sure that the output would overwrite no database and no input."""
     from sojourn.experiments.experiment import Experiment
 
-    own = [Path(database.removeprefix("sqlite:///") + end).expanduser() for end in ("", "-wal", "-shm")]
-    check_outputs(out, inputs=(*own, *filter(None, [file])))
+    check_outputs(out, inputs=(file,) if file else ())
     return Experiment.open(database)
 
 

@@ -68,7 +68,7 @@ def assign(
             row = experiment.assign_many([person], date_order=date_order)[0]._asdict()
             row |= {f"probability_{arm}": chance for arm, chance in (row.pop("probabilities") or {}).items()}
             answers = pd.DataFrame([row]).drop(columns=["treatment"] * (row["treatment"] is None))
-    write_table(answers, out)
+    write_table(answers, out, private=True)
     n_new = int(answers["new"].sum())
     print(f"Assigned {n_new:,}; {len(answers) - n_new:,} had an arm already.", file=sys.stderr)
 

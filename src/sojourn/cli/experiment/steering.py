@@ -49,18 +49,14 @@ def create(
     seed
         Whoever knows it can foresee assignments. By default it is secret.
     """
-    from sojourn.bandits.policies import BalanceRule, HorizonThompson, PersonalisedThompson, Policy
+    from sojourn.bandits.policies.base import Policy
     from sojourn.experiments.experiment import Experiment
 
     chosen = None
     if policy is not None and policy.lstrip().startswith("{"):
         chosen = Policy.from_json(policy)
     elif policy is not None:
-        sized = (
-            policy in (HorizonThompson.name, BalanceRule.name, PersonalisedThompson.name)
-            and planned_size is not None
-        )
-        chosen = Policy.from_dict({"name": policy} | ({"planned_size": planned_size} if sized else {}))
+        chosen = Policy.from_name(policy, planned_size=planned_size)
     pairs = [item.partition("=") for item in items(regimes)]
     if not all(path for _, _, path in pairs):
         raise InputError(f"Write --regimes as tailored=regime.sojourn, not {regimes!r}.")

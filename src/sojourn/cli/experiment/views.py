@@ -81,10 +81,10 @@ def export(
     with opened(database, out) as experiment:
         if not trajectories:
             table = experiment.export_log() if log else experiment.export(as_of, date_order=date_order)
-            write_table(table, out)
+            write_table(table, out, private=True)
             return
         table, arguments, notes = experiment.learning_table(as_of, date_order=date_order)
-    write_table(table, out)
+    write_table(table, out, private=True)
     flags = []
     for name, value in arguments.items():
         text = value if isinstance(value, str) else ",".join(f'"{x}"' if "," in x else x for x in value)
@@ -93,7 +93,7 @@ def export(
 
 
 def verify(database: Database, /) -> None:
-    """Replay the log and check that it gives every assignment again."""
+    """Check that no entry was altered or is missing, and that the log gives every assignment again."""
     with opened(database) as experiment:
         print(f"Replayed {experiment.verify():,} assignments; each came out as recorded.")
 

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints, Label
-from sojourn.bandits.policies import PersonalisedThompson
 from sojourn.experiments.clock import Clock
+from sojourn.experiments.log.randomisation import uniforms
 from sojourn.experiments.log.state import Enrolment, ExperimentState
 from sojourn.experiments.settings import Settings
 
@@ -94,9 +94,8 @@ def _comparable(state: ExperimentState, size: int) -> Bools:
     """
     policy = state.settings.policy
     unrestricted = np.asarray((state.offered(size) == state.active_at_entry(size)).all(axis=1))
-    if not isinstance(policy, PersonalisedThompson):
+    if not policy.uses_covariates:
         return unrestricted
-    floor = policy.to_rule(np.ones(len(state.arms), bool), state.settings.better).floor
+    draws = uniforms(state.settings.seed, 0, size)
     chances = state.probability_table(range(size))
-    below = (chances.cumsum(axis=1) - chances)[np.arange(size), state.live.arms[:size]]
-    return np.asarray(unrestricted & (state.draws.many(0, size) - below < floor))
+    return np.asarray(unrestricted & policy.comparable(state.live.arms[:size], chances, draws))

@@ -10,9 +10,8 @@ import pandas as pd
 from sojourn.aliases import Bools, Floats, Ints, Label
 from sojourn.experiments.analysis.data_cut import DataCut
 from sojourn.experiments.log.replica import Replica
-from sojourn.experiments.log.state import STORED_FLOAT, ExperimentState
-from sojourn.storage.database.schema import EntryKind
-from sojourn.storage.database.store import FIELDS
+from sojourn.experiments.log.state import STORED_FLOAT, ExperimentState, decoded
+from sojourn.storage.database.schema import Entries, EntryKind
 
 
 def answers(state: ExperimentState, ids: list[str], rows: Ints, new: Bools) -> pd.DataFrame:
@@ -58,7 +57,7 @@ def people_table(state: ExperimentState, people: DataCut) -> pd.DataFrame:
 
 def covariate_columns(state: ExperimentState, size: int) -> dict[str, pd.Series]:
     """Return the covariates of the first entrants."""
-    values = json.loads(f"[{','.join(filter(None, state.covariates[:size]))}]")
+    values = decoded(state.covariates[:size])
     return {
         name: pd.Series([row[position] for row in values], dtype=float if state.numeric[position] else "str")
         for position, name in enumerate(state.settings.covariates)
@@ -68,9 +67,8 @@ def covariate_columns(state: ExperimentState, size: int) -> dict[str, pd.Series]
 def log_table(replica: Replica) -> pd.DataFrame:
     """Return a row for each entry of the log, within `Replica.look`."""
     state = replica.state
-    log = pd.DataFrame(
-        [row for rows in replica.rows(1, state.position) for row in rows], columns=FIELDS, dtype=object
-    )
+    rows = [row for entries in replica.entries() for row in zip(*entries, strict=True)]
+    log = pd.DataFrame(rows, columns=Entries._fields, dtype=object)
     kinds = np.array([EntryKind(kind).name.lower().replace("_", " ") for kind in log["kind"]], object)
     kinds[(kinds == "outcome") & log["moment"].isna()] = "retraction"
     chances = np.full((len(log), len(state.arms)), np.nan, STORED_FLOAT)

@@ -8,7 +8,6 @@ import pandas as pd
 
 from sojourn.aliases import Better, Floats, Label
 from sojourn.bandits.inference import compare_arms
-from sojourn.bandits.policies import PersonalisedThompson
 from sojourn.errors import require_between, require_positive
 from sojourn.experiments.analysis.data_cut import DataCut
 from sojourn.experiments.log.state import Enrolment
@@ -85,7 +84,7 @@ def status_of(people: DataCut, by: float | None, level: float) -> Status:
     if by is not None:
         require_positive("by", by)
     labels, clock, kept = people.labels, people.clock, people.comparable
-    max_age = getattr(people.settings.policy, "max_age", None)
+    max_age = people.settings.policy.max_age
     comparison = compare_arms(
         people.arm[kept],
         people.entry[kept],
@@ -102,7 +101,7 @@ def status_of(people: DataCut, by: float | None, level: float) -> Status:
     if max_age is not None:
         verdict += f" Arms are compared up to {max_age:g} after entry."
     if not kept.all():
-        tailored = isinstance(people.settings.policy, PersonalisedThompson)
+        tailored = people.settings.policy.uses_covariates
         how = "got theirs by the floor alone" if tailored else "could have had any of them"
         verdict += (
             f" The arms get different kinds of people, so they are compared on the "

@@ -11,44 +11,11 @@ from sojourn.aliases import Bools, Floats, Ints
 from sojourn.errors import InputError, some
 from sojourn.experiments.clock import Clock
 from sojourn.experiments.inputs.arrivals import Arrivals
-from sojourn.experiments.inputs.covariates import covariates_of, open_arms_of
-from sojourn.experiments.log.randomisation import draw, propose
+from sojourn.experiments.log.randomisation import draw_arms
 from sojourn.experiments.log.replica import Replica
 from sojourn.experiments.log.state import ExperimentState
-from sojourn.experiments.results import Assignment, ConflictError
+from sojourn.experiments.results import ConflictError
 from sojourn.storage.database.schema import EntryKind
-
-
-def enrol_at_once(
-    replica: Replica, person: str, at: object, covariates: object, open_arms: object
-) -> Assignment | None:
-    """Assign one person in a single statement, if all is in order and no other writer has acted.
-
-    Otherwise return None. Only `enrol` refuses anybody, since only it knows that the state is current.
-    """
-    state = replica.state
-    if not replica.sound:
-        return None
-    row = state.row_of.get(person)
-    if row is not None:
-        return state.assignment(row)
-    clock, latest = state.clock, state.latest
-    if state.enrolment != "running" or clock.kind is None or state.settings.regimes:
-        return None
-    try:
-        moment = clock.now(latest) if at is None else clock.read(at)
-        offer = open_arms_of(state, open_arms)
-        values = covariates_of(state, covariates, list(state.numeric))
-    except InputError:
-        return None
-    if not latest <= moment <= clock.furthest(latest) or _nothing_open(state, offer):
-        return None
-    replica.sound = False  # an interrupt must not leave the proposal in the state
-    proposal = propose(state, moment, offer, values)
-    replica.sound = True
-    if not replica.try_assignment((person, moment, *proposal), offer, values):
-        return None
-    return state.assignment(len(state.people) - 1, new=True)
 
 
 def enrol(replica: Replica, clock: Clock, arrivals: Arrivals) -> tuple[Ints, Bools]:
@@ -106,8 +73,9 @@ def _append(replica: Replica, clock: Clock, arrivals: Arrivals, order: Ints) -> 
     if state.clock.kind is None:
         replica.append(EntryKind.CLOCK, detail=[json.dumps(clock.kind)])
     if arrivals.given_arm is None:
-        replica.sound = False
-        arms, chances, limits = draw(state, at, offers, entries.get("covariates"))
+        replica.unsettle()
+        limits = state.completeness.for_decisions(at)
+        arms, chances = draw_arms(state, at, limits, offers, entries.get("covariates", ()))
         entries["probabilities"] = chances.view(f"V{chances[0].nbytes}").ravel().tolist()
         entries["complete_to"] = limits.tolist()
     else:

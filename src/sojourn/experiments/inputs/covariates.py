@@ -7,7 +7,6 @@ from math import isfinite
 import numpy as np
 import pandas as pd
 
-from sojourn.bandits.policies import DichotomisedExploreThenCommit, SurvivalExploreThenCommit
 from sojourn.data.covariates import learn_covariate
 from sojourn.data.open_arms import read_open_arms
 from sojourn.errors import InputError, some
@@ -45,8 +44,7 @@ def _offer(state: ExperimentState, codes: Iterable[int]) -> str | None:
     distinct = sorted(set(codes))
     if len(distinct) == len(state.arms):
         return None
-    if isinstance(state.settings.policy, SurvivalExploreThenCommit | DichotomisedExploreThenCommit):
-        raise InputError("Explore-then-commit needs both arms open to everybody. Use another policy.")
+    state.settings.policy.check_closed_arms()
     return _encode(distinct)
 
 

@@ -1,55 +1,68 @@
-"""Asking the policy for arms, when each person may be closed to some."""
+"""Drawing arms: the policy gives the probabilities, and the seed and the order of entry give the draw."""
 
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import groupby
 
 import numpy as np
 
 from sojourn.aliases import Floats, Ints
-from sojourn.bandits.decision import pick
 from sojourn.experiments.log.state import STORED_FLOAT, ExperimentState
 
-
-def propose(
-    state: ExperimentState, at: float, open_arms: str | None, covariates: str | None
-) -> tuple[int, bytes, float]:
-    """Return the next entrant's arm, probabilities and limit of completeness, and change nothing."""
-    limit = state.completeness.for_decision(at)
-    state.describe([covariates], lasting=False)
-    if open_arms is None:
-        chances = state.live.probabilities(at, limit, _previous(state))
-    else:
-        with _only(state, open_arms):
-            chances = state.live.probabilities(at, limit, _previous(state))
-    arm = pick(chances, state.draws.one(len(state.people)))
-    return arm, chances.astype(STORED_FLOAT, copy=False).tobytes(), limit
+_WORDS_PER_COUNT = 4
+#: A double holds 53 of a word's 64 bits.
+_BITS_KEPT = 53
+#: Starting the generator costs as much as this many draws.
+_BLOCK = 1024
 
 
-def draw(
-    state: ExperimentState, at: Floats, open_arms: Sequence[str | None], covariates: Sequence[str] | None
-) -> tuple[Ints, Floats, Floats]:
-    """Do the same for several entrants, who join `state.live`; their entries must be applied next."""
-    limits = state.completeness.for_decisions(at)
+def uniforms(seed: int, first: int, count: int) -> Floats:
+    """Return the draws from [0, 1) of consecutive entrants, counted from 0."""
+    block, offset = divmod(first, _BLOCK)
+    if offset + count <= _BLOCK:
+        return _block(seed, block)[offset : offset + count].copy()
+    return _stream(seed, block * _BLOCK, offset + count)[offset:]
+
+
+@lru_cache(maxsize=16)
+def _block(seed: int, block: int) -> Floats:
+    return _stream(seed, block * _BLOCK, _BLOCK)
+
+
+def _stream(seed: int, first: int, count: int) -> Floats:
+    """Read Philox's counter-based stream from the start of a block. numpy keeps it across releases."""
+    key = np.random.SeedSequence(seed).generate_state(2, np.uint64)
+    words = np.asarray(np.random.Philox(key=key, counter=first // _WORDS_PER_COUNT).random_raw(count))
+    return (words >> np.uint64(64 - _BITS_KEPT)) * 2.0**-_BITS_KEPT
+
+
+def draw_arms(
+    state: ExperimentState,
+    at: Floats,
+    complete_to: Floats,
+    open_arms: Sequence[str | None],
+    covariates: Sequence[str | None],
+) -> tuple[Ints, Floats]:
+    """Return the next entrants' arms and probabilities. They join `state.live`; apply their entries next."""
     state.describe(covariates)
-    uniforms = state.draws.many(len(state.people), len(at))
-    arms, chances = np.empty(len(at), np.int64), np.empty((len(at), len(state.arms)), STORED_FLOAT)
-    previous, start = _previous(state), 0
+    draws = uniforms(state.settings.seed, len(state.people), len(at))
+    arms = np.empty(len(at), np.int64)
+    chances = np.empty((len(at), len(state.arms)), STORED_FLOAT)
+    previous = None if state.previous is None else np.frombuffer(state.previous, STORED_FLOAT)
+    start = 0
     for offer, alike in groupby(open_arms):
-        run = slice(start, start := start + len(list(alike)))
+        run = slice(start, start + len(list(alike)))
         with _only(state, offer):
-            arms[run], chances[run] = state.live.assign(uniforms[run], at[run], limits[run], previous)
-        previous = chances[start - 1]
-    return arms, chances, limits
-
-
-def _previous(state: ExperimentState) -> Floats | None:
-    return None if state.previous is None else np.frombuffer(state.previous, STORED_FLOAT)
+            arms[run], chances[run] = state.live.assign(draws[run], at[run], complete_to[run], previous)
+        previous, start = chances[run.stop - 1], run.stop
+    return arms, chances
 
 
 @contextmanager
 def _only(state: ExperimentState, open_arms: str | None) -> Iterator[None]:
+    """Close the other arms for a block."""
     closed = set(range(len(state.arms))) - state.retired - set(json.loads(open_arms)) if open_arms else set()
     try:
         for arm in closed:

@@ -1,6 +1,8 @@
 """The tables as they are now. Every change needs a migration and a new `REVISION`."""
 
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
+from typing import Any, NamedTuple, Self
 
 from sqlalchemy import (
     BigInteger,
@@ -15,8 +17,10 @@ from sqlalchemy import (
     Text,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 VERSION_TABLE = "sojourn_version"
+#: The log is read and written in pieces of this size, which bounds the memory and the wait of others.
+ENTRIES_AT_ONCE = 20_000
 
 
 class EntryKind(IntEnum):
@@ -44,24 +48,63 @@ settings = Table(
 log = Table(
     "sojourn_log",
     metadata,
-    # Counts from 1 without gaps. A writer claims the position after the last that it has read, so the key
-    # refuses whatever was decided on stale knowledge. INTEGER makes it SQLite's row id.
+    # INTEGER makes it SQLite's row id.
     Column("position", BigInteger().with_variant(Integer, "sqlite"), primary_key=True, autoincrement=False),
     Column("kind", SmallInteger, nullable=False),
-    # Seconds since 1970 by the writer's clock; for audit only.
     Column("written", Double, nullable=False),
     Column("person", Text),
-    # The user's number, or days since 1970.
     Column("moment", Double),
     Column("arm", SmallInteger),
-    # Little-endian doubles, one for each arm that then existed; null if the arm was chosen elsewhere.
     Column("probabilities", LargeBinary),
-    # For an assignment, how far outcomes counted as complete; otherwise, how far this entry says they are.
     Column("complete_to", Double),
     Column("event", Boolean),
-    # JSON: a list of arm codes, a list of values in the order of the settings, and a name (of an arm, a
-    # state, a clock, or the treatment that an assignment's regime recommended).
     Column("open_arms", Text),
     Column("covariates", Text),
     Column("detail", Text),
 )
+
+#: One row, rewritten with every addition to the log: see `checksums.Seal`.
+seal = Table(
+    "sojourn_seal",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("position", BigInteger, nullable=False),
+    Column("checksums", LargeBinary, nullable=False),
+)
+
+
+class Entries(NamedTuple):
+    """Entries of the log, field by field. A field that an entry's kind does not use is None."""
+
+    #: Counts from 1 without gaps.
+    position: Sequence[int]
+    kind: Sequence[int]
+    #: Seconds since 1970 by the writer's clock.
+    written: Sequence[float]
+    person: Sequence[Any]
+    #: The user's number, or days since 1970.
+    moment: Sequence[Any]
+    arm: Sequence[Any]
+    #: Little-endian doubles, one for each arm that then existed; None if the arm was chosen elsewhere.
+    probabilities: Sequence[Any]
+    #: For an assignment, how far outcomes counted as complete; otherwise, how far this entry says they are.
+    complete_to: Sequence[Any]
+    event: Sequence[Any]
+    #: JSON: a list of arm codes.
+    open_arms: Sequence[Any]
+    #: JSON: a list of values in the order of the settings.
+    covariates: Sequence[Any]
+    #: JSON: the name of an arm, a state, a clock, or the treatment that an assignment's regime recommended.
+    detail: Sequence[Any]
+
+    @classmethod
+    def of_rows(cls, rows: Iterable[Sequence[Any]]) -> Self:
+        """Turn rows of the table, of which there must be one, into fields."""
+        return cls(*zip(*rows, strict=True))
+
+    def take(self, places: Sequence[int]) -> Self:
+        """Return the entries at some places, given in increasing order."""
+        if len(places) == len(self.position):
+            return self
+        fields: list[Any] = [[field[place] for place in places] for field in self]
+        return type(self)(*fields)

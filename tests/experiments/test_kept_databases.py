@@ -1,0 +1,81 @@
+"""Databases of every schema so far, made by `kept/make.py` under the version that had that schema."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from io import StringIO
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from alembic import command
+from alembic.config import Config
+from sqlalchemy.exc import DBAPIError
+
+from sojourn import Experiment
+from sojourn.storage.database import migrate, schema
+from sojourn.storage.database.backend import StorageError
+from sojourn.storage.database.store import locate
+
+FOLDER = Path(__file__).with_name("kept")
+KEPT = sorted(file.stem for file in FOLDER.glob("*.db"))
+
+
+def copied(name, folder):
+    for file in FOLDER.glob(f"{name}.db*"):
+        shutil.copy(file, folder)
+    return folder / f"{name}.db"
+
+
+def restored(name, database, folder):
+    """Put a kept file's rows in a database of either kind, still under the schema that they had."""
+    file = copied(name, folder)
+    if "://" not in database:
+        return file
+    with closing(sqlite3.connect(file)) as old, locate(database, create=True).engine.connect() as new:
+        old.row_factory = sqlite3.Row
+        config = Config(attributes={"connection": new})
+        config.set_main_option("script_location", str(Path(migrate.__file__).with_name("migrations")))
+        new.exec_driver_sql("BEGIN")
+        command.upgrade(config, name[:4])
+        for table in (schema.settings, schema.seal, schema.log):
+            if new.dialect.has_table(new, table.name):
+                new.execute(table.insert(), list(map(dict, old.execute(f"SELECT * FROM {table.name}"))))
+        new.exec_driver_sql("COMMIT")
+    return database
+
+
+@pytest.mark.parametrize("name", KEPT)
+def test_a_kept_database_opens_whole_replays_and_goes_on(name, database, tmp_path):
+    place = restored(name, database, tmp_path)
+    experiment = Experiment.open(place)
+    expected = pd.read_csv(FOLDER / f"{name}.csv")
+    found = pd.read_csv(StringIO(experiment.export("2024-03-15").to_csv()))
+    pd.testing.assert_frame_equal(found[expected.columns], expected)
+    assert experiment.verify() == len(experiment) == (260 if "ahead" in name else 60)
+    if "ahead" not in name:
+        assert experiment.assign("new", at="2024-03-15", covariates={"age": 50}).new
+        assert Experiment.open(place).verify() == 61
+
+
+def test_the_current_schema_has_a_kept_database():
+    assert KEPT[-1].startswith(schema.REVISION)
+
+
+def test_a_write_ahead_log_is_taken_in_once_no_other_program_has_it_open(tmp_path, monkeypatch):
+    monkeypatch.setattr("sojourn.storage.database.sqlite.WAIT_SECONDS", 0.1)
+    file = copied("0001_killed", tmp_path)
+    with closing(sqlite3.connect(file)) as earlier_version:
+        earlier_version.execute("SELECT * FROM sojourn_log").fetchall()
+        with pytest.raises(StorageError, match="Stop that program"):
+            Experiment.open(file)
+    holder = Experiment.open(copied("0001_killed", tmp_path))
+    assert list(tmp_path.iterdir()) == [file]
+    assert len(Experiment.open(shutil.copy(file, tmp_path / "copy.db"))) == len(holder) == 60
+
+
+def test_an_earlier_version_that_is_still_running_cannot_write_after_the_upgrade(database, tmp_path):
+    place = restored("0001_plain", database, tmp_path)
+    position = len(Experiment.open(place).export_log()) + 1
+    with locate(place, create=False).engine.connect() as old, pytest.raises(DBAPIError, match="upgrade"):
+        old.execute(schema.log.insert().values(position=position, kind=5, written=0, detail='"paused"'))
