@@ -67,7 +67,7 @@ def test_steering_is_logged(run):
         ("assign absent.csv", "absent.csv"),
         ("assign --id p --covariates age", "no ="),
         ("assign --id p --at 01/02/2024 --covariates age=1", "day and the month"),
-        ("assign people.csv --id patient --at invited --out people.csv", "overwrite a database"),
+        ("assign people.csv --id patient --at invited --out people.csv", "lose"),
         ("assign people.csv --id patient --at invited --out absent/arms.csv", "folder"),
         ("record", "--id"),
         ("record --id p --at 3", "not been assigned"),

@@ -1,9 +1,12 @@
 """Databases of every schema so far, made by `kept/make.py` under the version that had that schema."""
 
+import json
 import shutil
 import sqlite3
+import zipfile
+from base64 import b64decode
 from contextlib import closing
-from io import StringIO
+from io import BytesIO, StringIO
 from pathlib import Path
 
 import pandas as pd
@@ -79,3 +82,23 @@ def test_an_earlier_version_that_is_still_running_cannot_write_after_the_upgrade
     position = len(Experiment.open(place).export_log()) + 1
     with locate(place, create=False).engine.connect() as old, pytest.raises(DBAPIError, match="upgrade"):
         old.execute(schema.log.insert().values(position=position, kind=5, written=0, detail='"paused"'))
+
+
+def embedded_regime(place):
+    with locate(place, create=False).engine.connect() as connection:
+        document = connection.exec_driver_sql("SELECT document FROM sojourn_settings").scalar()
+    (text,) = json.loads(document)["regimes"].values()
+    return text, zipfile.ZipFile(BytesIO(b64decode(text))).read("regime.json")
+
+
+def test_an_embedded_regime_loses_its_hashes_of_patients(database, tmp_path):
+    place = restored("0001_regime", database, tmp_path)
+    old_text, old_contents = embedded_regime(place)
+    assert b"fingerprint_" in old_contents
+    Experiment.open(place)
+    new_text, new_contents = embedded_regime(place)
+    assert b"fingerprint_" not in new_contents
+    if isinstance(place, Path):
+        pieces = [old_text[start : start + 60] for start in range(0, len(old_text), 60)]
+        gone = [piece.encode() for piece in pieces if piece not in new_text]
+        assert gone and not any(piece in place.read_bytes() for piece in gone)

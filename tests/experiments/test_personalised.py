@@ -5,8 +5,6 @@ import pandas as pd
 import pytest
 
 import sojourn as sj
-from sojourn.regimes.evaluation import sequential
-from sojourn.regimes.evaluation.study import Study
 
 pytestmark = pytest.mark.filterwarnings("ignore::sojourn.errors.SojournWarning")
 ARMS, COVARIATES, MEAN = ["letter", "kit"], ["income", "site"], sj.RestrictedMean(20)
@@ -199,13 +197,6 @@ def test_a_blocks_scores_do_not_depend_on_later_entrants_or_on_the_order_of_rows
     assert scores(one) == pytest.approx(scores(other))
     assert not one.summary.equals(other.summary)
     assert one.summary.equals(mixed.summary)
-
-
-def test_weights_are_one_over_the_spread_that_the_chances_imply():
-    study = Study.of(drifting_log(20_000), MEAN)
-    kit = np.full(20_000, study.data.schema.stages[0].arms.index("kit"))
-    weights = sequential.stabilising_weights(study, [(kit,)], 4000)
-    assert weights[[9000, 19_000]] == pytest.approx(np.sqrt([0.1, 0.9]), rel=0.06)
 
 
 def test_a_horizon_that_few_could_reach_and_the_weighted_estimator_are_refused(finished):

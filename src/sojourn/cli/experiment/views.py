@@ -11,8 +11,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from sojourn.cli.bandits.scenario_options import flag
 from sojourn.cli.experiment.common import Database, DateOrder, opened
+from sojourn.cli.lists import flag
 from sojourn.cli.outputs import write_table
 from sojourn.errors import InputError
 from sojourn.storage.atomic import replacing
@@ -87,6 +87,9 @@ def export(
     write_table(table, out, private=True)
     flags = []
     for name, value in arguments.items():
+        if value is True:
+            flags.append(flag(name))
+            continue
         text = value if isinstance(value, str) else ",".join(f'"{x}"' if "," in x else x for x in value)
         flags += [flag(name), text] if text or name == "covariates" else []
     print(*notes, f"Read it with: {shlex.join(flags)}", sep="\n", file=sys.stderr)

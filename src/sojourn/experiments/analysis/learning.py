@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sojourn.aliases import Bools, Floats
+from sojourn.data.layouts.recorded import LOG_MARKER
 from sojourn.data.schema import Layout
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError
@@ -67,11 +68,14 @@ def learning_table(state: ExperimentState, people: DataCut) -> LearningTable:
         while folded(arguments[role]) in taken:
             arguments[role] += "_logged"
     table = pd.DataFrame({arguments[role]: column for role, column in roles.items()} | covariates)[drawn]
+    if LOG_MARKER not in taken:  # it tells `learn` and `evaluate` what the table is, without a flag
+        table[LOG_MARKER] = True
     numeric = dict(zip(settings.covariates, state.numeric, strict=True))
     arguments |= {
         "covariates": list(covariates),
         "categorical": [name for name in covariates if not numeric[name]],
         "better": settings.better,
+        "adaptive": True,
     }
     left_out = f"Left out {size - drawn.sum():,} people whose arm was chosen elsewhere, with unknown chances."
     return LearningTable(table.reset_index(drop=True), arguments, () if drawn.all() else (left_out,))
