@@ -12,8 +12,6 @@ import pandas as pd
 
 import sojourn as sj
 from benchmarks.common import best_time, run_r
-from sojourn.bandits.live import LiveState
-from sojourn.bandits.simulation import Player
 
 LIVE_ARRIVALS = 1000
 
@@ -28,8 +26,8 @@ def runner(scenario, policy, refit, seed=0):
     """Return a function that runs a policy on one cohort."""
     rng = np.random.default_rng(seed)
     cohort, uniforms = scenario.draw(rng), rng.random(scenario.n)
-    player, events = Player(policy, scenario, refit), np.isfinite(cohort.times)
-    return lambda: player.play(cohort.entry, cohort.times, events, uniforms)
+    run = policy.runner(scenario.n, 2, scenario.better, refit)
+    return lambda: run(cohort, uniforms)
 
 
 def our_arrival(scenario, policy, refit):
@@ -53,7 +51,7 @@ def r_arrival(scenario, least_seconds):
 def live_arrival(n):
     """Time an assignment and an outcome, taken in turn from Python, with n people enrolled."""
     rng, policy = np.random.default_rng(0), sj.default_policy(2 * n)
-    people, state = runner(scenario_of(n), policy, "lazy")(), LiveState(policy, 2, "shorter")
+    people, state = runner(scenario_of(n), policy, "lazy")(), policy.start(2, "shorter")
     ends = people.entry + people.duration
     state.extend(people.arm, people.entry)
     state.record(np.flatnonzero(ends <= 1), ends[ends <= 1], True)

@@ -6,6 +6,7 @@ outcome model are the defaults, and otherwise Cox models, which are many times q
 
 import sys
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -23,10 +24,9 @@ WORLDS = {"differ": (0.6, 0.0, 1.0), "alike": (0.0, 0.0, 0.0), "drift": (0.4, 1.
 def draw_log(scenario, rng):
     """Run the policy as a live experiment would, and close the data at the end of enrolment."""
     cohort, rows = scenario.draw(rng), np.arange(N)
-    outcomes = np.minimum(cohort.times, cohort.dropout), cohort.times <= cohort.dropout
-    people, chances = run_personalised(
-        sj.PersonalisedThompson(N), "shorter", cohort.features, cohort.entry, outcomes, rng.random(N), 1e-3
-    )
+    policy = sj.PersonalisedThompson(N)
+    allocator = partial(policy.allocation, "shorter")
+    people, chances = run_personalised(policy.model, allocator, cohort, rng.random(N), 1e-3)
     follow_up, arm = 1 - cohort.entry, people.arm.astype(np.int64)
     ending = (people.event & (people.duration <= follow_up)).astype(np.int64)
     times = np.zeros(N), np.minimum(people.duration, follow_up)

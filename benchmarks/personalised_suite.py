@@ -13,7 +13,7 @@ import numpy as np
 
 import sojourn as sj
 from benchmarks.common import run_peer_python
-from sojourn.bandits.personalised.schedule import REPORT_STEPS
+from sojourn.bandits.personalised.model import REPORT_STEPS
 
 #: People, covariates, the median time, the direction, the arms' effects and their interactions.
 SUITE = {

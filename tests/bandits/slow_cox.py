@@ -1,8 +1,10 @@
 """Plain, slow twins of the bandits' estimator."""
 
+from copy import deepcopy
+
 import numpy as np
 
-from sojourn.bandits.estimators.arrays import People
+from sojourn.bandits.arrays import People
 
 
 def random_people(seed, n=120, n_arms=2, entry="random", tied=False):
@@ -16,6 +18,11 @@ def random_people(seed, n=120, n_arms=2, entry="random", tied=False):
         entries = np.floor(entries * 8) / 8 if entry == "random" else entries
     never = rng.random(n) < 0.1
     return People(entries, arm, np.where(never, np.inf, duration), (rng.random(n) < 0.8) & ~never)
+
+
+def peek(state, at, complete_to, previous=None):
+    """The probabilities that a live state would give the next person."""
+    return deepcopy(state).assign(0.0, at, complete_to, previous)[1][0]
 
 
 def observed(people, seen, now):

@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sojourn.bandits.estimators.arrays import People, Posterior, Rows
-from sojourn.bandits.estimators.binned import EDGES, N_BINS, TICKS, BinnedTable, binned_rows, clear_binned
-from sojourn.bandits.estimators.increment import IncrementTable, increment_rows
-from sojourn.bandits.estimators.merge import MergeTable, merge_rows
-from sojourn.bandits.estimators.newton import CHUNK, fit_arms, fit_contrast
+from sojourn.bandits.arrays import People, Posterior, RiskTable
+from sojourn.bandits.estimators.partial_likelihood import CHUNK, fit_arms, fit_contrast
+from sojourn.bandits.risk_sets.binned import EDGES, N_BINS, TICKS, BinnedSets, binned_rows, clear_binned
+from sojourn.bandits.risk_sets.even_entry import EvenEntrySets, even_entry_rows
+from sojourn.bandits.risk_sets.exact import ExactSets, exact_rows
 from sojourn.survival.cox import fit_cox
 from tests.bandits import slow_cox
 
@@ -22,12 +22,12 @@ cases = given(
 
 def merged(people, now, n_arms, block=10**6):
     n = len(people.entry)
-    rows = Rows.empty(n_arms, n)
-    return rows, merge_rows(MergeTable.empty(n, n // block + 1), people, n, now, block, rows)
+    rows = RiskTable.empty(n_arms, n)
+    return rows, exact_rows(ExactSets.empty(n, n // block + 1), people, n, now, block, rows)
 
 
 def binned(people, now, n_arms):
-    table, rows = BinnedTable.empty(len(people.entry), 1, n_arms), Rows.empty(n_arms, N_BINS)
+    table, rows = BinnedSets.empty(len(people.entry), 1, n_arms), RiskTable.empty(n_arms, N_BINS)
     clear_binned(table, 2.0, 10**6)
     for moment in np.linspace(0.1, now, 7):
         n_rows = binned_rows(table, people, int(people.entry.searchsorted(moment)), moment, rows)
@@ -58,19 +58,19 @@ def test_three_people_give_the_estimate_solved_by_hand():
 @cases
 def test_merging_keeps_the_risk_sets_exact_as_time_passes(seed, n_arms, tied, block, stride):
     people = slow_cox.random_people(seed, n_arms=n_arms, tied=tied)
-    table, rows = MergeTable.empty(120, 120 // block + 1), Rows.empty(n_arms, 120)
+    table, rows = ExactSets.empty(120, 120 // block + 1), RiskTable.empty(n_arms, 120)
     for seen in range(0, 120, stride):
         now = people.entry[seen]
-        n_rows = merge_rows(table, people, seen, now, block, rows)
+        n_rows = exact_rows(table, people, seen, now, block, rows)
         assert slow_cox.listed(rows, n_rows) == slow_cox.risk_sets(people, seen, now, block, n_arms)
 
 
 @cases
 def test_incrementing_keeps_the_risk_sets_exact_under_even_entry(seed, n_arms, tied, block, stride):
     people = slow_cox.random_people(seed, n_arms=n_arms, tied=tied, entry="even")
-    table, rows = IncrementTable.empty(120), Rows.empty(n_arms, 120)
+    table, rows = EvenEntrySets.empty(120), RiskTable.empty(n_arms, 120)
     for seen in range(0, 120, stride):
-        n_rows = increment_rows(table, people, seen, 1 / 128, block, rows)
+        n_rows = even_entry_rows(table, people, seen, 1 / 128, block, rows)
         assert slow_cox.listed(rows, n_rows) == slow_cox.risk_sets(people, seen, seen / 128, block, n_arms)
 
 

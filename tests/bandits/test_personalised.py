@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,10 +9,9 @@ import sojourn as sj
 from sojourn.bandits.personalised import live
 from sojourn.bandits.personalised.choice import Chooser, decide_for
 from sojourn.bandits.personalised.likelihood import Exposure, log_likelihood
-from sojourn.bandits.personalised.live import PersonalisedState
-from sojourn.bandits.personalised.posterior import Belief, fit_belief
+from sojourn.bandits.personalised.model import PersonalisedModel, bounded_design, choose_terms
+from sojourn.bandits.personalised.posterior import Coefficients, fit_coefficients
 from sojourn.bandits.personalised.runs import run_personalised
-from sojourn.bandits.personalised.terms import choose_terms, encode
 from sojourn.data.features import Covariate, Features
 from sojourn.limits import MOST_COEFFICIENTS
 from sojourn.survival.cox import fit_cox
@@ -46,14 +47,14 @@ def test_the_score_and_information_are_the_likelihoods_derivatives():
 @pytest.mark.parametrize("n_arms", [2, 3])
 def test_a_clear_interaction_gets_coxs_estimate_and_absent_ones_shrink(n_arms):
     x, arm, age, event = sample(6000, n_arms, 0.5, seed=1)
-    belief, _ = fit_belief(
+    coefficients, _ = fit_coefficients(
         x, arm, age, event, n_arms=n_arms, period_size=2000.0, interactions=1.5, tolerance=1e-9
     )
     cox = fit_cox(np.column_stack([arm == 1, (arm == 1) * x[:, 1], x[:, 1:]]), age, event)
-    assert belief.mean[0, 1] == pytest.approx(cox.coefficients[1], abs=0.03)
-    assert belief.covariance[0, 1, 0, 1] ** 0.5 == pytest.approx(cox.standard_errors[1], rel=0.15)
+    assert coefficients.mean[0, 1] == pytest.approx(cox.coefficients[1], abs=0.03)
+    assert coefficients.covariance[0, 1, 0, 1] ** 0.5 == pytest.approx(cox.standard_errors[1], rel=0.15)
     unshrunk = fit_cox(np.column_stack([(arm == 1)[:, None] * x, x[:, 1:]]), age, event).coefficients[2:5]
-    assert abs(belief.mean[0, 2:]).sum() < abs(unshrunk).sum() / 2
+    assert abs(coefficients.mean[0, 2:]).sum() < abs(unshrunk).sum() / 2
 
 
 def test_terms_are_the_linear_terms_held_within_reach_and_bounded_in_number():
@@ -62,16 +63,18 @@ def test_terms_are_the_linear_terms_held_within_reach_and_bounded_in_number():
     values[rng.random(values.shape) < 0.1] = np.nan
     features = Features(values, (Covariate("income"), *[Covariate("ward", tuple(range(90)))] * 6))
     terms = choose_terms(features, 3)
-    x = encode(terms, values)
+    x = bounded_design(terms, values)
     assert 4 * x.shape[1] == MOST_COEFFICIENTS
     assert terms.NUMBER in terms.level
-    assert x[:, 1:] == pytest.approx(terms(features).clip(-4, 4))
+    income = np.nan_to_num((values[:, 0] - terms.centre[1]) / terms.scale[1])
+    assert income.max() > 4
+    assert x[:, 2] == pytest.approx(income.clip(-4, 4))
 
 
 @pytest.mark.parametrize("wild", [9999, 1e300])
 def test_one_wild_value_does_not_flatten_a_covariate(wild):
     ages = np.append(np.tile([50.0, 70.0], 100), wild)[:, None]
-    x = encode(choose_terms(Features(ages, (Covariate("age"),)), 2), ages)
+    x = bounded_design(choose_terms(Features(ages, (Covariate("age"),)), 2), ages)
     assert x[-3:, 1] == pytest.approx([-1, 1, 4])
 
 
@@ -79,17 +82,16 @@ def test_probabilities_are_the_chances_of_being_best_above_the_floor():
     rng = np.random.default_rng(3)
     root = rng.normal(0, 0.1, (9, 9))
     by_arm = np.kron([[-1, 1, 0], [-1, 0, 1]], np.eye(3)) @ (root + 0.3 * np.eye(9))
-    belief, x = (
-        Belief(rng.normal(0, 0.2, (2, 3)), (by_arm @ by_arm.T).reshape(2, 3, 2, 3)),
+    coefficients, x = (
+        Coefficients(rng.normal(0, 0.2, (2, 3)), (by_arm @ by_arm.T).reshape(2, 3, 2, 3)),
         np.array([1, 0.5, -1]),
     )
-    chooser = Chooser.start(
-        sj.PersonalisedThompson(sharpness=1), np.ones(3, bool), "longer", np.zeros(3, int)
-    )
-    decide_for(chooser, belief, x, 0)
-    draws = multivariate_normal(belief.mean @ x, np.einsum("aibj,i,j", belief.covariance, x, x)).rvs(
-        400_000, 0
-    )
+    allocation = sj.PersonalisedThompson().allocation("longer", np.ones(3, bool), np.zeros(3, int))
+    chooser = Chooser.start(allocation, sharpness=1.0)
+    decide_for(chooser, coefficients, x, 0)
+    draws = multivariate_normal(
+        coefficients.mean @ x, np.einsum("aibj,i,j", coefficients.covariance, x, x)
+    ).rvs(400_000, 0)
     wins = np.bincount(np.column_stack([np.zeros(len(draws)), draws]).argmin(axis=1)) / len(draws)
     assert chooser.allocation.probabilities == pytest.approx(0.1 / 3 + 0.9 * wins, abs=0.004)
 
@@ -100,11 +102,10 @@ def test_a_live_state_decides_as_a_simulation_does(options, monkeypatch):
     policy, rng = sj.PersonalisedThompson(**options), np.random.default_rng(0)
     world = scenario(400, log_hazard_ratios=[0, 0, 0.2], interactions={"x1": [0, 0.9, 0]}, dropout_rate=2)
     cohort, uniforms = world.draw(rng), rng.random(400)
-    outcomes = np.minimum(cohort.times, cohort.dropout), cohort.times <= cohort.dropout
     people, expected = run_personalised(
-        policy, "shorter", cohort.features, cohort.entry, outcomes, uniforms, 1e-13
+        policy.model, partial(policy.allocation, "shorter"), cohort, uniforms, 1e-13
     )
-    state = PersonalisedState(policy, 3, "shorter", 3)
+    state = policy.start(3, "shorter", 3)
     for person, at in enumerate(cohort.entry):
         state.describe([cohort.features.values[person].tolist()])
         _, chances = state.assign(uniforms[person], at, at)
@@ -116,16 +117,12 @@ def test_a_live_state_decides_as_a_simulation_does(options, monkeypatch):
 
 
 def test_late_outcomes_and_corrections_cannot_force_fits(monkeypatch):
-    state, rng, fits = (
-        PersonalisedState(sj.PersonalisedThompson(), 2, "shorter", 1),
-        np.random.default_rng(0),
-        [],
-    )
+    state, rng, fits = sj.PersonalisedThompson().start(2, "shorter", 1), np.random.default_rng(0), []
     state.describe(rng.standard_normal((5000, 1)).tolist())
     state.assign(rng.random(5000), np.arange(5000.0), -np.inf)
     state.record(np.arange(4000), np.arange(4000) + 9.0, True)
-    believe = live.believe
-    monkeypatch.setattr(live, "believe", lambda *arguments: fits.append(1) or believe(*arguments))
+    fit = PersonalisedModel.fit
+    monkeypatch.setattr(PersonalisedModel, "fit", lambda *arguments: fits.append(1) or fit(*arguments))
     for late in range(300):
         state.record(late, late + 3.0, True)
         state.describe([[0.5]])

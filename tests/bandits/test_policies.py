@@ -7,10 +7,10 @@ from scipy import special, stats
 
 import sojourn as sj
 from sojourn.bandits.allocation import pick
-from sojourn.bandits.live import LiveState
-from sojourn.bandits.quadrature import beta_below
+from sojourn.bandits.thompson import beta_below
 from sojourn.errors import InputError
 from tests.bandits import slow_cox
+from tests.bandits.slow_cox import peek
 
 EVERY_POLICY = [
     sj.SurvivalThompson(floor=0.05, max_age=0.5),
@@ -27,7 +27,7 @@ EVERY_POLICY = [
 
 
 def loaded(policy, people, n_arms, better="shorter"):
-    state = LiveState(policy, n_arms, better)
+    state = policy.start(n_arms, better)
     state.extend(people.arm, people.entry)
     state.record(np.arange(len(state)), people.entry + people.duration, people.event)
     return state
@@ -52,7 +52,7 @@ def test_a_policy_is_a_frozen_value_that_survives_json(policy):
 @pytest.mark.parametrize("policy", EVERY_POLICY, ids=lambda policy: policy.name)
 def test_with_nothing_known_the_competing_arms_are_equally_likely(policy):
     first = policy.control_share or 0.5
-    assert LiveState(policy, 2, "longer").probabilities(0, -np.inf) == pytest.approx([first, 1 - first])
+    assert peek(policy.start(2, "longer"), 0, -np.inf) == pytest.approx([first, 1 - first])
 
 
 @pytest.mark.parametrize(
@@ -69,8 +69,8 @@ def test_with_nothing_known_the_competing_arms_are_equally_likely(policy):
         (lambda: sj.DichotomisedThompson(float("nan")), "cutpoint"),
         (lambda: sj.SurvivalExploreThenCommit(5).check(3), "two arms"),
         (lambda: sj.SurvivalExploreThenCommit(5, control_share=0.5), "control_share"),
-        (lambda: LiveState(sj.EqualAllocation(), 2, None), "better"),
-        (lambda: LiveState(sj.EqualAllocation(), 1, "longer"), "arms"),
+        (lambda: sj.EqualAllocation().start(2, None), "better"),
+        (lambda: sj.EqualAllocation().start(1, "longer"), "arms"),
         (lambda: sj.Policy.from_json("{"), "not valid JSON"),
         (lambda: sj.Policy.from_json("[]"), "name with settings"),
         (lambda: sj.Policy.from_dict({"name": "greedy"}), "survival-thompson"),
@@ -86,13 +86,13 @@ def test_impossible_settings_are_refused_by_name(make, message):
 @pytest.mark.parametrize(("better", "sign"), [("shorter", 1), ("longer", -1)])
 def test_survival_thompson_gives_the_posterior_chance_of_being_best(better, sign):
     people = slow_cox.random_people(3)
-    second = loaded(sj.SurvivalThompson(), people, 2, better).probabilities(1, 1)[1]
+    second = peek(loaded(sj.SurvivalThompson(), people, 2, better), 1, 1)[1]
     assert second == pytest.approx(special.ndtr(sign * z_of_second(people)), abs=1e-7)
 
 
 def test_periods_compare_people_only_with_those_who_entered_with_them():
     people = slow_cox.random_people(3)
-    second = loaded(sj.SurvivalThompson(periods=25), people, 2).probabilities(1, 1)[1]
+    second = peek(loaded(sj.SurvivalThompson(periods=25), people, 2), 1, 1)[1]
     assert second == pytest.approx(special.ndtr(z_of_second(people, block=40)), abs=1e-7)
 
 
@@ -101,11 +101,11 @@ def test_max_age_censors_everyone_at_that_age():
     cut = people._replace(
         duration=people.duration.clip(max=0.2), event=people.event & (people.duration <= 0.2)
     )
-    state = LiveState(sj.SurvivalThompson(max_age=0.2), 2, "shorter")
+    state = sj.SurvivalThompson(max_age=0.2).start(2, "shorter")
     state.extend(people.arm, people.entry)
     ended = np.flatnonzero(np.isfinite(people.duration))
     state.record(ended, (people.entry + people.duration)[ended], people.event[ended])
-    assert state.probabilities(1, 1)[1] == pytest.approx(special.ndtr(z_of_second(cut)), abs=1e-7)
+    assert peek(state, 1, 1)[1] == pytest.approx(special.ndtr(z_of_second(cut)), abs=1e-7)
 
 
 @pytest.mark.parametrize(("planned", "to_come"), [(1000, 880), (120, 120), (50, 80)])
@@ -113,7 +113,7 @@ def test_horizon_thompson_narrows_by_the_people_to_come_and_doubles_an_overrun_p
     people = slow_cox.random_people(5)
     z = z_of_second(people)
     narrowing = sqrt(1 + 50 * np.sum(people.arm == (z < 0)) / to_come)
-    trailing = loaded(sj.HorizonThompson(planned), people, 2).probabilities(1, 1).min()
+    trailing = peek(loaded(sj.HorizonThompson(planned), people, 2), 1, 1).min()
     assert z / -special.ndtri(trailing) == pytest.approx(np.sign(z) / narrowing, abs=1 / 256)
 
 
@@ -124,7 +124,7 @@ def test_horizon_thompson_narrows_by_the_people_to_come_and_doubles_an_overrun_p
     ids=lambda policy: policy.name,
 )
 def test_many_arms_start_level(policy, n_arms):
-    assert LiveState(policy, n_arms, "shorter").probabilities(0, 0) == pytest.approx(1 / n_arms, abs=1e-12)
+    assert peek(policy.start(n_arms, "shorter"), 0, 0) == pytest.approx(1 / n_arms, abs=1e-12)
 
 
 @pytest.mark.parametrize("n", [4, 30, 500])
@@ -137,9 +137,7 @@ def test_quadrature_agrees_with_draws_from_the_posterior(n, n_arms, lopsided):
     people.arm[:] = rng.choice(n_arms, n, p=shares / shares.sum())
     draws = rng.multivariate_normal(*slow_posterior(people, n_arms), size=400_000)
     expected = np.bincount(draws.argmax(axis=1), minlength=n_arms) / len(draws)
-    assert loaded(sj.SurvivalThompson(), people, n_arms).probabilities(1, 1) == pytest.approx(
-        expected, abs=0.005
-    )
+    assert peek(loaded(sj.SurvivalThompson(), people, n_arms), 1, 1) == pytest.approx(expected, abs=0.005)
 
 
 @pytest.mark.parametrize("shapes", [(1, 1), (1, 900), (40, 3), (11, 5000), (16, 16), (16, 5000), (700, 300)])
@@ -158,7 +156,7 @@ def test_dichotomised_thompson_counts_only_those_who_reached_the_cutpoint(n, n_a
     yes, no = (np.bincount(people.arm[matured & x], minlength=n_arms) for x in (early & people.event, ~early))
     draws = np.random.default_rng(0).beta(yes + 1, no + 1, (400_000, n_arms))
     winners = draws.argmax(axis=1) if better == "shorter" else draws.argmin(axis=1)
-    found = loaded(sj.DichotomisedThompson(0.3), people, n_arms, better).probabilities(1, 1)
+    found = peek(loaded(sj.DichotomisedThompson(0.3), people, n_arms, better), 1, 1)
     assert found == pytest.approx(np.bincount(winners) / len(draws), abs=0.006)
 
 
@@ -166,7 +164,7 @@ def test_the_naive_policy_is_a_t_statistic_on_observed_event_times():
     people = slow_cox.random_people(8)
     time, event, arm = slow_cox.observed(people, 120, 1.0)
     z = stats.ttest_ind(time[event & (arm == 0)], time[event & (arm == 1)]).statistic
-    assert loaded(sj.NaiveThompson(), people, 2).probabilities(1, 1)[1] == pytest.approx(special.ndtr(z))
+    assert peek(loaded(sj.NaiveThompson(), people, 2), 1, 1)[1] == pytest.approx(special.ndtr(z))
 
 
 def test_the_balance_rule_gives_the_trailing_arm_exactly_when_it_is_inside_the_boundary():
@@ -178,7 +176,7 @@ def test_the_balance_rule_gives_the_trailing_arm_exactly_when_it_is_inside_the_b
         events, share = slow_cox.observed(people, 120, 1.0)[1].sum(), (counts[0] + 1) / 122
         boundary = sqrt(1.7 * sqrt((events + 1) / 121 * log(900 / 121)) * -log(4 * share * (1 - share)))
         outcomes.add(first := z < boundary)
-        assert loaded(sj.BalanceRule(900), people, 2).probabilities(1, 1).tolist() == [first, not first]
+        assert peek(loaded(sj.BalanceRule(900), people, 2), 1, 1).tolist() == [first, not first]
     assert outcomes == {True, False}
 
 
@@ -188,9 +186,9 @@ def test_explore_then_commit_waits_for_its_precision_and_then_never_changes():
     precision = 1 / (covariance[0, 0] + covariance[1, 1] - 2 * covariance[0, 1]) - 1
     waiting, ready = (loaded(sj.SurvivalExploreThenCommit(precision + x), people, 2) for x in (0.01, -0.01))
     assert z_of_second(people) > 0
-    assert waiting.probabilities(1, 1).tolist() == [0.5, 0.5]
-    assert ready.probabilities(1, 1, previous=[0.5, 0.5]).tolist() == [0, 1]
-    assert ready.probabilities(1, 1, previous=[1, 0]).tolist() == [1, 0]
+    assert peek(waiting, 1, 1).tolist() == [0.5, 0.5]
+    assert peek(ready, 1, 1, previous=[0.5, 0.5]).tolist() == [0, 1]
+    assert peek(ready, 1, 1, previous=[1, 0]).tolist() == [1, 0]
 
 
 def test_floors_and_a_control_share_bound_a_clear_leader():
@@ -201,7 +199,7 @@ def test_floors_and_a_control_share_bound_a_clear_leader():
         (sj.SurvivalThompson(floor=0.1, control_share=0.4), [0.4, 0.1, 0.5]),
         (sj.EqualAllocation(control_share=0.5), [0.5, 0.25, 0.25]),
     ]:
-        assert loaded(policy, people, 3).probabilities(1, 1) == pytest.approx(expected, abs=1e-4)
+        assert peek(loaded(policy, people, 3), 1, 1) == pytest.approx(expected, abs=1e-4)
 
 
 def test_an_arm_with_no_probability_is_never_picked():

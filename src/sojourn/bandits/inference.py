@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sojourn.aliases import Better, Floats, Ints, Label
-from sojourn.bandits.estimators.arrays import People, Rows, censor_at
-from sojourn.bandits.estimators.merge import MergeTable, merge_rows
-from sojourn.bandits.sequences import BLOCK_SIZE, compare_pairs, limit, mixture, pair_rows
+from sojourn.bandits.arrays import People, RiskTable, censor_at
+from sojourn.bandits.confidence_sequence import BLOCK_SIZE, compare_pairs, limit, mixture, pair_rows
+from sojourn.bandits.risk_sets.exact import ExactSets, exact_rows
 from sojourn.errors import InputError, require_between, require_choice, require_count, require_positive
 from sojourn.kernels import kernel_array
 from sojourn.limits import MOST_ARMS
@@ -118,11 +118,9 @@ def compare_arms(
     threshold = evidence_threshold(alpha, n_arms)
     people = _read_people(arms, entries, ends, events, n_arms, as_of, max_age)
     seen = len(people.entry[people.entry <= as_of])
-    rows, pair = Rows.empty(n_arms, seen), Rows.empty(2, seen)
+    rows, pair = RiskTable.empty(n_arms, seen), RiskTable.empty(2, seen)
     # Every duration is already cut at `as_of`.
-    n_rows = merge_rows(
-        MergeTable.empty(seen, seen // BLOCK_SIZE + 1), people, seen, np.inf, BLOCK_SIZE, rows
-    )
+    n_rows = exact_rows(ExactSets.empty(seen, seen // BLOCK_SIZE + 1), people, seen, np.inf, BLOCK_SIZE, rows)
 
     log_ratios = np.zeros((3, n_arms))
     for arm in range(1, n_arms):
@@ -166,4 +164,4 @@ def _read_people(
     distinct, position = distinct_times(np.maximum(np.minimum(end, as_of) - entry, 0))
     duration = distinct[position]
     happened = (event == 1) & (end <= as_of) & np.isfinite(end)
-    return People(entry, arm.astype(np.int32), *censor_at(duration, happened, max_age))
+    return People(entry, arm.astype(np.int32), *censor_at(duration, happened, max_age or np.inf))

@@ -1,40 +1,36 @@
 """A policy's view of a running experiment, held in memory.
 
-Its answers depend only on the records, never on the order in which they came or on earlier questions: tables
-hold whole numbers, and every fit starts from zero. So a reopened experiment continues as an unbroken one.
+Its answers depend only on the records, never on the order in which they came or on earlier questions: risk
+sets hold whole numbers, and every fit starts from zero. So a reopened experiment goes on as an unbroken one.
 """
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from math import inf, nan
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sojourn.aliases import Better, Bools, Floats, Ints
-from sojourn.bandits.allocation import Allocation, decide, pick
-from sojourn.bandits.estimators.arrays import People, censor_at, lean_kernel
-from sojourn.bandits.estimators.tracker import BINNED, MERGE, Tracker, refit, revise
-from sojourn.bandits.policies.base import Policy
-from sojourn.bandits.rule import COMMIT, Rule
+from sojourn.aliases import Bools, Floats, Ints
+from sojourn.bandits.allocation import COMMIT, IN_PYTHON, Allocation, apply_floors, decide, give_arm
+from sojourn.bandits.arrays import People, Posterior, censor_at, lean_kernel
+from sojourn.bandits.estimators.tracker import BINNED, EXACT, Estimator, Tracker, refit, revise
 from sojourn.errors import InputError
 from sojourn.kernels import kernel_array
 
+#: Starts a policy's allocation, given which arms are open and how many people each has had.
+Allocator: TypeAlias = Callable[[Bools, Ints], Allocation]
 #: Beyond this many people the risk sets are binned, which bounds the cost of an assignment.
 MOST_EXACT = 5_000
 TOLERANCE = 1e-10
 
 
-class LiveState:
-    """The assignments and outcomes of an experiment, ready to decide the next assignment.
+class LiveState(ABC):
+    """The assignments and outcomes of an experiment, ready to decide the next. `Policy.start` makes one.
 
     Arms are codes from 0, people are positions in order of assignment, and times are moments on one calendar.
     It is not safe for use by two threads at once.
-
-    Parameters
-    ----------
-    policy : Policy
-    n_arms : int
-    better : {"longer", "shorter"}
 
     Attributes
     ----------
@@ -43,12 +39,9 @@ class LiveState:
     assigned : ndarray of shape (n_arms,)
     """
 
-    def __init__(self, policy: Policy, n_arms: int, better: Better) -> None:
-        policy.check(n_arms)
-        self.policy, self.better = policy, better
+    def __init__(self, allocator: Allocator, n_arms: int) -> None:
         self.assigned: Ints = np.zeros(n_arms, np.int64)
-        self._max_age: float | None = policy.max_age
-        self._size = 0
+        self._allocator, self._size = allocator, 0
         self._people = People.empty(0)
         self._ends: Floats = np.zeros(0)
         self._events: Bools = np.zeros(0, bool)
@@ -85,15 +78,13 @@ class LiveState:
 
     def add_arm(self) -> int:
         """Open a new arm and return its code."""
-        self.policy.check(self.n_arms + 1)
         self.assigned = np.append(self.assigned, 0)
         self._open_arms(np.append(self.active, True))
-        self._start_tracker()
         return self.n_arms - 1
 
     def set_active(self, arm: int, active: bool) -> None:
         """Retire an arm or open it again. A retired arm's people still inform the model."""
-        if active and not self.active[arm] and self._rule.choice == COMMIT:
+        if active and not self.active[arm] and self._allocation.rule.kind == COMMIT:
             raise InputError("Under explore-then-commit, closing an arm commits to the other for good.")
         changed = self.active.copy()
         changed[arm] = active
@@ -101,11 +92,14 @@ class LiveState:
             raise InputError("The last open arm cannot be retired: close the experiment instead.")
         self._open_arms(changed)
 
-    def describe(self, rows: Sequence[Sequence[float | str | None]], *, lasting: bool = True) -> None:
-        """Give the covariates of the next people, which a blind policy ignores."""
+    def describe(self, rows: Sequence[Sequence[float | str | None]]) -> None:  # noqa: B027
+        """Give the covariates of the next people, before they are assigned or appended.
+
+        They are numbers, categories as text, and None where missing. A blind policy ignores them.
+        """
 
     def extend(self, arms: ArrayLike, entries: ArrayLike, complete_to: ArrayLike = nan) -> None:
-        """Append assignments that were already made, in their order."""
+        """Append assignments in order, with how far outcomes were complete for those that were drawn."""
         codes = np.asarray(arms, np.int64).reshape(-1)
         if ((codes < 0) | (codes >= self.n_arms)).any():
             raise InputError(f"Arms must be codes from 0 to {self.n_arms - 1}.")
@@ -117,24 +111,18 @@ class LiveState:
     def record(
         self, people: ArrayLike, ends: ArrayLike, events: ArrayLike, after: Sequence[int] | None = None
     ) -> None:
-        """Record outcomes in any order, replacing earlier ones. An infinite end withdraws an outcome."""
+        """Record outcomes in any order, replacing earlier ones. An infinite end withdraws an outcome.
+
+        Each was reported `after` so many assignments; by default, after all of them.
+        """
         who = kernel_array(people, np.int64).reshape(-1)
         if ((who < 0) | (who >= self._size)).any():
             raise InputError("An outcome can be recorded only for someone who has been assigned.")
         moments, happened = np.full(len(who), ends, float), np.full(len(who), events, bool)
-        durations = moments - self._people.entry[who]
-        if not (durations >= 0).all():
+        if not (moments >= self._people.entry[who]).all():
             raise InputError("An outcome cannot be undated or dated before the person's entry.")
         self._ends[who], self._events[who] = moments, happened
-        durations, happened = censor_at(durations, happened, self._max_age)
-        revise(self._tracker, self._rule, self._people, who, durations, happened)
-
-    def probabilities(self, at: float, complete_to: float, previous: ArrayLike | None = None) -> Floats:
-        """Return each arm's probability for someone arriving now, as `assign` would, and append nothing."""
-        arms, probabilities = self.assign(0.0, at, complete_to, previous)
-        self._size -= 1
-        self.assigned[arms[0]] -= 1
-        return kernel_array(probabilities[0])
+        self._learn(who, moments, happened, after)
 
     def assign(
         self, uniforms: ArrayLike, at: ArrayLike, complete_to: ArrayLike, previous: ArrayLike | None = None
@@ -158,50 +146,31 @@ class LiveState:
         """
         draws = kernel_array(uniforms).reshape(-1)
         new = self._stage(at, len(draws))
-        people, allocation = self._people, self._allocation
-        known = np.minimum(people.entry[new], complete_to)
-        # Those who enter at the very moment have no follow-up, so a batch cannot inform itself.
-        seen = people.entry[: new.stop].searchsorted(known)
+        known = np.minimum(self._people.entry[new], complete_to)
         if np.isnan(known).any():
             raise InputError("complete_to must be a moment, not NaN.")
         last = np.asarray(() if previous is None else previous, float)
-        allocation.probabilities[:] = last if last.shape == (self.n_arms,) and last.sum() > 0 else 0
+        self._allocation.probabilities[:] = last if last.shape == (self.n_arms,) and last.sum() > 0 else 0
         probabilities = np.empty((len(draws), self.n_arms))
-        done = 0
-        while done < len(draws):
-            method = BINNED if seen[done] > MOST_EXACT else MERGE
-            if method != self._method:
-                self._start_tracker(method)
-            done += _assign(
-                self._tracker,
-                self._rule,
-                people,
-                allocation,
-                new.start + done,
-                seen[done:],
-                known[done:],
-                draws[done:],
-                probabilities[done:],
-            )
-        self._size = new.stop
-        return people.arm[new].astype(np.int64), probabilities
+        self._draw(draws, known, probabilities)
+        return self._people.arm[new].astype(np.int64), probabilities
+
+    @abstractmethod
+    def _learn(self, who: Ints, ends: Floats, events: Bools, after: Sequence[int] | None) -> None:
+        """Take in outcomes that have been checked."""
+
+    @abstractmethod
+    def _draw(self, uniforms: Floats, known: Floats, probabilities: Floats) -> None:
+        """Give arms to the people staged, append them, and fill in their probabilities."""
 
     def _open_arms(self, active: Bools) -> None:
-        self._rule = self.policy.to_rule(active, self.better)
-        self.active = active
-        self._allocation = Allocation.start(self._rule, active, self.assigned)
-
-    def _start_tracker(self, method: int = MERGE) -> None:
-        capacity = len(self._ends) if method == BINNED else MOST_EXACT
-        self._method, self._tracker = method, Tracker.empty(method, capacity, self.n_arms, self._rule.periods)
+        self.active, self._allocation = active, self._allocator(active, self.assigned)
 
     def _reserve(self, capacity: int) -> None:
         people, ends, events = People.empty(capacity), np.full(capacity, inf), np.zeros(capacity, bool)
-        people.duration[:] = self._max_age or inf
         for new, old in zip((*people, ends, events), (*self._people, self._ends, self._events), strict=True):
             new[: self._size] = old[: self._size]
         self._people, self._ends, self._events = people, ends, events
-        self._start_tracker()
 
     def _stage(self, entries: ArrayLike, count: int) -> slice:
         """Write the entry times of new people, who do not count until the size is raised."""
@@ -212,6 +181,64 @@ class LiveState:
         if not _in_order(self._people.entry[max(0, new.start - 1) : new.stop]):
             raise InputError("Entry times must be finite, and none may come before the one that precedes it.")
         return new
+
+
+class BlindState(LiveState):
+    """The state of a policy that sees no covariates. It refits at every arrival."""
+
+    def __init__(
+        self,
+        estimator: Estimator,
+        allocator: Allocator,
+        chances: Callable[[Posterior, Allocation], ArrayLike],
+        n_arms: int,
+    ) -> None:
+        self._estimator, self._chances = estimator, chances
+        super().__init__(allocator, n_arms)
+
+    def add_arm(self) -> int:
+        """Open a new arm and return its code."""
+        code = super().add_arm()
+        self._start_tracker(EXACT)
+        return code
+
+    def _learn(self, who: Ints, ends: Floats, events: Bools, after: Sequence[int] | None) -> None:
+        outcomes = censor_at(ends - self._people.entry[who], events, self._estimator.max_age)
+        revise(self._tracker, self._people, who, *outcomes)
+
+    def _draw(self, uniforms: Floats, known: Floats, probabilities: Floats) -> None:
+        first = self._size
+        # Those who enter at the very moment have no follow-up, so a batch cannot inform itself.
+        seen = self._people.entry[: first + len(known)].searchsorted(known)
+        while (done := self._size - first) < len(known):
+            method = BINNED if seen[done] > MOST_EXACT else EXACT
+            if method != self._method:
+                self._start_tracker(method)
+            if self._allocation.rule.kind == IN_PYTHON:
+                self._draw_in_python(seen[done], known[done], uniforms[done], probabilities[done])
+            else:
+                waiting = seen[done:], known[done:], uniforms[done:], probabilities[done:]
+                self._size += _draw_arms(self._tracker, self._allocation, self._people, self._size, *waiting)
+
+    def _draw_in_python(self, seen: int, known: float, uniform: float, probabilities: Floats) -> None:
+        allocation = self._allocation
+        _refit_from_zero(self._tracker, self._people, seen, known)
+        chances = np.asarray(self._chances(self._tracker.posterior, allocation), float)
+        if chances.shape != allocation.rivals.shape or chances.min() < 0 or not np.isclose(chances.sum(), 1):
+            raise InputError(f"The policy must give each rival arm a chance, summing to 1, not {chances}.")
+        allocation.chances[:] = chances
+        apply_floors(allocation, allocation.rivals)
+        self._people.arm[self._size] = give_arm(allocation, uniform, probabilities)
+        self._size += 1
+
+    def _start_tracker(self, method: int) -> None:
+        capacity = len(self._ends) if method == BINNED else MOST_EXACT
+        self._method, self._tracker = method, Tracker.empty(self._estimator, method, capacity, self.n_arms)
+
+    def _reserve(self, capacity: int) -> None:
+        super()._reserve(capacity)
+        self._people.duration[self._size :] = self._estimator.max_age
+        self._start_tracker(EXACT)
 
 
 @lean_kernel
@@ -225,28 +252,30 @@ def _in_order(entries: Floats) -> bool:
 
 
 @lean_kernel
-def _assign(
+def _refit_from_zero(tracker: Tracker, people: People, seen: int, known: float) -> None:
+    tracker.posterior.mean.fill(0.0)
+    refit(tracker, people, seen, known, TOLERANCE)
+
+
+@lean_kernel
+def _draw_arms(
     tracker: Tracker,
-    rule: Rule,
-    people: People,
     allocation: Allocation,
+    people: People,
     arrivals: int,
     seen: Ints,
     known: Floats,
     uniforms: Floats,
     probabilities: Floats,
 ) -> int:
-    """Assign people until the other kind of table is called for, and return how many."""
+    """Assign people until the other kind of risk sets is called for, and return how many."""
     for new in range(len(uniforms)):
         if (seen[new] > MOST_EXACT) != (seen[0] > MOST_EXACT):
             return new
         refitted = new == 0 or known[new] != known[new - 1]
         if refitted:
             tracker.posterior.mean.fill(0.0)
-            refit(tracker, rule, people, seen[new], known[new], TOLERANCE)
-        decide(rule, tracker.posterior, allocation, arrivals + new, refitted)
-        arm = people.arm[arrivals + new] = pick(allocation.probabilities, uniforms[new])
-        allocation.assigned[arm] += 1
-        for arm in range(len(allocation.assigned)):
-            probabilities[new, arm] = allocation.probabilities[arm]
+            refit(tracker, people, seen[new], known[new], TOLERANCE)
+        decide(allocation, tracker.posterior, arrivals + new, refitted)
+        people.arm[arrivals + new] = give_arm(allocation, uniforms[new], probabilities[new])
     return len(uniforms)

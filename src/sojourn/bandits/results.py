@@ -11,7 +11,7 @@ from sojourn.aliases import Better, Bools, Floats, Ints, Label
 from sojourn.errors import require_choice
 
 
-class Runs(NamedTuple):
+class Replicates(NamedTuple):
     """The raw results of some replicates.
 
     Attributes
@@ -100,7 +100,7 @@ class Simulation:
         return ratio, float((ours - ratio * theirs).std() / np.sqrt(len(ours)) / theirs.mean())
 
 
-def regret_summary(runs: Runs, names: Sequence[str], n: int) -> pd.DataFrame:
+def regret_summary(runs: Replicates, names: Sequence[str], n: int) -> pd.DataFrame:
     """Return the columns of the summary that concern allocation."""
     regret = runs.regret[:, :, -1]
     columns = {
@@ -115,7 +115,7 @@ def regret_summary(runs: Runs, names: Sequence[str], n: int) -> pd.DataFrame:
 
 
 def over_time(
-    runs: Runs, names: Sequence[str], arms: Sequence[Label], enrolled: Ints
+    runs: Replicates, names: Sequence[str], arms: Sequence[Label], enrolled: Ints
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return regret and allocation at each point of the enrolment."""
     points = pd.DataFrame({"enrolled": enrolled, "time": runs.time.mean(axis=0)})

@@ -1,38 +1,85 @@
-"""One simulated run of a policy on a cohort, and the looks that an analyst would take at it."""
+"""One simulated run of a policy that sees no covariates."""
 
+from collections.abc import Callable
 from math import inf
+from typing import Literal, TypeAlias
 
 import numpy as np
 
-from sojourn.aliases import Bools, Floats, Ints
-from sojourn.bandits.allocation import Allocation, decide, is_committed, pick
-from sojourn.bandits.estimators.arrays import ZERO, People, Rows, lean_kernel
-from sojourn.bandits.estimators.merge import MergeTable, clear_merge, merge_rows
-from sojourn.bandits.estimators.tracker import BLOCK, Tracker, refit
-from sojourn.bandits.rule import Rule
-from sojourn.bandits.sequences import BLOCK_SIZE, compare_pairs
+from sojourn.aliases import Bools, Floats
+from sojourn.bandits.allocation import COMMIT, Allocation, decide, is_committed, pick
+from sojourn.bandits.arrays import ZERO, Cohort, People, censor_at, lean_kernel
+from sojourn.bandits.estimators.tracker import (
+    BINNED,
+    EVEN_ENTRY,
+    EXACT,
+    PERIOD_SIZE,
+    STALE,
+    Estimator,
+    Tracker,
+    refit,
+)
+from sojourn.bandits.live import LiveState
 
-#: The analyst looks after each such growth in arrivals, and once more at the end.
-GROWTH_BETWEEN_LOOKS = 0.05
+Refit: TypeAlias = Literal["lazy", "exact", "binned"]
+#: Assigns a cohort, given a uniform draw for each person, and returns what happened to them.
+Runner: TypeAlias = Callable[[Cohort, Floats], People]
+
+#: The growth in arrivals between lazy refits. Explore-then-commit must see its target soon after it is met.
+LAZY_GROWTH, COMMIT_GROWTH = 0.02, 0.005
+#: Bounds on the order of the error in a log hazard ratio.
+LAZY_TOLERANCE, EXACT_TOLERANCE = 1e-3, 1e-6
+
+
+class CompiledRunner:
+    """Runs a compiled rule on cohort after cohort of `n` people, in the same working memory."""
+
+    def __init__(self, estimator: Estimator, allocation: Allocation, n: int, refit: Refit) -> None:
+        self._estimator, self._allocation, self._refit = estimator, allocation, refit
+        self._people = People.empty(n)
+        self._trackers: dict[int, Tracker] = {}
+
+    def __call__(self, cohort: Cohort, uniforms: Floats) -> People:
+        """Assign a cohort. The next call overwrites the result."""
+        estimator, allocation, people = self._estimator, self._allocation, self._people
+        people.entry[:] = cohort.entry
+        method, growth, tolerance = BINNED, 0.0, EXACT_TOLERANCE
+        if self._refit == "lazy":
+            method, tolerance = EXACT, LAZY_TOLERANCE
+            growth = COMMIT_GROWTH if allocation.rule.kind == COMMIT else LAZY_GROWTH
+        elif self._refit == "exact":
+            gaps = np.diff(cohort.entry)
+            method = EVEN_ENTRY if len(gaps) and np.ptp(gaps) < 1e-9 * gaps[0] else EXACT
+        if method not in self._trackers:
+            self._trackers[method] = Tracker.empty(estimator, method, *cohort.times.shape)
+        outcomes = censor_at(*cohort.outcomes, estimator.max_age)
+        _run(self._trackers[method], allocation, people, *outcomes, uniforms, growth, tolerance)
+        return people
+
+
+def run_live(state: LiveState, max_age: float, cohort: Cohort, uniforms: Floats) -> People:
+    """Put a cohort through a new live state, one by one. It is slow, but serves a rule written in Python."""
+    durations, events = cohort.outcomes
+    for person, at in enumerate(cohort.entry):
+        (arm,), _ = state.assign(uniforms[person], at, at)
+        state.record(person, at + durations[person, arm], events[person, arm])
+    given = np.arange(len(state)), state.arms
+    return People(state.entries, state.arms, *censor_at(durations[given], events[given], max_age))
 
 
 @lean_kernel
-def run_policy(
+def _run(
     tracker: Tracker,
-    rule: Rule,
-    people: People,
     allocation: Allocation,
+    people: People,
     durations: Floats,
     events: Bools,
     uniforms: Floats,
     growth: float,
     tolerance: float,
 ) -> None:
-    """Assign everyone, filling `people`, with a refit after each `growth` in arrivals.
-
-    `durations` and `events` hold what would happen to each person on each arm.
-    """
-    tracker.state[BLOCK] = 0
+    """Assign everyone, filling `people`, with a refit after each `growth` in arrivals."""
+    tracker.state[PERIOD_SIZE] = STALE
     tracker.posterior.mean.fill(0.0)
     allocation.assigned.fill(0)
     allocation.probabilities.fill(0.0)
@@ -41,67 +88,12 @@ def run_policy(
         now = people.entry[person]
         if now > people.entry[seen]:
             seen = person
-        refitted = (
-            person >= next_refit and now > fitted_at and not is_committed(rule, allocation.probabilities)
-        )
+        due = person >= next_refit and now > fitted_at
+        refitted = due and not is_committed(allocation.rule, allocation.probabilities)
         if refitted:
-            refit(tracker, rule, people, seen, now, tolerance)
+            refit(tracker, people, seen, now, tolerance)
             next_refit, fitted_at = person + int(growth * person), now
-        decide(rule, tracker.posterior, allocation, person, refitted)
+        decide(allocation, tracker.posterior, person, refitted)
         arm = people.arm[person] = pick(allocation.probabilities, uniforms[person])
         people.duration[person], people.event[person] = durations[person, arm], events[person, arm]
         allocation.assigned[arm] += 1
-
-
-class Analyst:
-    """Takes repeated looks at finished runs, with the comparison that a live experiment reports."""
-
-    def __init__(self, n: int, n_arms: int, threshold: float, truth: Floats) -> None:
-        self._threshold, self._truth = threshold, truth
-        self._table = MergeTable.empty(n, n // BLOCK_SIZE + 1)
-        self._rows, self._pair = Rows.empty(n_arms, n), Rows.empty(2, n)
-        looks = [1]
-        while looks[-1] < n:
-            looks.append(min(n, looks[-1] + max(1, int(GROWTH_BETWEEN_LOOKS * looks[-1]))))
-        self._looks = np.array(looks, np.int64)
-
-    def review(self, people: People, end: float) -> tuple[Bools, bool]:
-        """Return which arm was shown sooner than which at each look, and whether all held the truth."""
-        n_arms = len(self._rows.at_risk)
-        sooner = np.zeros((len(self._looks), n_arms, n_arms), bool)
-        covered = _review(
-            self._table,
-            people,
-            self._looks,
-            end,
-            self._threshold,
-            self._truth,
-            self._rows,
-            self._pair,
-            np.zeros((n_arms, n_arms)),
-            sooner,
-        )
-        return sooner, covered
-
-
-@lean_kernel
-def _review(
-    table: MergeTable,
-    people: People,
-    looks: Ints,
-    end: float,
-    threshold: float,
-    truth: Floats,
-    rows: Rows,
-    pair: Rows,
-    estimates: Floats,
-    sooner: Bools,
-) -> bool:
-    clear_merge(table)
-    covered = True
-    for look in range(len(looks)):
-        seen = looks[look]
-        now = people.entry[seen] if seen < len(people.entry) else end
-        n_rows = merge_rows(table, people, seen, now, ZERO + BLOCK_SIZE, rows)
-        covered &= compare_pairs(rows, n_rows, threshold, truth, pair, estimates, sooner[look])
-    return covered

@@ -2,37 +2,25 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from sojourn.aliases import Bools, Floats, Ints, Progress
-from sojourn.bandits.allocation import Allocation
-from sojourn.bandits.estimators.arrays import People, censor_at
-from sojourn.bandits.estimators.tracker import BINNED, INCREMENT, MERGE, Tracker
+from sojourn.aliases import Ints, Progress
 from sojourn.bandits.inference import evidence_threshold
-from sojourn.bandits.personalised.runs import run_personalised
+from sojourn.bandits.looks import Analyst
 from sojourn.bandits.policies.base import Policy
-from sojourn.bandits.policies.personalised import PersonalisedThompson
-from sojourn.bandits.results import Runs, Simulation, over_time, regret_summary
-from sojourn.bandits.rule import COMMIT
-from sojourn.bandits.runs import Analyst, run_policy
-from sojourn.bandits.scenarios.scenario import Cohort, Scenario
+from sojourn.bandits.results import Replicates, Simulation, over_time, regret_summary
+from sojourn.bandits.runs import Refit
+from sojourn.bandits.scenarios.scenario import Scenario
 from sojourn.errors import InputError, require_choice, require_count
 from sojourn.kernels import kernel_array
 from sojourn.parallel import in_parallel
-
-Refit: TypeAlias = Literal["lazy", "exact", "binned"]
 
 MOST_REPLICATES = 1_000_000
 N_POINTS = 50
 #: A task holds about this many arrivals. It must not depend on `n_jobs`, as each task has its own seed.
 ARRIVALS_PER_TASK = 100_000
-#: The growth in arrivals between lazy refits. Explore-then-commit must see its target soon after it is met.
-LAZY_GROWTH, COMMIT_GROWTH = 0.02, 0.005
-#: Bounds on the order of the error in a log hazard ratio.
-LAZY_TOLERANCE, EXACT_TOLERANCE = 1e-3, 1e-6
 
 
 def simulate(
@@ -61,8 +49,8 @@ def simulate(
         Threads; -1 uses every core.
     refit : {"lazy", "exact", "binned"}, default "lazy"
         "lazy" refits exactly after each 2% of growth in arrivals, and "exact" at every arrival. "binned"
-        refits at every arrival on bins of age, as a large live experiment does. A personalised policy
-        always keeps the schedule that it has in a live experiment.
+        refits at every arrival on bins of age, as a large live experiment does. A personalised policy,
+        or one that draws arms in Python, always keeps the schedule that it has in a live experiment.
     inference : bool, default True
         Whether to look at the always-valid comparison after each 5% of growth and at the end of enrolment.
         It is skipped where the best arm differs between people, and for a personalised policy.
@@ -95,7 +83,7 @@ def simulate(
     tasks = list(zip(np.random.SeedSequence(seed).spawn(len(sizes)), sizes, strict=True))
     report = progress and (lambda done, _: progress(min(replicates, done * per_task), replicates))
     parts = in_parallel(lambda each: task.run(*each), tasks, n_jobs, report)
-    runs = Runs(*map(np.concatenate, zip(*parts, strict=True)))
+    runs = Replicates(*map(np.concatenate, zip(*parts, strict=True)))
 
     names = list(named)
     summary = regret_summary(runs, names, n)
@@ -107,7 +95,7 @@ def simulate(
         summary["type_i_error"] = claimed if no_effect else np.nan
         summary["power"] = np.nan if no_effect else found
         summary["coverage"] = np.nan if scenario.log_hazard_ratios is None else covered
-        tailoring = [isinstance(policy, PersonalisedThompson) for policy in named.values()]
+        tailoring = [policy.uses_covariates for policy in named.values()]
         summary.loc[tailoring, ["type_i_error", "power", "coverage"]] = np.nan
     summary.attrs["better"] = scenario.better
     regrets = pd.DataFrame(runs.regret[:, :, -1].astype(np.int64), columns=summary.index)
@@ -124,9 +112,9 @@ def _check(scenario: Scenario, policies: Mapping[str, Policy]) -> None:
         raise InputError('policies must be a policy, or named ones such as {"ts": SurvivalThompson()}.')
     for name, policy in policies.items():
         policy.check(len(scenario.arms))
-        if isinstance(policy, PersonalisedThompson) and scenario.population is None:
+        if policy.uses_covariates and scenario.population is None:
             raise InputError(f"The policy {name} needs a scenario with covariates.")
-        if (cutpoint := getattr(policy, "cutpoint", 0)) >= scenario.horizon:
+        if (cutpoint := policy.estimator.cutpoint) >= scenario.horizon:
             raise InputError(
                 f"The cutpoint of {name} ({cutpoint:g}) is not before the end of enrolment "
                 f"({scenario.horizon:g}), so no outcome would ever be used: lower it."
@@ -143,22 +131,22 @@ class _Task:
     threshold: float | None
     enrolled: Ints
 
-    def run(self, seed: np.random.SeedSequence, replicates: int) -> Runs:
+    def run(self, seed: np.random.SeedSequence, replicates: int) -> Replicates:
         scenario, n, n_arms = self.scenario, self.scenario.n, len(self.scenario.arms)
         rng, best = np.random.default_rng(seed), np.asarray(scenario.best)
-        runs = Runs.empty(replicates, len(self.policies), len(self.enrolled), n_arms)
-        players = [Player(policy, scenario, self.refit) for policy in self.policies]
+        runs = Replicates.empty(replicates, len(self.policies), len(self.enrolled), n_arms)
+        runners = [policy.runner(n, n_arms, scenario.better, self.refit) for policy in self.policies]
         truth = kernel_array(() if scenario.log_hazard_ratios is None else scenario.log_hazard_ratios)
-        analyst = None if self.threshold is None else Analyst(n, n_arms, self.threshold, truth)
-        cell = n_arms * self.enrolled.searchsorted(np.arange(1, n + 1))
+        analyst = None if self.threshold is None else Analyst.start(n, n_arms, self.threshold, truth)
+        first_cell = n_arms * self.enrolled.searchsorted(np.arange(1, n + 1))  # in a table of point by arm
         for replicate in range(replicates):
             cohort, uniforms = scenario.draw(rng), rng.random(n)
-            durations = kernel_array(np.minimum(cohort.times, cohort.dropout))
-            events = kernel_array((cohort.times <= cohort.dropout) & np.isfinite(cohort.times), bool)
+            end = float(max(scenario.horizon, cohort.entry[-1]))
             runs.time[replicate] = cohort.entry[self.enrolled - 1]
-            for position, player in enumerate(players):
-                people = player.meet(cohort, durations, events, uniforms)
-                assigned = np.bincount(cell + people.arm, minlength=cell[-1] + n_arms).reshape(-1, n_arms)
+            for position, (policy, runner) in enumerate(zip(self.policies, runners, strict=True)):
+                people = runner(cohort, uniforms)
+                cells = np.bincount(first_cell + people.arm, minlength=first_cell[-1] + n_arms)
+                assigned = cells.reshape(-1, n_arms)
                 totals = assigned.sum(axis=0)
                 runs.assigned[0, position] += assigned
                 if cohort.best is None:
@@ -167,61 +155,6 @@ class _Task:
                     worse = ~cohort.best[np.arange(n), people.arm]
                     runs.regret[replicate, position] = worse.cumsum()[self.enrolled - 1]
                 runs.best_wins[replicate, position] = totals[best].max() > totals[~best].max(initial=-1)
-                if analyst and not isinstance(self.policies[position], PersonalisedThompson):
-                    sooner, covered = analyst.review(people, float(max(scenario.horizon, cohort.entry[-1])))
-                    beats = sooner if scenario.better == "shorter" else sooner.transpose(0, 2, 1)
-                    runs.findings[replicate, position] = *_findings(beats, best), covered
+                if analyst and not policy.uses_covariates:
+                    runs.findings[replicate, position] = analyst.review(people, end, best, scenario.better)
         return runs
-
-
-def _findings(beats: Bools, best: Bools) -> tuple[bool, bool]:
-    """Tell whether any look claimed a difference, and whether any showed every worse arm to be worse.
-
-    A claim is what a status report would state: a best arm, or an interval that excludes a ratio of 1.
-    """
-    if not beats.any():
-        return False, False
-    claimed = beats[:, 0].any() or beats[:, :, 0].any() or (beats.sum(axis=2) == len(best) - 1).any()
-    return bool(claimed), bool(np.all(beats[:, best][:, :, ~best].any(axis=1), axis=1).any())
-
-
-class Player:
-    """Runs one policy on cohort after cohort of a scenario, in the same working memory."""
-
-    def __init__(self, policy: Policy, scenario: Scenario, refit: Refit) -> None:
-        active = np.ones(len(scenario.arms), bool)
-        self._rule, self._refit = policy.to_rule(active, scenario.better), refit
-        self._policy, self._better = policy, scenario.better
-        self._max_age: float | None = getattr(policy, "max_age", None)
-        self._people = People.empty(scenario.n)
-        self._trackers: dict[int, Tracker] = {}
-        self.allocation = Allocation.start(self._rule, active, np.zeros(len(active), np.int64))
-
-    def meet(self, cohort: Cohort, durations: Floats, events: Bools, uniforms: Floats) -> People:
-        """Do as `play` does, showing the covariates to a policy that uses them."""
-        policy, features = self._policy, cohort.features
-        if not isinstance(policy, PersonalisedThompson) or features is None:
-            return self.play(cohort.entry, durations, events, uniforms)
-        outcomes = durations, events
-        return run_personalised(
-            policy, self._better, features, cohort.entry, outcomes, uniforms, LAZY_TOLERANCE
-        )[0]
-
-    def play(self, entry: Floats, durations: Floats, events: Bools, uniforms: Floats) -> People:
-        """Assign a cohort, given what each arm would do to each person, and return what happened."""
-        rule, people = self._rule, self._people
-        people.entry[:] = entry
-        method, growth, tolerance = BINNED, 0.0, EXACT_TOLERANCE
-        if self._refit == "lazy":
-            method, tolerance = MERGE, LAZY_TOLERANCE
-            growth = COMMIT_GROWTH if rule.choice == COMMIT else LAZY_GROWTH
-        elif self._refit == "exact":
-            gaps = np.diff(entry)
-            method = INCREMENT if len(gaps) and np.ptp(gaps) < 1e-9 * gaps[0] else MERGE
-        if method not in self._trackers:
-            self._trackers[method] = Tracker.empty(method, len(entry), durations.shape[1], rule.periods)
-        outcomes = censor_at(durations, events, self._max_age)
-        run_policy(
-            self._trackers[method], rule, people, self.allocation, *outcomes, uniforms, growth, tolerance
-        )
-        return people

@@ -1,4 +1,7 @@
-"""Keeping a policy's posterior up to date as people enter and time passes."""
+"""Keeping a posterior up to date as people enter and time passes.
+
+Simulations and live experiments both call `refit`, so an estimator that it knows serves both.
+"""
 
 from math import frexp, inf, ldexp
 from typing import NamedTuple, Self
@@ -6,80 +9,96 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints
-from sojourn.bandits.estimators.arrays import ZERO, People, Posterior, Rows, lean_kernel
-from sojourn.bandits.estimators.binned import N_BINS, BinnedTable, binned_rows, clear_binned, revise_binned
-from sojourn.bandits.estimators.increment import IncrementTable, clear_increment, increment_rows
-from sojourn.bandits.estimators.merge import MergeTable, clear_merge, merge_rows
-from sojourn.bandits.estimators.newton import CHUNK, PRIOR_PRECISION, fit_arms
-from sojourn.bandits.estimators.summaries import count_outcome, fit_mean_times, fit_shares
-from sojourn.bandits.rule import COX, MEAN_TIMES, SHARES, Rule, current_size
+from sojourn.bandits.arrays import ZERO, People, Posterior, RiskTable, current_size, lean_kernel
+from sojourn.bandits.estimators.partial_likelihood import CHUNK, PRIOR_PRECISION, fit_arms
+from sojourn.bandits.estimators.shares_and_means import count_outcome, fit_mean_times, fit_shares
+from sojourn.bandits.risk_sets.binned import N_BINS, BinnedSets, binned_rows, clear_binned, revise_binned
+from sojourn.bandits.risk_sets.even_entry import EvenEntrySets, clear_even_entry, even_entry_rows
+from sojourn.bandits.risk_sets.exact import ExactSets, clear_exact, exact_rows
 from sojourn.kernels import kernel
 
-MERGE, INCREMENT, BINNED = range(3)
-#: Positions in `Tracker.state`. A block of 0 means that the tables must be rebuilt.
-METHOD, BLOCK, COUNTED = range(3)
-ONE_BLOCK = 2**40
+#: What is estimated.
+NOTHING, HAZARD_RATIOS, SHARES, MEAN_TIMES = range(4)
+#: How the risk sets are kept.
+EXACT, EVEN_ENTRY, BINNED = range(3)
+#: Positions in `Tracker.state`: that method, the people in a period of entry, and the people counted so far.
+METHOD, PERIOD_SIZE, COUNTED = range(3)
+#: The period sizes that stand for "start again" and for a single period.
+STALE, EVERYBODY = 0, 2**40
+#: Without a plan, the periods of entry first divide this many people.
+UNPLANNED_SIZE = 1000
+
+
+class Estimator(NamedTuple):
+    """What a policy estimates. The policies document the settings."""
+
+    quantity: int
+    periods: int = 1
+    planned_size: int = UNPLANNED_SIZE
+    max_age: float = inf
+    cutpoint: float = 0.0
 
 
 class Tracker(NamedTuple):
-    """A posterior, the tables behind it, and the moment up to which they are filled."""
+    """A posterior, the risk sets behind it, and the moment up to which they are filled."""
 
+    estimator: Estimator
     state: Ints
     now: Floats
     posterior: Posterior
-    rows: Rows
-    merge: MergeTable
-    increment: IncrementTable
-    binned: BinnedTable
+    rows: RiskTable
+    exact: ExactSets
+    even_entry: EvenEntrySets
+    binned: BinnedSets
     work: Floats
 
     @classmethod
-    def empty(cls, method: int, capacity: int, n_arms: int, periods: int) -> Self:
-        """Make room for a number of people, in the one table that the method uses."""
+    def empty(cls, estimator: Estimator, method: int, capacity: int, n_arms: int) -> Self:
+        """Make room for a number of people, in the one kind of risk sets that the method uses."""
         return cls(
-            np.array([method, 0, 0], np.int64),
+            estimator,
+            np.array([method, STALE, 0], np.int64),
             np.array([-inf]),
             Posterior.empty(n_arms),
-            Rows.empty(n_arms, periods * N_BINS if method == BINNED else capacity),
-            MergeTable.empty(capacity * (method == MERGE), periods),
-            IncrementTable.empty(capacity * (method == INCREMENT)),
-            BinnedTable.empty(capacity * (method == BINNED), periods, n_arms),
+            RiskTable.empty(n_arms, estimator.periods * N_BINS if method == BINNED else capacity),
+            ExactSets.empty(capacity if method == EXACT else 0, estimator.periods),
+            EvenEntrySets.empty(capacity if method == EVEN_ENTRY else 0),
+            BinnedSets.empty(capacity if method == BINNED else 0, estimator.periods, n_arms),
             np.zeros((n_arms + 4, CHUNK)),
         )
 
 
 # Inlined, since handing over all of a tracker's arrays would cost as much as a small refit.
 @kernel(allocates=False, forceinline=True, no_cfunc_wrapper=True, no_cpython_wrapper=True)
-def refit(tracker: Tracker, rule: Rule, people: People, seen: int, now: float, tolerance: float) -> None:
+def refit(tracker: Tracker, people: People, seen: int, now: float, tolerance: float) -> None:
     """Update the posterior with what was known at `now` of the `seen` people who entered before it."""
-    state, posterior, rows = tracker.state, tracker.posterior, tracker.rows
-    block = ONE_BLOCK
-    if rule.periods > 1:
-        block = (current_size(rule.planned_size, seen) + rule.periods - 1) // rule.periods
+    estimator, state, posterior, rows = tracker.estimator, tracker.state, tracker.posterior, tracker.rows
+    period_size = EVERYBODY
+    if estimator.periods > 1:
+        period_size = -(-current_size(estimator.planned_size, seen) // estimator.periods)  # rounded up
     span = tracker.binned.span[0]
-    if state[METHOD] == BINNED:
+    if state[METHOD] == BINNED:  # the least power of two above the time since the first entry
         span = ldexp(1.0, frexp(now - people.entry[0])[1]) if seen else 1.0
-    if block != state[BLOCK] or now < tracker.now[0] or span != tracker.binned.span[0]:
-        state[BLOCK], state[COUNTED] = block, 0
+    if period_size != state[PERIOD_SIZE] or now < tracker.now[0] or span != tracker.binned.span[0]:
+        state[PERIOD_SIZE], state[COUNTED] = period_size, 0
         posterior.outcomes.fill(0.0)
-        clear_merge(tracker.merge)
-        clear_increment(tracker.increment)
-        clear_binned(tracker.binned, span, block)
+        clear_exact(tracker.exact)
+        clear_even_entry(tracker.even_entry)
+        clear_binned(tracker.binned, span, period_size)
     tracker.now[0] = now
 
-    if rule.model == SHARES:
-        state[COUNTED] = fit_shares(people, state[COUNTED], seen, now, rule.cutpoint, posterior)
-    elif rule.model == MEAN_TIMES:
+    if estimator.quantity == SHARES:
+        state[COUNTED] = fit_shares(people, state[COUNTED], seen, now, estimator.cutpoint, posterior)
+    elif estimator.quantity == MEAN_TIMES:
         fit_mean_times(people, seen, now, posterior, tracker.work)
-    elif rule.model == COX:
+    elif estimator.quantity == HAZARD_RATIOS:
         if not seen:
             n_rows = ZERO
-        elif state[METHOD] == MERGE:
-            n_rows = merge_rows(tracker.merge, people, seen, now, block, rows)
-        elif state[METHOD] == INCREMENT:
-            n_rows = increment_rows(
-                tracker.increment, people, seen, (now - people.entry[0]) / seen, block, rows
-            )
+        elif state[METHOD] == EXACT:
+            n_rows = exact_rows(tracker.exact, people, seen, now, period_size, rows)
+        elif state[METHOD] == EVEN_ENTRY:
+            spacing = (now - people.entry[0]) / seen
+            n_rows = even_entry_rows(tracker.even_entry, people, seen, spacing, period_size, rows)
         else:
             n_rows = binned_rows(tracker.binned, people, seen, now, rows)
         state[COUNTED] = seen
@@ -87,19 +106,19 @@ def refit(tracker: Tracker, rule: Rule, people: People, seen: int, now: float, t
 
 
 @lean_kernel
-def revise(tracker: Tracker, rule: Rule, people: People, who: Ints, durations: Floats, events: Bools) -> None:
-    """Record or correct outcomes, in a tracker that merges or bins."""
-    state, outcomes = tracker.state, tracker.posterior.outcomes
+def revise(tracker: Tracker, people: People, who: Ints, durations: Floats, events: Bools) -> None:
+    """Record or correct outcomes, in a tracker whose risk sets are exact or binned."""
+    estimator, state, outcomes = tracker.estimator, tracker.state, tracker.posterior.outcomes
     for position in range(len(who)):
         person, duration, event = who[position], durations[position], events[position]
-        counted = state[BLOCK] != 0 and person < state[COUNTED]
-        if counted and rule.model == SHARES:
-            count_outcome(outcomes, people, person, rule.cutpoint, -1)
+        counted = state[PERIOD_SIZE] != STALE and person < state[COUNTED]
+        if counted and estimator.quantity == SHARES:
+            count_outcome(outcomes, people, person, estimator.cutpoint, -1)
         elif counted and state[METHOD] == BINNED:
             if not revise_binned(tracker.binned, people, person, duration, event):
-                state[BLOCK] = 0
+                state[PERIOD_SIZE] = STALE
         elif counted and people.duration[person] <= tracker.now[0] - people.entry[person]:
-            state[BLOCK] = 0
+            state[PERIOD_SIZE] = STALE  # exact risk sets cannot take back an outcome
         people.duration[person], people.event[person] = duration, event
-        if counted and rule.model == SHARES:
-            count_outcome(outcomes, people, person, rule.cutpoint, 1)
+        if counted and estimator.quantity == SHARES:
+            count_outcome(outcomes, people, person, estimator.cutpoint, 1)

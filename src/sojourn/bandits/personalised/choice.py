@@ -4,12 +4,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from sojourn.aliases import Better, Bools, Floats, Ints
-from sojourn.bandits.allocation import Allocation, decide
-from sojourn.bandits.estimators.arrays import ZERO, Posterior, lean_kernel, summing_kernel
-from sojourn.bandits.personalised.posterior import Belief
-from sojourn.bandits.policies.personalised import PersonalisedThompson
-from sojourn.bandits.rule import Rule, current_size
+from sojourn.aliases import Floats, Ints
+from sojourn.bandits.allocation import Allocation, apply_floors, people_to_come
+from sojourn.bandits.arrays import ZERO, Posterior, lean_kernel, summing_kernel
+from sojourn.bandits.personalised.posterior import Coefficients
+from sojourn.bandits.thompson import contrast_variance, find_leader, normal_chances
 
 #: An arm that trails by more standard deviations than this is left out of the integral, and keeps its floor.
 OUT_OF_REACH = 4.5
@@ -20,47 +19,42 @@ class Chooser(NamedTuple):
 
     Attributes
     ----------
-    rule : Rule
-    bare : Rule
-        The same without floors or narrowing, which are applied here.
-    sharpness : float
     allocation : Allocation
         Its `probabilities` are those of the latest decision.
+    sharpness : float
     person : Posterior
         Of the latest person's log hazard ratios against the first arm.
     close : ndarray of shape (n_arms,)
         Room for the rivals that are within reach.
     """
 
-    rule: Rule
-    bare: Rule
-    sharpness: float
     allocation: Allocation
+    sharpness: float
     person: Posterior
     close: Ints
 
     @classmethod
-    def start(cls, policy: PersonalisedThompson, active: Bools, better: Better, assigned: Ints) -> Self:
-        """Prepare to decide among the active arms."""
-        rule, person = policy.to_rule(active, better), Posterior.empty(len(active))
+    def start(cls, allocation: Allocation, sharpness: float) -> Self:
+        """Prepare to decide among the allocation's rivals."""
+        n_arms = len(allocation.assigned)
+        person = Posterior.empty(n_arms)
         person.covariance.fill(0.0)
-        bare = rule._replace(floor=0.0, control_share=0.0, urgency=0.0)
-        allocation = Allocation.start(rule, active, assigned)
-        return cls(rule, bare, float(policy.sharpness), allocation, person, np.zeros(len(active), np.int64))
+        return cls(allocation, sharpness, person, np.zeros(n_arms, np.int64))
 
 
 @summing_kernel
-def _project(belief: Belief, x: Floats, divisor: float, person: Posterior) -> None:
-    n_others, n_terms = belief.mean.shape
+def _project(coefficients: Coefficients, x: Floats, divisor: float, person: Posterior) -> None:
+    """Set each arm's mean to βₐ·x, and each covariance to xᵀ Σₐᵦ x / divisor."""
+    n_others, n_terms = coefficients.mean.shape
     for arm in range(n_others):
         total = 0.0
         for term in range(n_terms):
-            total += belief.mean[arm, term] * x[term]
+            total += coefficients.mean[arm, term] * x[term]
         person.mean[arm + 1] = total
         for other in range(arm + 1):
             total = 0.0
             for term in range(n_terms):
-                row, inner = belief.covariance[arm, term, other], 0.0
+                row, inner = coefficients.covariance[arm, term, other], 0.0
                 for second in range(n_terms):
                     inner += row[second] * x[second]
                 total += inner * x[term]
@@ -68,34 +62,31 @@ def _project(belief: Belief, x: Floats, divisor: float, person: Posterior) -> No
 
 
 @lean_kernel
-def decide_for(chooser: Chooser, belief: Belief, x: Floats, arrivals: int) -> None:
+def decide_for(chooser: Chooser, coefficients: Coefficients, x: Floats, arrivals: int) -> None:
     """Set the probabilities for the person with these terms, who follows `arrivals` others."""
-    rule, allocation, close = chooser.rule, chooser.allocation, chooser.close
-    rivals, mean, covariance = allocation.rivals, chooser.person.mean, chooser.person.covariance
+    allocation, sharpness, person, close = chooser
+    rule, direction, rivals, assigned = (
+        allocation.rule,
+        allocation.direction,
+        allocation.rivals,
+        allocation.assigned,
+    )
     everyone = most = 0
     for arm in rivals:
-        everyone, most = everyone + allocation.assigned[arm], max(most, allocation.assigned[arm])
-    to_come = (current_size(rule.planned_size, arrivals) - arrivals) * max(1, len(rivals) - 1)
-    _project(belief, x, chooser.sharpness + rule.urgency * (everyone - most) / to_come, chooser.person)
+        everyone, most = everyone + assigned[arm], max(most, assigned[arm])
+    narrowing = rule.urgency * (everyone - most) / people_to_come(rule.planned_size, arrivals, len(rivals))
+    _project(coefficients, x, sharpness + narrowing, person)
 
-    leader, n_close = rivals[0], ZERO
+    leader, n_close = find_leader(direction, person.mean, rivals, assigned), ZERO
     for arm in rivals:
-        leader = arm if rule.direction * (mean[arm] - mean[leader]) > 0 else leader
-    for arm in rivals:
-        variance = covariance[arm, arm] + covariance[leader, leader] - 2 * covariance[arm, leader]
+        gap, variance = (
+            person.mean[arm] - person.mean[leader],
+            contrast_variance(person.covariance, arm, leader),
+        )
         close[n_close] = arm
-        n_close += arm == leader or (mean[arm] - mean[leader]) ** 2 < OUT_OF_REACH**2 * variance
-    probabilities = allocation.probabilities
-    among_close = Allocation(
-        close[:n_close],
-        allocation.assigned,
-        probabilities,
-        allocation.chances[:n_close],
-        allocation.width,
-        allocation.work,
-    )
-    decide(chooser.bare, chooser.person, among_close, arrivals, True)
-    free = max(0.0, 1 - rule.control_share - len(rivals) * rule.floor)
-    for arm in rivals:
-        probabilities[arm] = rule.floor + free * probabilities[arm]
-    probabilities[0] += rule.control_share
+        n_close += arm == leader or gap**2 < OUT_OF_REACH**2 * variance
+    if n_close == 1:
+        allocation.chances[0] = 1.0
+    else:
+        normal_chances(person, 1.0, direction, close[:n_close], assigned, allocation.work, allocation.chances)
+    apply_floors(allocation, close[:n_close])

@@ -2,6 +2,10 @@
 
 The baseline hazard is constant within each bin of age and period of entry, and is profiled out. One pass over
 the people then gives the score and the information, with no sorting.
+
+With r = exp(x·β) a person's risk, u the share of a cell that they lived, d its events and S = Σ u·r, the log
+likelihood is Σ_events x·β − Σ_cells d·ln S. With m = Σ u·r·x / S, the score is Σ_events x − Σ_cells d·m, and
+the information is Σ_cells (d/S · Σ u·r·x·xᵀ − d·m·mᵀ).
 """
 
 from math import exp, log
@@ -10,10 +14,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints
-from sojourn.bandits.estimators.arrays import lean_kernel, summing_kernel
+from sojourn.bandits.arrays import lean_kernel, summing_kernel
 
 #: Each bin holds an equal share of the events.
 N_BINS = 12
+#: An event at the very start of a bin must still have been at risk in it, for this share.
+LEAST_PART = 0.01
 
 
 class Exposure(NamedTuple):
@@ -59,8 +65,7 @@ def _place(
         start = edges[last - 1] if last else 0.0
         part = 1.0 if age[person] >= edges[last] else (age[person] - start) / (edges[last] - start)
         cell = exposure.cell[person] = int(person / period_size) * N_BINS + last
-        # An event at the very start of a bin must still have been at risk in it.
-        exposure.part[person] = max(part, 0.01 * event[person])
+        exposure.part[person] = max(part, LEAST_PART * event[person])
         if event[person]:
             exposure.events[cell] += 1
             for term in range(x.shape[1]):
@@ -91,7 +96,10 @@ def _accumulate(
     score: Floats,
     squares: Floats,
 ) -> float:
-    """Leave in `means` each cell's mean terms at risk, times the root of its events."""
+    """Return the value, finish `score`, and leave the information's first part in `squares`, √d·m in `means`.
+
+    `passed` sums r·x over those who lived through the bin before; `hazards` holds d/S and its earlier sum.
+    """
     cell, part, events = exposure.cell, exposure.part, exposure.events
     n_arms, n_terms = slopes.shape
     for person in range(len(x)):
@@ -107,13 +115,13 @@ def _accumulate(
     for own in range(n_arms):
         for term in range(n_terms):
             value += score[own, term] * slopes[own, term]
-    for at in range(len(events) - 1, -1, -1):
+    for at in range(len(events) - 1, -1, -1):  # a period's last bin has nobody beyond it
         total = 0.0
         for own in range(n_arms):
             for term in range(n_terms if (at + 1) % N_BINS else 0):
                 means[at, own, term] += passed[at + 1, own, term]
                 passed[at, own, term] += passed[at + 1, own, term]
-            total += means[at, own, 0]
+            total += means[at, own, 0]  # the first term is 1, so this is S
         if events[at]:
             hazards[0, at] = events[at] / total
             value -= events[at] * log(total)

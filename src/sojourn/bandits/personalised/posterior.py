@@ -11,16 +11,18 @@ from typing import NamedTuple
 import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints
-from sojourn.bandits.estimators.arrays import summing_kernel
+from sojourn.bandits.arrays import summing_kernel
 from sojourn.bandits.personalised.likelihood import Exposure, log_likelihood
 from sojourn.survival.newton import maximise
 
 #: Prior variances of an arm's effect, and of a prognostic slope and an interaction per standard deviation.
 ARM_VARIANCE, PROGNOSTIC_VARIANCE, INTERACTION_VARIANCE = 0.5, 0.25, 0.1
 N_SWEEPS = 3
+#: Bounds that keep a sweep finite: on the data's precision, the log Bayes factor, and a narrowed variance.
+LEAST_PRECISION, MOST_LOG_EVIDENCE, LEAST_VARIANCE = 1e-3, 50.0, 1e-7
 
 
-class Belief(NamedTuple):
+class Coefficients(NamedTuple):
     """The coefficients of each arm's log hazard ratio against the first.
 
     Attributes
@@ -47,7 +49,7 @@ def _mix(codes: Floats, matrix: Floats) -> Floats:
     return (codes @ half.T.reshape(codes.shape[1], -1)).reshape(size, size)
 
 
-def fit_belief(
+def fit_coefficients(
     x: Floats,
     arm: Ints,
     age: Floats,
@@ -58,7 +60,7 @@ def fit_belief(
     interactions: float,
     tolerance: float,
     start: Floats | None = None,
-) -> tuple[Belief, Floats]:
+) -> tuple[Coefficients, Floats]:
     """Return the posterior, and the mode with every interaction present, from which a later fit may start.
 
     Parameters
@@ -84,18 +86,18 @@ def fit_belief(
             return value, (codes.T @ score.reshape(n_arms, -1)).ravel(), _mix(codes.T, information)
 
         best = maximise(objective, mode if start is None else start, 1 / prior.ravel(), tolerance)
-        mode, covariance = best.point, np.linalg.inv(best.information)
+        mode, covariance = best.checked("the personalised model"), np.linalg.inv(best.information)
     mean = mode.copy()
-    _select(
-        mean, covariance, n_terms, interactions, prior.ravel(), np.zeros(prior.size), np.empty(prior.size)
-    )
+    _shrink(mean, covariance, n_terms, interactions, prior.ravel(), *np.zeros((2, prior.size)))
     contrasts = codes[1:] - codes[0]
     shape = (n_arms - 1, n_terms)
-    return Belief(contrasts @ mean.reshape(prior.shape), _mix(contrasts, covariance).reshape(shape * 2)), mode
+    return Coefficients(
+        contrasts @ mean.reshape(prior.shape), _mix(contrasts, covariance).reshape(shape * 2)
+    ), mode
 
 
 @summing_kernel
-def _select(
+def _shrink(
     mean: Floats,
     covariance: Floats,
     n_terms: int,
@@ -104,25 +106,31 @@ def _select(
     present: Floats,
     column: Floats,
 ) -> None:
-    """Narrow each interaction's normal prior in turn, until it gives the mean that the mixture would."""
-    size, total = len(mean), 0.0
+    """Narrow each interaction's normal prior in turn, until it gives the mean that the mixture would.
+
+    Without its own prior, an interaction has an estimate b of variance v. If present, with prior variance τ,
+    its mean is k·b for k = τ/(τ + v), and the Bayes factor for its presence is √(1 − k)·exp(k·b²/2v).
+    """
+    size, n_present = len(mean), 0.0
     n_interactions = (size // n_terms - 1) * (n_terms - 1)
     for _ in range(N_SWEEPS):
         for at in range(n_terms, size):
-            if at % n_terms == 0:
+            if at % n_terms == 0:  # an arm's own effect
                 continue
-            # What the data and the other priors say of this one.
-            variance = 1 / max(1 / covariance[at, at] - 1 / prior[at], 1e-3)
+            variance = 1 / max(1 / covariance[at, at] - 1 / prior[at], LEAST_PRECISION)
             estimate = mean[at] * variance / covariance[at, at]
             kept = INTERACTION_VARIANCE / (INTERACTION_VARIANCE + variance)
-            evidence = sqrt(1 - kept) * exp(min(kept * estimate**2 / variance / 2, 50.0))
-            total -= present[at]
-            odds = evidence * (interactions + total / 2) / (n_interactions - total / 2)
+            evidence = sqrt(1 - kept) * exp(min(kept * estimate**2 / variance / 2, MOST_LOG_EVIDENCE))
+            # The prior odds are revised by the others' chances of presence, which count for half.
+            n_present -= present[at]
+            odds = evidence * (interactions + n_present / 2) / (n_interactions - n_present / 2)
             present[at] = odds / (1 + odds)
-            total += present[at]
-            narrowed = max(variance * present[at] * kept / (1 - present[at] * kept), 1e-7)
-            added, prior[at] = 1 / narrowed - 1 / prior[at], narrowed
-            gain, pull = added / (1 + added * covariance[at, at]), mean[at]
+            n_present += present[at]
+            # A normal prior of this variance would give the mean present · k · b.
+            narrowed = max(variance * present[at] * kept / (1 - present[at] * kept), LEAST_VARIANCE)
+            added_precision, prior[at] = 1 / narrowed - 1 / prior[at], narrowed
+            # Sherman and Morrison's update of the posterior for that precision.
+            gain, pull = added_precision / (1 + added_precision * covariance[at, at]), mean[at]
             for row in range(size):
                 column[row] = covariance[at, row]
             for row in range(size):

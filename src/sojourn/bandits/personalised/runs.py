@@ -2,42 +2,47 @@
 
 import numpy as np
 
-from sojourn.aliases import Better, Bools, Floats, Ints
-from sojourn.bandits.allocation import pick
-from sojourn.bandits.estimators.arrays import People, lean_kernel
+from sojourn.aliases import Bools, Floats, Ints
+from sojourn.bandits.allocation import give_arm
+from sojourn.bandits.arrays import Cohort, People, lean_kernel
+from sojourn.bandits.live import Allocator
 from sojourn.bandits.personalised.choice import Chooser, decide_for
-from sojourn.bandits.personalised.posterior import Belief
-from sojourn.bandits.personalised.schedule import ARRIVAL_STEPS, REPORT_STEPS, believe, step_around
-from sojourn.bandits.personalised.terms import choose_terms, encode
-from sojourn.bandits.policies.personalised import PersonalisedThompson
-from sojourn.data.features import Features
+from sojourn.bandits.personalised.model import (
+    ARRIVAL_STEPS,
+    REPORT_STEPS,
+    PersonalisedModel,
+    bounded_design,
+    choose_terms,
+    step_around,
+)
+from sojourn.bandits.personalised.posterior import Coefficients
 
 
 def run_personalised(
-    policy: PersonalisedThompson,
-    better: Better,
-    features: Features,
-    entry: Floats,
-    outcomes: tuple[Floats, Bools],
-    uniforms: Floats,
-    tolerance: float,
+    model: PersonalisedModel, allocator: Allocator, cohort: Cohort, uniforms: Floats, tolerance: float
 ) -> tuple[People, Floats]:
-    """Assign a cohort, given each person's duration and event on each arm; also return the probabilities."""
-    n, n_arms = outcomes[0].shape
+    """Assign a cohort, and return what happened and everybody's probabilities."""
+    (n, n_arms), entry, features, outcomes = (
+        cohort.times.shape,
+        cohort.entry,
+        cohort.features,
+        cohort.outcomes,
+    )
+    assert features is not None
     people, probabilities, due = People.empty(n), np.empty((n, n_arms)), np.zeros(n + 1, np.int64)
     people.entry[:] = entry
-    chooser = Chooser.start(policy, np.ones(n_arms, bool), better, np.zeros(n_arms, np.int64))
+    chooser = Chooser.start(allocator(np.ones(n_arms, bool), np.zeros(n_arms, np.int64)), model.sharpness)
     person = reports = 0
     while person < n:
         stop = min(n, step_around(ARRIVAL_STEPS, person)[1])
-        x, mode = encode(choose_terms(features[:person], n_arms), features.values[:stop]), None
+        x, mode = bounded_design(choose_terms(features[:person], n_arms), features.values[:stop]), None
         while person < stop:
             end = entry[:person] + people.duration[:person]
             so_far = people.arm[:person], entry[:person], end, people.event[:person]
-            belief, mode = believe(policy, n_arms, x, so_far, entry[person], tolerance, mode)
+            fit, mode = model.fit(n_arms, x, so_far, entry[person], tolerance, mode)
             enough = step_around(REPORT_STEPS, reports)[1]
             person, reports = _assign_until(
-                chooser, belief, x, people, *outcomes, uniforms, due, probabilities, person, reports, enough
+                chooser, fit, x, people, *outcomes, uniforms, due, probabilities, person, reports, enough
             )
     return people, probabilities
 
@@ -45,7 +50,7 @@ def run_personalised(
 @lean_kernel
 def _assign_until(
     chooser: Chooser,
-    belief: Belief,
+    coefficients: Coefficients,
     x: Floats,
     people: People,
     durations: Floats,
@@ -58,16 +63,12 @@ def _assign_until(
     enough: int,
 ) -> tuple[int, int]:
     """Assign until there are enough reports for a new fit. `due` counts those new to each entrant."""
-    allocation = chooser.allocation
     while person < len(x) and reports < enough:
-        decide_for(chooser, belief, x[person], person)
-        for arm in range(len(allocation.assigned)):
-            probabilities[person, arm] = allocation.probabilities[arm]
-        arm = people.arm[person] = pick(allocation.probabilities, uniforms[person])
-        allocation.assigned[arm] += 1
+        decide_for(chooser, coefficients, x[person], person)
+        arm = people.arm[person] = give_arm(chooser.allocation, uniforms[person], probabilities[person])
         people.duration[person], people.event[person] = durations[person, arm], events[person, arm]
         end, low, high = people.entry[person] + durations[person, arm], person + 1, len(uniforms)
-        while low < high:
+        while low < high:  # find the first entrant by whom this follow-up has ended
             middle = (low + high) // 2
             low, high = (middle + 1, high) if people.entry[middle] < end else (low, middle)
         due[low] += 1

@@ -3,26 +3,32 @@
 import json
 from collections.abc import Mapping
 from dataclasses import MISSING, asdict, dataclass, fields
+from functools import partial
 from importlib import import_module
+from math import inf
 from pkgutil import iter_modules
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sojourn.aliases import Better, Bools, Floats, Ints
-from sojourn.bandits import policies, rule
+from sojourn.bandits import policies
+from sojourn.bandits.allocation import COMMIT, IN_PYTHON, Allocation, AllocationRule
+from sojourn.bandits.arrays import Posterior
+from sojourn.bandits.estimators.tracker import HAZARD_RATIOS, NOTHING, UNPLANNED_SIZE, Estimator
+from sojourn.bandits.live import BlindState, LiveState
+from sojourn.bandits.runs import CompiledRunner, Refit, Runner, run_live
 from sojourn.errors import InputError, require_between, require_choice, require_count, require_positive
 from sojourn.limits import MOST_ARMS
-
-if TYPE_CHECKING:
-    from sojourn.bandits.live import LiveState
 
 Floor: TypeAlias = float | Literal["auto"]
 
 #: The share of people that the automatic floor spreads evenly over the arms.
 AUTO_FLOOR_TOTAL = 0.1
-MOST_PERIODS = 100
-MOST_PLANNED = 10**12
+#: Settings that are checked alike in every policy that has them.
+POSITIVE_SETTINGS = ("cutpoint", "precision", "urgency", "sharpness", "expected_interactions", "max_age")
+LARGEST_COUNTS = {"periods": 100, "planned_size": 10**12}
 
 _BY_NAME: dict[str, type["Policy"]] = {}
 
@@ -43,6 +49,8 @@ def _policy_class(name: str) -> type["Policy"]:
 class Policy:
     """A way to turn the outcomes so far into each arm's probability for the next person.
 
+    A subclass has a `name`, settings as fields, an `estimator`, and either a compiled `rule` or `chances`.
+
     Parameters
     ----------
     floor : float or "auto", default 0
@@ -54,8 +62,6 @@ class Policy:
     name: ClassVar[str]
     #: Whether a person's probabilities depend on their covariates.
     uses_covariates: ClassVar[bool] = False
-    _model: ClassVar[int]
-    _choice: ClassVar[int]
 
     floor: Floor = 0.0
     control_share: float | None = None
@@ -70,29 +76,67 @@ class Policy:
                 object.__setattr__(self, name, value.item())
         if self.floor != "auto":
             require_between("floor", self.floor, 0, 0.5)
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if value is None and field.default is None:
+                continue
+            if field.name in POSITIVE_SETTINGS:
+                require_positive(field.name, value)
+            elif field.name in LARGEST_COUNTS:
+                require_count(field.name, value, most=LARGEST_COUNTS[field.name])
         if self.control_share is not None:
             require_between("control_share", self.control_share, 0.001, 0.999)
-            if self._choice == rule.COMMIT:
+            if self.rule.kind == COMMIT:
                 raise InputError("Explore-then-commit cannot keep a control_share: use a floor instead.")
-        optional = {field.name for field in fields(self) if field.default is None}
-        for name, value in vars(self).items():
-            if value is None and name in optional:
-                continue
-            if name in ("cutpoint", "precision", "urgency", "sharpness", "expected_interactions", "max_age"):
-                require_positive(name, value)
-            elif name in ("planned_size", "periods"):
-                require_count(name, value, most=MOST_PERIODS if name == "periods" else MOST_PLANNED)
+
+    @property
+    def estimator(self) -> Estimator:
+        """What is estimated."""
+        return Estimator(NOTHING)
+
+    @property
+    def rule(self) -> AllocationRule:
+        """How arms are drawn from the estimate."""
+        return AllocationRule(IN_PYTHON)
+
+    def chances(self, posterior: Posterior, allocation: Allocation) -> ArrayLike:
+        """Return the chance of each of `allocation.rivals` before floors, if the rule is not compiled.
+
+        It must depend on its arguments and the settings alone, so that a reopened experiment goes on alike.
+        """
+        raise NotImplementedError(f"The {self.name} policy needs a rule or chances.")
 
     @property
     def max_age(self) -> float | None:
         """The time after entry beyond which nothing counts, if there is one."""
         return None
 
-    def start(self, n_arms: int, better: Better, n_covariates: int = 0) -> "LiveState":
+    def start(self, n_arms: int, better: Better, n_covariates: int = 0) -> LiveState:
         """Return the state of a live experiment that nobody has entered."""
-        from sojourn.bandits.live import LiveState
+        return BlindState(self.estimator, partial(self.allocation, better), self.chances, n_arms)
 
-        return LiveState(self, n_arms, better)
+    def runner(self, n: int, n_arms: int, better: Better, refit: Refit) -> Runner:
+        """Return what runs this policy on simulated cohorts of `n` people."""
+        if self.rule.kind == IN_PYTHON:
+            return lambda *drawn: run_live(self.start(n_arms, better), self.estimator.max_age, *drawn)
+        allocation = self.allocation(better, np.ones(n_arms, bool), np.zeros(n_arms, np.int64))
+        return CompiledRunner(self.estimator, allocation, n, refit)
+
+    def allocation(self, better: Better, active: Bools, assigned: Ints) -> Allocation:
+        """Set the rule to work on the arms that are open."""
+        require_choice("better", better, ("longer", "shorter"))
+        self.check(len(active))
+        n_open = int(np.count_nonzero(active))
+        control_share = float(self.control_share or 0) if active[0] and n_open > 1 else 0.0
+        floor = self.floor_among(n_open, control_share)
+        direction = 1.0 if better == "shorter" else -1.0
+        return Allocation.start(self.rule, direction, floor, control_share, active, assigned)
+
+    def floor_among(self, n_open: int, control_share: float) -> float:
+        """Return the floor as a number."""
+        return (
+            min(AUTO_FLOOR_TOTAL, 1 - control_share) / n_open if self.floor == "auto" else float(self.floor)
+        )
 
     def comparable(self, arms: Ints, probabilities: Floats, uniforms: Floats) -> Bools:
         """Mark the people whose arm had nothing to do with who they are, given how each was drawn."""
@@ -103,7 +147,7 @@ class Policy:
 
     def check_closed_arms(self) -> None:
         """Refuse to close an arm to some people, if this policy cannot allow for that."""
-        if self._choice == rule.COMMIT:
+        if self.rule.kind == COMMIT:
             raise InputError("Explore-then-commit needs both arms open to everybody. Use another policy.")
 
     def check_planned_size(self, planned_size: int | None) -> None:
@@ -114,7 +158,7 @@ class Policy:
     def check(self, n_arms: int) -> None:
         """Refuse a number of arms that this policy cannot serve."""
         require_count("The number of arms", n_arms, 2, MOST_ARMS)
-        if self._choice == rule.COMMIT and n_arms != 2:
+        if self.rule.kind == COMMIT and n_arms != 2:
             raise InputError(f"Explore-then-commit compares two arms, not {n_arms}: use Thompson sampling.")
         if self.floor == "auto":
             return
@@ -128,22 +172,6 @@ class Policy:
                 f"With {n_arms} arms the {shares} sum past 1: lower floor from {self.floor:g} to {most:.3g} "
                 "or less."
             )
-
-    def to_rule(self, active: Bools, better: Better) -> rule.Rule:
-        """Return the settings that kernels take, given which arms are open."""
-        require_choice("better", better, ("longer", "shorter"))
-        self.check(len(active))
-        n_open = int(np.count_nonzero(active))
-        control_share = float(self.control_share or 0) if active[0] and n_open > 1 else 0.0
-        floor = self.floor
-        if floor == "auto":
-            floor = min(AUTO_FLOOR_TOTAL, 1 - control_share) / n_open
-        options: dict[str, Any] = {
-            name: type(default)(getattr(self, name, None) or default)
-            for name, default in rule.Rule._field_defaults.items()
-        }
-        direction = 1.0 if better == "shorter" else -1.0
-        return rule.Rule(self._model, self._choice, direction, float(floor), control_share, **options)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the policy's name and settings."""
@@ -196,7 +224,11 @@ class CoxPolicy(Policy):
         periods divide the planned size (1,000 without one) evenly, and double whenever it is reached.
     """
 
-    _model = rule.COX
-
     max_age: float | None = None
     periods: int = 1
+
+    @property
+    def estimator(self) -> Estimator:
+        """The arms' log hazard ratios."""
+        planned_size = vars(self).get("planned_size") or UNPLANNED_SIZE
+        return Estimator(HAZARD_RATIOS, self.periods, planned_size, float(self.max_age or inf))

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from sojourn.bandits import rule
+from sojourn.bandits.allocation import BETA_THOMPSON, COMMIT, EQUAL, THOMPSON, AllocationRule
+from sojourn.bandits.estimators.tracker import MEAN_TIMES, SHARES, Estimator
 from sojourn.bandits.policies.base import Policy
 
 
@@ -19,9 +20,14 @@ class DichotomisedThompson(Policy):
     """
 
     name = "dichotomised-thompson"
-    _model, _choice = rule.SHARES, rule.THOMPSON
+    rule = AllocationRule(BETA_THOMPSON)
 
     cutpoint: float
+
+    @property
+    def estimator(self) -> Estimator:
+        """Each arm's share with the event by the cutpoint."""
+        return Estimator(SHARES, cutpoint=float(self.cutpoint))
 
 
 @dataclass(frozen=True)
@@ -39,10 +45,19 @@ class DichotomisedExploreThenCommit(Policy):
     """
 
     name = "dichotomised-etc"
-    _model, _choice = rule.SHARES, rule.COMMIT
 
     cutpoint: float
     precision: float
+
+    @property
+    def estimator(self) -> Estimator:
+        """Each arm's share with the event by the cutpoint."""
+        return Estimator(SHARES, cutpoint=float(self.cutpoint))
+
+    @property
+    def rule(self) -> AllocationRule:
+        """An even split, and then the leader."""
+        return AllocationRule(COMMIT, precision=float(self.precision))
 
 
 @dataclass(frozen=True)
@@ -56,7 +71,8 @@ class NaiveThompson(Policy):
     """
 
     name = "naive"
-    _model, _choice = rule.MEAN_TIMES, rule.THOMPSON
+    estimator = Estimator(MEAN_TIMES)
+    rule = AllocationRule(THOMPSON)
 
 
 @dataclass(frozen=True)
@@ -70,4 +86,4 @@ class EqualAllocation(Policy):
     """
 
     name = "equal"
-    _model, _choice = rule.NO_MODEL, rule.EQUAL
+    rule = AllocationRule(EQUAL)

@@ -1,19 +1,21 @@
 """The policy that tailors the arm to each person's covariates."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING
+from functools import partial
 
 import numpy as np
 
 from sojourn.aliases import Better, Bools, Floats, Ints
-from sojourn.bandits import rule
+from sojourn.bandits.allocation import THOMPSON, AllocationRule
+from sojourn.bandits.live import LiveState
+from sojourn.bandits.personalised.live import PersonalisedState
+from sojourn.bandits.personalised.model import PersonalisedModel
+from sojourn.bandits.personalised.runs import run_personalised
 from sojourn.bandits.policies.base import CoxPolicy, Floor
 from sojourn.bandits.policies.survival import DEFAULT_URGENCY, PLANNED_PERIODS
+from sojourn.bandits.runs import LAZY_TOLERANCE, Refit, Runner
 from sojourn.errors import InputError
 from sojourn.limits import MOST_COEFFICIENTS
-
-if TYPE_CHECKING:
-    from sojourn.bandits.live import LiveState
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,6 @@ class PersonalisedThompson(CoxPolicy):
 
     name = "personalised-thompson"
     uses_covariates = True
-    _choice = rule.THOMPSON
 
     planned_size: int | None = None
     _: KW_ONLY
@@ -51,20 +52,24 @@ class PersonalisedThompson(CoxPolicy):
     expected_interactions: float = 1.5
 
     @property
-    def size(self) -> int:
-        """The number of people that the first periods of entry divide."""
-        return self.planned_size or int(rule.Rule._field_defaults["planned_size"])
+    def rule(self) -> AllocationRule:
+        """Thompson sampling, which narrows if there is a plan."""
+        urgency = float(self.urgency) if self.planned_size else 0.0
+        return AllocationRule(THOMPSON, self.estimator.planned_size, urgency)
 
-    def to_rule(self, active: Bools, better: Better) -> rule.Rule:
-        """Return the settings that kernels take, given which arms are open."""
-        settings = super().to_rule(active, better)
-        return settings if self.planned_size else settings._replace(urgency=0.0)
+    @property
+    def model(self) -> PersonalisedModel:
+        """The Cox model with interactions."""
+        return PersonalisedModel(self.estimator, float(self.expected_interactions), float(self.sharpness))
 
-    def start(self, n_arms: int, better: Better, n_covariates: int = 0) -> "LiveState":
+    def start(self, n_arms: int, better: Better, n_covariates: int = 0) -> LiveState:
         """Return the state of a live experiment that nobody has entered."""
-        from sojourn.bandits.personalised.live import PersonalisedState
+        return PersonalisedState(self.model, partial(self.allocation, better), n_arms, n_covariates)
 
-        return PersonalisedState(self, n_arms, better, n_covariates)
+    def runner(self, n: int, n_arms: int, better: Better, refit: Refit) -> Runner:
+        """Return what runs this policy on simulated cohorts, refitting as a live experiment does."""
+        allocator = partial(self.allocation, better)
+        return lambda cohort, draws: run_personalised(self.model, allocator, cohort, draws, LAZY_TOLERANCE)[0]
 
     def check_covariates(self, n_arms: int, n_covariates: int) -> None:
         """Refuse an experiment without covariates, or with more than the model holds."""
@@ -81,6 +86,6 @@ class PersonalisedThompson(CoxPolicy):
 
         That part of the draw is as wide for every person and arm, so they form a plain randomised trial.
         """
-        floor = self.to_rule(np.ones(probabilities.shape[1], bool), "longer").floor
+        floor = self.floor_among(probabilities.shape[1], self.control_share or 0.0)
         starts = probabilities.cumsum(axis=1) - probabilities
         return np.asarray(uniforms - starts[np.arange(len(arms)), arms] < floor)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sojourn.bandits import rule
+from sojourn.bandits.allocation import BALANCE, COMMIT, THOMPSON, AllocationRule
 from sojourn.bandits.policies.base import CoxPolicy, Floor, Policy
 
 #: The default's settings, chosen on quasi-random scenarios outside the benchmark suite. Without a plan the
@@ -22,7 +22,7 @@ class SurvivalThompson(CoxPolicy):
     """
 
     name = "survival-thompson"
-    _choice = rule.THOMPSON
+    rule = AllocationRule(THOMPSON)
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,14 @@ class HorizonThompson(CoxPolicy):
     """
 
     name = "horizon-thompson"
-    _choice = rule.THOMPSON
 
     planned_size: int
     urgency: float = 50.0
+
+    @property
+    def rule(self) -> AllocationRule:
+        """Thompson sampling that narrows."""
+        return AllocationRule(THOMPSON, self.planned_size, float(self.urgency))
 
 
 @dataclass(frozen=True)
@@ -62,9 +66,13 @@ class BalanceRule(CoxPolicy):
     """
 
     name = "balance"
-    _choice = rule.BALANCE
 
     planned_size: int
+
+    @property
+    def rule(self) -> AllocationRule:
+        """The leader, or an arm that is owed people."""
+        return AllocationRule(BALANCE, self.planned_size)
 
 
 @dataclass(frozen=True)
@@ -80,9 +88,13 @@ class SurvivalExploreThenCommit(CoxPolicy):
     """
 
     name = "survival-etc"
-    _choice = rule.COMMIT
 
     precision: float
+
+    @property
+    def rule(self) -> AllocationRule:
+        """An even split, and then the leader."""
+        return AllocationRule(COMMIT, precision=float(self.precision))
 
 
 def default_policy(

@@ -1,31 +1,21 @@
 """Scenarios: the people of a simulated experiment and what would happen to each on every arm."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sojourn.aliases import Better, Bools, Floats, Label, Table
+from sojourn.bandits.arrays import Cohort
 from sojourn.bandits.scenarios import replay
 from sojourn.bandits.scenarios.conditions import MOST_LOG_HAZARD, Conditions, numbers
+from sojourn.bandits.scenarios.covariate_effects import CovariateEffects
 from sojourn.bandits.scenarios.distributions import Law, PiecewiseWeibull, weibull_rate
-from sojourn.bandits.scenarios.population import Population
 from sojourn.bandits.scenarios.reconstruction import reconstruct
-from sojourn.data.features import Features
 from sojourn.errors import InputError, require_between, require_choice, require_count, require_positive, some
 from sojourn.limits import MOST_ARMS
 from sojourn.tables.labels import find_label, label_key, several
-
-
-class Cohort(NamedTuple):
-    """One draw of everybody. An event is seen if its age is at most the age of dropout."""
-
-    entry: Floats  #: (n,) sorted calendar times
-    times: Floats  #: (n, n_arms) age at the event on each arm, infinite if never
-    dropout: Floats  #: (n, n_arms) age at loss to follow-up, infinite if never
-    features: Features | None = None  #: the covariates, if the scenario has any
-    best: Bools | None = None  #: (n, n_arms) each person's best arms, if they differ between people
 
 
 class Scenario:
@@ -86,7 +76,7 @@ class Scenario:
         True for each arm that no other arm beats.
     log_hazard_ratios : ndarray or None
         The true value for each arm against the first, or None where hazards are not proportional.
-    population : Population or None
+    population : CovariateEffects or None
         The covariates and their effects.
     notes : tuple of str
         What was skipped or assumed in reading a table.
@@ -132,7 +122,7 @@ class Scenario:
         if self._cured.any() and (np.ptp(self._cured) or np.any(log_hazard_ratios)):
             log_hazard_ratios = None
         if covariates is not None:
-            self.population = Population.of(covariates, prognostic, interactions, len(laws))
+            self.population = CovariateEffects.of(covariates, prognostic, interactions, len(laws))
             if self.population.interacts and (self._effects is None or best is not None):
                 raise InputError(
                     "interactions need proportional hazards, one cure fraction and no named best."

@@ -7,11 +7,11 @@ its arm's indicator less p_j to the score and diag(p_j) − p_j·p_jᵀ to the i
 from math import exp
 
 from sojourn.aliases import Floats
-from sojourn.bandits.estimators.arrays import (
+from sojourn.bandits.arrays import (
     EVENTS,
     INFORMATION,
     Posterior,
-    Rows,
+    RiskTable,
     inner_kernel,
     lean_kernel,
     summing_kernel,
@@ -26,7 +26,7 @@ CHUNK = 256
 
 @summing_kernel
 def fit_contrast(
-    rows: Rows, n_rows: int, start: float, prior_precision: float, tolerance: float
+    rows: RiskTable, n_rows: int, start: float, prior_precision: float, tolerance: float
 ) -> tuple[float, float, float]:
     """Return the second arm's log hazard ratio to the first, the data's information on it, and the events.
 
@@ -68,7 +68,7 @@ def fit_contrast(
 
 @lean_kernel
 def fit_arms(
-    rows: Rows, n_rows: int, prior_precision: float, tolerance: float, posterior: Posterior, work: Floats
+    rows: RiskTable, n_rows: int, prior_precision: float, tolerance: float, posterior: Posterior, work: Floats
 ) -> None:
     """Move the posterior to the mode, starting from its mean. `work` has the shape (n_arms + 4, CHUNK)."""
     mean, covariance, n_arms = posterior.mean, posterior.covariance, len(posterior.mean)
@@ -103,7 +103,7 @@ def fit_arms(
 
 
 @summing_kernel
-def _derivatives(rows: Rows, n_rows: int, mean: Floats, information: Floats, work: Floats) -> float:
+def _derivatives(rows: RiskTable, n_rows: int, mean: Floats, information: Floats, work: Floats) -> float:
     """Fill the information and, in `work`, the score; return the number of events."""
     n_arms = len(mean)
     scale, tied, score, hazard = work[n_arms], work[n_arms + 1], work[n_arms + 2], work[n_arms + 3]

@@ -9,14 +9,14 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sojourn.aliases import Ints
-from sojourn.bandits.estimators.arrays import ZERO, People, Rows, inner_kernel, lean_kernel, unsigned
+from sojourn.bandits.arrays import ZERO, People, RiskTable, inner_kernel, lean_kernel, unsigned
 
 # Ages are held as the bits of their floats, which sort alike and compare faster. These two guard the ends.
 OLDEST, YOUNGEST = 2**63 - 1, -1
 LOW_HALF = 2**32 - 1
 
 
-class MergeTable(NamedTuple):
+class ExactSets(NamedTuple):
     """Each stratum's two lists, and room to work. A mark is twice the arm, plus one for an event."""
 
     admitted: Ints
@@ -36,31 +36,31 @@ class MergeTable(NamedTuple):
 
 
 @lean_kernel
-def clear_merge(table: MergeTable) -> None:
+def clear_exact(sets: ExactSets) -> None:
     """Forget everyone."""
-    table.admitted[0] = 0
-    for stratum in range(len(table.n_ended)):
-        table.n_followed[stratum] = table.n_ended[stratum] = 0
+    sets.admitted[0] = 0
+    for stratum in range(len(sets.n_ended)):
+        sets.n_followed[stratum] = sets.n_ended[stratum] = 0
 
 
 @lean_kernel
-def merge_rows(table: MergeTable, people: People, seen: int, now: float, block: int, rows: Rows) -> int:
+def exact_rows(sets: ExactSets, people: People, seen: int, now: float, block: int, rows: RiskTable) -> int:
     """Bring the first `seen` people up to a moment, write the rows and return their number.
 
     Clear the table first if time went back, the blocks changed or an outcome already used was corrected.
     """
-    for person in range(table.admitted[0], seen):
+    for person in range(sets.admitted[0], seen):
         stratum = person // block
-        table.followed[stratum * block + table.n_followed[stratum]] = person
-        table.n_followed[stratum] += 1
-    table.admitted[0] = seen
+        sets.followed[stratum * block + sets.n_followed[stratum]] = person
+        sets.n_followed[stratum] += 1
+    sets.admitted[0] = seen
 
-    ages, arms, new_ages, new_marks = table.work[0], table.work[1], table.work[2], table.work[3]
+    ages, arms, new_ages, new_marks = sets.work[0], sets.work[1], sets.work[2], sets.work[3]
     n_rows = ZERO
     for stratum in range((seen + block - 1) // block):
-        followed = table.followed[stratum * block :]
+        followed = sets.followed[stratum * block :]
         n_followed = n_new = ZERO
-        for slot in range(table.n_followed[stratum]):
+        for slot in range(sets.n_followed[stratum]):
             who = unsigned(followed[slot])
             age = now - people.entry[who]
             if people.duration[who] <= age:
@@ -73,14 +73,14 @@ def merge_rows(table: MergeTable, people: People, seen: int, now: float, block: 
                 ages[unsigned(n_followed)] = np.float64(age).view(np.int64)
                 arms[unsigned(n_followed)] = people.arm[who]
         first = stratum * (block + 2)
-        ended_age, ended_mark = table.ended_age[first:], table.ended_mark[first:]
-        n_ended = table.n_ended[stratum] + n_new
-        table.n_followed[stratum], table.n_ended[stratum] = n_followed, n_ended
+        ended_age, ended_mark = sets.ended_age[first:], sets.ended_mark[first:]
+        n_ended = sets.n_ended[stratum] + n_new
+        sets.n_followed[stratum], sets.n_ended[stratum] = n_followed, n_ended
         ages[0] = ended_age[0] = OLDEST
         ages[n_followed + 1] = ended_age[n_ended + 1] = YOUNGEST
         _insert(ended_age, ended_mark, n_ended - n_new, new_ages, new_marks, n_new)
-        _rank(ended_age, n_ended, ages, n_followed, table.work[2])
-        n_rows += _count(ended_age, ended_mark, n_ended, n_followed, table.work, rows, n_rows)
+        _rank(ended_age, n_ended, ages, n_followed, sets.work[2])
+        n_rows += _count(ended_age, ended_mark, n_ended, n_followed, sets.work, rows, n_rows)
     return int(n_rows)
 
 
@@ -134,7 +134,9 @@ def _rank(ended: Ints, n_ended: int, followed: Ints, n_followed: int, rank: Ints
 
 
 @inner_kernel
-def _count(ages: Ints, marks: Ints, n_ended: int, n_followed: int, work: Ints, rows: Rows, first: int) -> int:
+def _count(
+    ages: Ints, marks: Ints, n_ended: int, n_followed: int, work: Ints, rows: RiskTable, first: int
+) -> int:
     """Write a stratum's rows from `first` on. Two arms are counted at once, in an integer's halves."""
     arms, rank, reached, at_risk, events = work[1], work[2], work[3], work[4], work[5]
     n_arms, n_rows = len(rows.at_risk), 0

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sojourn.aliases import Ints
-from sojourn.bandits.estimators.arrays import People, Rows, lean_kernel, unsigned
+from sojourn.bandits.arrays import People, RiskTable, lean_kernel, unsigned
 
 NOBODY = -1
 #: A person's key is the bits of their duration, with their arm in place of the last seven, so that one load
@@ -15,7 +15,7 @@ ARM_BITS = 127
 ADMITTED, N_ROWS = range(2)
 
 
-class IncrementTable(NamedTuple):
+class EvenEntrySets(NamedTuple):
     """What each row needs to find its next person, and the events due at each arrival.
 
     Attributes
@@ -47,39 +47,39 @@ class IncrementTable(NamedTuple):
 
 
 @lean_kernel
-def clear_increment(table: IncrementTable) -> None:
+def clear_even_entry(sets: EvenEntrySets) -> None:
     """Forget everyone."""
-    table.sizes[ADMITTED] = table.sizes[N_ROWS] = 0
-    table.first_due.fill(NOBODY)
+    sets.sizes[ADMITTED] = sets.sizes[N_ROWS] = 0
+    sets.first_due.fill(NOBODY)
 
 
 @lean_kernel
-def increment_rows(
-    table: IncrementTable, people: People, seen: int, spacing: float, block: int, rows: Rows
+def even_entry_rows(
+    sets: EvenEntrySets, people: People, seen: int, spacing: float, block: int, rows: RiskTable
 ) -> int:
     """Bring the rows up to the arrival that follows the first `seen` people, and return their number."""
-    key, age, reaching, n_rows = table.key, table.age, table.reaching, table.sizes[N_ROWS]
-    for step in range(table.sizes[ADMITTED] + 1, seen + 1):
+    key, age, reaching, n_rows = sets.key, sets.age, sets.reaching, sets.sizes[N_ROWS]
+    for step in range(sets.sizes[ADMITTED] + 1, seen + 1):
         newest = step - 1
         key[newest] = np.float64(abs(people.duration[newest])).view(np.int64) & ~ARM_BITS | people.arm[newest]
         wait = people.duration[newest] / spacing
         if people.event[newest] and wait <= len(key) - step:
             due = newest + max(1, ceil(wait))
-            table.next_due[newest], table.first_due[due] = table.first_due[due], newest
+            sets.next_due[newest], sets.first_due[due] = sets.first_due[due], newest
 
         # Gathering apart from counting leaves the counting loop free to vectorise.
         for row in range(n_rows):
-            reaching[row] = key[unsigned(step - table.lag[row])]
+            reaching[row] = key[unsigned(step - sets.lag[row])]
         for arm in range(len(rows.at_risk)):
             at_risk = rows.at_risk[arm]
             for row in range(n_rows):
-                alive = (reaching[row] >= age[row]) & (step < table.expiry[row])
+                alive = (reaching[row] >= age[row]) & (step < sets.expiry[row])
                 at_risk[row] += 1.0 if alive & (reaching[row] & ARM_BITS == arm) else 0.0
 
-        person = table.first_due[step]
+        person = sets.first_due[step]
         while person != NOBODY:
             start, lag, reached = person - person % block, step - person, key[person] & ~ARM_BITS
-            age[n_rows], table.lag[n_rows], table.expiry[n_rows] = reached, lag, start + block + lag
+            age[n_rows], sets.lag[n_rows], sets.expiry[n_rows] = reached, lag, start + block + lag
             earlier = key[start : person + 1]
             for arm in range(len(rows.at_risk)):
                 count = 0
@@ -87,6 +87,6 @@ def increment_rows(
                     count += (earlier[other] & ARM_BITS == arm) & (earlier[other] >= reached)
                 rows.at_risk[arm, n_rows], rows.events[arm, n_rows] = count, people.arm[person] == arm
             n_rows += 1
-            person = table.next_due[person]
-    table.sizes[ADMITTED], table.sizes[N_ROWS] = seen, n_rows
+            person = sets.next_due[person]
+    sets.sizes[ADMITTED], sets.sizes[N_ROWS] = seen, n_rows
     return int(n_rows)

@@ -7,8 +7,8 @@ normal prior, the evidence against a log hazard ratio β is ln E(β) = ℓ(β̃)
 from math import exp, inf, log
 
 from sojourn.aliases import Bools, Floats
-from sojourn.bandits.estimators.arrays import Rows, lean_kernel
-from sojourn.bandits.estimators.newton import fit_contrast
+from sojourn.bandits.arrays import RiskTable, lean_kernel
+from sojourn.bandits.estimators.partial_likelihood import fit_contrast
 
 #: People are compared only within blocks of this many consecutive arrivals.
 BLOCK_SIZE = 100
@@ -17,7 +17,7 @@ FARTHEST = 30.0
 
 
 @lean_kernel
-def pair_rows(rows: Rows, n_rows: int, arm: int, other: int, pair: Rows) -> int:
+def pair_rows(rows: RiskTable, n_rows: int, arm: int, other: int, pair: RiskTable) -> int:
     """Write a row for each event that compares two arms, and return their number.
 
     Tied events leave the risk set gradually (Efron), since Breslow's ties would shrink the estimate.
@@ -37,7 +37,7 @@ def pair_rows(rows: Rows, n_rows: int, arm: int, other: int, pair: Rows) -> int:
 
 
 @lean_kernel
-def log_likelihood(pair: Rows, n_rows: int, log_ratio: float) -> float:
+def log_likelihood(pair: RiskTable, n_rows: int, log_ratio: float) -> float:
     """Return ℓ, up to a constant. Risk sets are multiplied up, so that few logarithms are needed."""
     ratio, product, total = exp(log_ratio), 1.0, 0.0
     for row in range(n_rows):
@@ -50,14 +50,14 @@ def log_likelihood(pair: Rows, n_rows: int, log_ratio: float) -> float:
 
 
 @lean_kernel
-def mixture(pair: Rows, n_rows: int, start: float) -> tuple[float, float]:
+def mixture(pair: RiskTable, n_rows: int, start: float) -> tuple[float, float]:
     """Return β̃ and the log of the likelihood averaged over the prior, in Laplace's approximation."""
     estimate, information, _ = fit_contrast(pair, n_rows, start, 1.0, 1e-8)
     return estimate, log_likelihood(pair, n_rows, estimate) - (estimate**2 + log(1 + information)) / 2
 
 
 @lean_kernel
-def limit(pair: Rows, n_rows: int, estimate: float, lowest: float, side: float) -> float:
+def limit(pair: RiskTable, n_rows: int, estimate: float, lowest: float, side: float) -> float:
     """Return where ℓ falls to `lowest` on one side of the estimate, by bisection."""
     inside, outside = estimate, side * FARTHEST
     if log_likelihood(pair, n_rows, outside) > lowest:
@@ -73,7 +73,13 @@ def limit(pair: Rows, n_rows: int, estimate: float, lowest: float, side: float) 
 
 @lean_kernel
 def compare_pairs(
-    rows: Rows, n_rows: int, threshold: float, truth: Floats, pair: Rows, estimates: Floats, sooner: Bools
+    rows: RiskTable,
+    n_rows: int,
+    threshold: float,
+    truth: Floats,
+    pair: RiskTable,
+    estimates: Floats,
+    sooner: Bools,
 ) -> bool:
     """Compare every two arms, and tell whether the intervals against the first arm all hold `truth`.
 

@@ -18,7 +18,7 @@ from sojourn.tables.labels import find_label
 
 
 @dataclass(frozen=True, eq=False)
-class Population:
+class CovariateEffects:
     """Who the people are. `Scenario` documents the arguments of `of`.
 
     Attributes

@@ -1,11 +1,15 @@
-"""The arrays that the estimator's kernels share. Python allocates them; kernels only fill them."""
+"""The arrays that the bandits' kernels share. Python allocates them; kernels only fill them."""
 
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints
-from sojourn.kernels import kernel
+from sojourn.data.features import Features
+from sojourn.kernels import kernel, kernel_array
 
 #: Compiles a kernel that allocates nothing, and so needs no reference counts, which would cost more than the
 #: arithmetic of an arrival.
@@ -20,11 +24,28 @@ unsigned = np.uintp
 ZERO: Any = np.int64(0)
 
 
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """Simulated people, with what would happen to each on every arm."""
+
+    entry: Floats  #: (n,) sorted calendar times
+    times: Floats  #: (n, n_arms) age at the event on each arm, infinite if never
+    dropout: Floats  #: (n, n_arms) age at loss to follow-up, infinite if never
+    features: Features | None = None  #: the covariates, if the scenario has any
+    best: Bools | None = None  #: (n, n_arms) each person's best arms, if they differ between people
+
+    @cached_property
+    def outcomes(self) -> tuple[Floats, Bools]:
+        """The age at which follow-up would end on each arm, and whether in the event."""
+        seen = (self.times <= self.dropout) & np.isfinite(self.times)
+        return kernel_array(np.minimum(self.times, self.dropout)), kernel_array(seen, bool)
+
+
 class People(NamedTuple):
     """Everyone's record, in order of entry.
 
     `duration` is the age at which follow-up ends, infinite if no end is known. It may lie in the future: a
-    table that is brought up to a moment uses only what had happened by then.
+    fit at some moment uses only what had happened by then.
     """
 
     entry: Floats
@@ -40,10 +61,10 @@ class People(NamedTuple):
         )
 
 
-class Rows(NamedTuple):
-    """All that a Cox model of the arms needs: a column for each age with an event, in each stratum.
+class RiskTable(NamedTuple):
+    """All that a Cox model of the arms needs: a row for each age with an event, in each stratum.
 
-    Both arrays have the shape (n_arms, capacity). A binned table puts exposure in `at_risk`.
+    Both arrays have the shape (n_arms, capacity). Binned risk sets put exposure in `at_risk`.
     """
 
     at_risk: Floats
@@ -83,8 +104,16 @@ class Posterior(NamedTuple):
 EVENTS, INFORMATION = range(2)
 
 
-def censor_at(duration: Floats, event: Bools, max_age: float | None) -> tuple[Floats, Bools]:
-    """End everyone's follow-up at an age, if one is given."""
-    if max_age is None:
+def censor_at(duration: Floats, event: Bools, max_age: float) -> tuple[Floats, Bools]:
+    """End everyone's follow-up at an age."""
+    if max_age == inf:
         return duration, event
     return np.minimum(duration, max_age), event & (duration <= max_age)
+
+
+@lean_kernel
+def current_size(planned_size: int, arrivals: int) -> int:
+    """Return the planned size, doubled as often as the arrivals have reached it."""
+    while planned_size <= arrivals:
+        planned_size *= 2
+    return planned_size

@@ -3,7 +3,7 @@
 from math import expm1, log1p
 
 from sojourn.aliases import Floats
-from sojourn.bandits.estimators.arrays import EVENTS, INFORMATION, People, Posterior, lean_kernel
+from sojourn.bandits.arrays import EVENTS, INFORMATION, People, Posterior, lean_kernel
 
 
 @lean_kernel

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sojourn.aliases import Floats, Ints
-from sojourn.bandits.estimators.arrays import ZERO, People, Rows, inner_kernel, lean_kernel
+from sojourn.bandits.arrays import ZERO, People, RiskTable, inner_kernel, lean_kernel
 
 #: Ticks in the table's span of time. Sums over a hundred million people still fit in 64 bits.
 TICKS = 2**36
@@ -22,7 +22,7 @@ N_DUE, NOW, BLOCK = range(3)
 ENDED = -1
 
 
-class BinnedTable(NamedTuple):
+class BinnedSets(NamedTuple):
     """Sums for each stratum, arm and bin, and what moves people between bins.
 
     Attributes
@@ -63,55 +63,55 @@ class BinnedTable(NamedTuple):
 
 
 @lean_kernel
-def clear_binned(table: BinnedTable, span: float, block: int) -> None:
+def clear_binned(sets: BinnedSets, span: float, block: int) -> None:
     """Forget everyone, and set the time that the bins cover and the size of a stratum."""
-    table.span[0] = span
-    table.state[N_DUE], table.state[NOW], table.state[BLOCK] = 0, 0, block
-    table.passed.fill(0)
-    table.cells.fill(0)
+    sets.span[0] = span
+    sets.state[N_DUE], sets.state[NOW], sets.state[BLOCK] = 0, 0, block
+    sets.passed.fill(0)
+    sets.cells.fill(0)
 
 
 @lean_kernel
-def binned_rows(table: BinnedTable, people: People, seen: int, now: float, rows: Rows) -> int:
+def binned_rows(sets: BinnedSets, people: People, seen: int, now: float, rows: RiskTable) -> int:
     """Bring the first `seen` people up to a moment in the span, write the rows and return their number."""
-    span, origin, block = table.span[0], people.entry[0], table.state[BLOCK]
-    tick = table.state[NOW] = _ticks(now - origin, span)
-    for person in range(table.passed[0], seen):
-        _place(table, people, person)
-    table.passed[0] = seen
+    span, origin, block = sets.span[0], people.entry[0], sets.state[BLOCK]
+    tick = sets.state[NOW] = _ticks(now - origin, span)
+    for person in range(sets.passed[0], seen):
+        _place(sets, people, person)
+    sets.passed[0] = seen
 
-    while table.state[N_DUE] and table.due[0, 0] <= tick:
-        person = _pop(table.due, table.state)
+    while sets.state[N_DUE] and sets.due[0, 0] <= tick:
+        person = _pop(sets.due, sets.state)
         # A correction leaves its old date in the heap.
-        if table.bin_of[person] != ENDED and _end(people, person, span) <= tick:
-            _tally(table, people, person, -1)
-            _place(table, people, person)
+        if sets.bin_of[person] != ENDED and _end(people, person, span) <= tick:
+            _tally(sets, people, person, -1)
+            _place(sets, people, person)
 
     person = 0
     for age_bin in range(N_BINS - 1, 0, -1):
-        person = max(person, table.passed[age_bin])
+        person = max(person, sets.passed[age_bin])
         while person < seen and tick - _ticks(people.entry[person] - origin, span) >= EDGES[age_bin]:
-            if ENDED < table.bin_of[person] < age_bin:
-                _tally(table, people, person, -1)
-                table.bin_of[person] = age_bin
-                _tally(table, people, person, 1)
+            if ENDED < sets.bin_of[person] < age_bin:
+                _tally(sets, people, person, -1)
+                sets.bin_of[person] = age_bin
+                _tally(sets, people, person, 1)
             person += 1
-        table.passed[age_bin] = person
+        sets.passed[age_bin] = person
 
     n_rows = ZERO
     for stratum in range((seen + block - 1) // block):
-        n_rows += _write(table.cells[stratum], tick, rows, n_rows)
+        n_rows += _write(sets.cells[stratum], tick, rows, n_rows)
     return int(n_rows)
 
 
 @lean_kernel
-def revise_binned(table: BinnedTable, people: People, person: int, duration: float, event: bool) -> bool:
+def revise_binned(sets: BinnedSets, people: People, person: int, duration: float, event: bool) -> bool:
     """Change an admitted person's outcome. Return False, having done nothing, if the heap is full."""
-    if table.state[N_DUE] >= len(table.bin_of):
+    if sets.state[N_DUE] >= len(sets.bin_of):
         return False
-    _tally(table, people, person, -1)
+    _tally(sets, people, person, -1)
     people.duration[person], people.event[person] = duration, event
-    _place(table, people, person)
+    _place(sets, people, person)
     return True
 
 
@@ -135,36 +135,36 @@ def _bin(age: int) -> int:
 
 
 @inner_kernel
-def _place(table: BinnedTable, people: People, person: int) -> None:
+def _place(sets: BinnedSets, people: People, person: int) -> None:
     """Count someone as they stand now, and note when their follow-up will end."""
-    span, tick = table.span[0], table.state[NOW]
+    span, tick = sets.span[0], sets.state[NOW]
     end = _end(people, person, span)
     if end <= tick:
-        table.bin_of[person] = ENDED
+        sets.bin_of[person] = ENDED
     else:
-        table.bin_of[person] = _bin(tick - _ticks(people.entry[person] - people.entry[0], span))
+        sets.bin_of[person] = _bin(tick - _ticks(people.entry[person] - people.entry[0], span))
         if end <= TICKS:
-            _push(table.due, table.state, end, person)
-    _tally(table, people, person, 1)
+            _push(sets.due, sets.state, end, person)
+    _tally(sets, people, person, 1)
 
 
 @inner_kernel
-def _tally(table: BinnedTable, people: People, person: int, sign: int) -> None:
-    cells = table.cells[person // table.state[BLOCK], people.arm[person]]
-    age_bin = int(table.bin_of[person])
+def _tally(sets: BinnedSets, people: People, person: int, sign: int) -> None:
+    cells = sets.cells[person // sets.state[BLOCK], people.arm[person]]
+    age_bin = int(sets.bin_of[person])
     if age_bin == ENDED:
-        age = _ticks(people.duration[person], table.span[0])
+        age = _ticks(people.duration[person], sets.span[0])
         age_bin = _bin(age)
         cells[age_bin, AGE_SUM] += sign * age
         cells[age_bin, BIN_EVENTS] += sign * people.event[person]
     else:
-        cells[age_bin, AGE_SUM] -= sign * _ticks(people.entry[person] - people.entry[0], table.span[0])
+        cells[age_bin, AGE_SUM] -= sign * _ticks(people.entry[person] - people.entry[0], sets.span[0])
         cells[age_bin, FOLLOWED] += sign
     cells[age_bin, PEOPLE] += sign
 
 
 @inner_kernel
-def _write(cells: Ints, tick: int, rows: Rows, first: int) -> int:
+def _write(cells: Ints, tick: int, rows: RiskTable, first: int) -> int:
     """Write a row for each of a stratum's bins, then keep those with an event."""
     for arm in range(len(cells)):
         older = 0

@@ -1,3 +1,0 @@
-"""The former home of `pick`."""
-
-from sojourn.bandits.allocation import pick as pick

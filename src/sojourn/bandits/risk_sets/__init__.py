@@ -1,0 +1,1 @@
+"""Three ways to keep the arms' risk sets as people enter and time passes. Each fills a `RiskTable`."""
