@@ -242,3 +242,12 @@ def test_data_that_cannot_teach_are_refused_and_thin_support_is_named(trial):
         sj.RegimeLearner(MEAN).recommend(trial)
     with pytest.warns(sj.SojournWarning, match="support a horizon of about 10"):
         learn(trial, sj.CoxModel(), sj.RestrictedMean(3650))
+
+
+@pytest.mark.parametrize("model", [None, sj.CoxModel(), sj.SurvivalForest(30)])
+def test_a_far_horizon_does_not_blur_survival_at_an_early_time(model):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"time": rng.lognormal(0, 2.5, 1500), "event": 1, "arm": 0, "x": rng.random(1500)})
+    data = sj.Trajectories.from_long(table, arm="arm", time="time", event="event", covariates=["x"])
+    learner = sj.RegimeLearner(sj.SurvivalAt(1, horizon=500), model, random_state=0).fit(data)
+    assert learner.recommend(table)["value_0"].mean() == pytest.approx((table.time > 1).mean(), abs=0.015)

@@ -132,3 +132,14 @@ def test_input_that_does_not_fit_is_refused():
         forest().fit(x, y).predict(x[:, :2])
     with pytest.raises(InputError, match="horizon"):
         forest().fit(x, y).predict_survival_function(x, [4])
+
+
+@pytest.mark.parametrize("spread", [1, 2, 3])
+def test_a_long_tail_does_not_blur_the_early_curve(spread):
+    rng = np.random.default_rng(spread)
+    time, x = rng.lognormal(0, spread, 1500), rng.normal(size=(1500, 1))
+    at = np.quantile(time, [0.05, 0.3, 0.5, 0.9])
+    forest = SurvivalForest(30, random_state=0).fit(x, pd.DataFrame({"time": time, "event": 1}))
+    assert forest.predict_survival_function(x, at).mean(axis=0) == pytest.approx(
+        [0.95, 0.7, 0.5, 0.1], abs=0.015
+    )

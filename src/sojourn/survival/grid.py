@@ -17,10 +17,12 @@ from sojourn.kernels import kernel, kernel_array
 from sojourn.limits import MOST_GRID_TIMES
 from sojourn.survival.ties import TIME_TOLERANCE
 
-Spacing: TypeAlias = Literal["uniform", "quadratic", "exponential", "quantile"]
+Spacing: TypeAlias = Literal["auto", "uniform", "quadratic", "exponential", "quantile"]
 
 #: With no more distinct event times than this, each gets its step; otherwise those with this share's inverse.
 MOST_STEPS = 100
+#: The "auto" spacing divides a cell that holds more than this many times an even share of the events.
+MOST_CROWDING = 4
 
 
 def make_grid(horizon: float, n_times: int, spacing: Spacing | ArrayLike, event_times: Floats) -> Floats:
@@ -31,8 +33,9 @@ def make_grid(horizon: float, n_times: int, spacing: Spacing | ArrayLike, event_
     horizon : float
     n_times : int
         The number of cells, not counting those added for steps.
-    spacing : {"uniform", "quadratic", "exponential", "quantile"} or array-like
-        How the knots are spread, or the knots themselves.
+    spacing : {"auto", "uniform", "quadratic", "exponential", "quantile"} or array-like
+        How the knots are spread, or the knots themselves. "auto" is even, with quantiles of the events added
+        in crowded cells, as where a long tail would leave most events in the first.
     event_times : ndarray
     """
     # In units of the rounding tolerance, times that tie are equal whatever their own unit.
@@ -53,11 +56,15 @@ def _spread(horizon: float, n_times: int, spacing: Spacing | ArrayLike, event_ti
         if not 0 < len(given) <= MOST_GRID_TIMES or not (given >= 0).all():
             raise InputError(f"time_grid must list from 1 to {MOST_GRID_TIMES:,} times, none below 0.")
         return given[given < horizon]
-    require_choice("time_grid", spacing, ("uniform", "quadratic", "exponential", "quantile"))
+    require_choice("time_grid", spacing, ("auto", "uniform", "quadratic", "exponential", "quantile"))
     require_count("n_times", n_times, 1, MOST_GRID_TIMES)
     shares = np.arange(1, n_times) / n_times
     if spacing == "quantile" and len(event_times):
         return np.minimum(np.quantile(event_times, shares), horizon)
+    if spacing == "auto" and len(event_times):
+        even, quantiles = horizon * shares, np.quantile(event_times, shares, method="nearest")
+        cell = np.searchsorted(even, quantiles)
+        return np.append(even, np.minimum(quantiles[np.bincount(cell)[cell] > MOST_CROWDING], horizon))
     if spacing == "exponential":
         return horizon * np.expm1(4 * shares) / float(np.expm1(4))
     return horizon * (shares**2 if spacing == "quadratic" else shares)

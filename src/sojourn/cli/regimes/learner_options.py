@@ -78,7 +78,7 @@ class ForestOptions:
     n_times
         Cells of the time grid; by default 100.
     time_grid
-        uniform (the default), quadratic, exponential, quantile, or the times, as 1,2,5.
+        auto (the default), uniform, quadratic, exponential, quantile, or the times, as 1,2,5.
     pooled
         One forest, or for Q-learning one regression, with the arm as a covariate, not one for each arm.
     """

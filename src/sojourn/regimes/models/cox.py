@@ -48,7 +48,7 @@ class CoxModel:
 
     def grid(self, horizon: float, event_times: Floats) -> Floats:
         """Return the knots on which the stage's curves live."""
-        return make_grid(horizon, self.n_times, "uniform", event_times)
+        return make_grid(horizon, self.n_times, "auto", event_times)
 
     def fit_stage(
         self, problem: StageProblem, seed: np.random.SeedSequence, n_jobs: int | None = None

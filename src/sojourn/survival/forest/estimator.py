@@ -60,7 +60,8 @@ class SurvivalForest(BaseEstimator):
         above 0. The paper used 0.2.
     stratified_split : float, default 0.25
         The chance that a node draws its candidates first from those used least on the path to it.
-    time_grid : {"uniform", "quadratic", "exponential", "quantile"} or array-like, default "uniform"
+    time_grid : {"auto", "uniform", "quadratic", "exponential", "quantile"} or array-like, default "auto"
+        "auto" is uniform, with further knots in the cells where events crowd.
     horizon : float, optional
         The end of the grid; by default the longest time. In a regime the criterion sets it.
     pooled : bool, default False
@@ -93,7 +94,7 @@ class SurvivalForest(BaseEstimator):
         n_cuts: int | None = None,
         random_split: float = 0.05,
         stratified_split: float = 0.25,
-        time_grid: Spacing | ArrayLike = "uniform",
+        time_grid: Spacing | ArrayLike = "auto",
         horizon: float | None = None,
         pooled: bool = False,
     ) -> None:
