@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sojourn.bandits.arrays import People, Posterior, RiskTable
-from sojourn.bandits.estimators.partial_likelihood import CHUNK, fit_arms, fit_contrast
+from sojourn.bandits.estimators.partial_likelihood import fit_arms, fit_contrast, work_array
 from sojourn.bandits.risk_sets.binned import EDGES, N_BINS, TICKS, BinnedSets, binned_rows, clear_binned
 from sojourn.bandits.risk_sets.even_entry import EvenEntrySets, even_entry_rows
 from sojourn.bandits.risk_sets.exact import ExactSets, exact_rows
@@ -37,7 +37,7 @@ def binned(people, now, n_arms):
 def fitted(rows, n_rows, prior):
     n_arms = len(rows.at_risk)
     posterior = Posterior.empty(n_arms)
-    fit_arms(rows, n_rows, prior, 1e-20, posterior, np.zeros((n_arms + 4, CHUNK)))
+    fit_arms(rows, n_rows, prior, 1e-20, posterior, work_array(n_arms))
     return against_first(posterior.mean, posterior.covariance)
 
 

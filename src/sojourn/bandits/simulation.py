@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from sojourn.bandits.runs import Refit
 from sojourn.bandits.scenarios.scenario import Scenario
 from sojourn.errors import InputError, require_choice, require_count
 from sojourn.kernels import kernel_array
-from sojourn.parallel import in_parallel
+from sojourn.parallel import in_parallel, require_jobs, seed_sequence
 
 MOST_REPLICATES = 1_000_000
 N_POINTS = 50
@@ -28,7 +29,7 @@ def simulate(
     policies: Mapping[str, Policy] | Policy,
     *,
     replicates: int = 1000,
-    random_state: int | None = None,
+    random_state: int | np.random.Generator | None = None,
     n_jobs: int = 1,
     refit: Refit = "lazy",
     inference: bool = True,
@@ -43,7 +44,7 @@ def simulate(
     policies : mapping of names to policies, or one policy
     replicates : int, default 1000
         Regret has a heavy tail, so a few hundred give only a rough mean.
-    random_state : int, optional
+    random_state : int or numpy Generator, optional
         One seed gives one result at any `n_jobs`, and a policy's result does not depend on the others.
     n_jobs : int, default 1
         Threads; -1 uses every core.
@@ -67,11 +68,8 @@ def simulate(
     _check(scenario, named)
     require_count("replicates", replicates, most=MOST_REPLICATES)
     require_choice("refit", refit, ("lazy", "exact", "binned"))
-    if n_jobs != -1:
-        require_count("n_jobs", n_jobs)
-    if random_state is not None:
-        require_count("random_state", random_state, least=0)
-    seed = int(np.random.default_rng().integers(2**63) if random_state is None else random_state)
+    require_jobs(n_jobs)
+    root = seed_sequence(random_state)
 
     personal = scenario.population is not None and scenario.population.interacts
     inference = inference and not personal
@@ -80,7 +78,7 @@ def simulate(
     task = _Task(scenario, tuple(named.values()), refit, threshold if inference else None, enrolled)
     per_task = max(1, ARRIVALS_PER_TASK // n)
     sizes = [min(per_task, replicates - first) for first in range(0, replicates, per_task)]
-    tasks = list(zip(np.random.SeedSequence(seed).spawn(len(sizes)), sizes, strict=True))
+    tasks = list(zip(root.spawn(len(sizes)), sizes, strict=True))
     report = progress and (lambda done, _: progress(min(replicates, done * per_task), replicates))
     parts = in_parallel(lambda each: task.run(*each), tasks, n_jobs, report)
     runs = Replicates(*map(np.concatenate, zip(*parts, strict=True)))
@@ -100,7 +98,9 @@ def simulate(
     summary.attrs["better"] = scenario.better
     regrets = pd.DataFrame(runs.regret[:, :, -1].astype(np.int64), columns=summary.index)
     curves = over_time(runs, names, scenario.arms, enrolled)
-    return Simulation(summary, regrets, *curves, tuple(scenario.arms), scenario.better, seed)
+    return Simulation(
+        summary, regrets, *curves, tuple(scenario.arms), scenario.better, cast(int, root.entropy)
+    )
 
 
 def _check(scenario: Scenario, policies: Mapping[str, Policy]) -> None:

@@ -10,9 +10,8 @@ from scipy.optimize import brentq
 from scipy.special import ndtr
 
 from sojourn.aliases import Floats
-from sojourn.bandits.design.limits import MOST_RATE_FACTOR, Pace, cut_information
-from sojourn.bandits.design.search import least_on_log_scale
-from sojourn.bandits.scenarios.distributions import weibull_rate
+from sojourn.bandits.design.limits import MOST_RATE_FACTOR, Pace, cut_information, least_on_log_scale
+from sojourn.bandits.scenarios.assumed import weibull_rate
 from sojourn.errors import InputError, require_between, require_count, require_positive
 
 # Gauss-Legendre on [0, 1] in the square root of the variable, which tames x^(1/shape) at 0.
@@ -23,7 +22,7 @@ _LAST_HAZARD = 40.0
 
 
 @dataclass(frozen=True)
-class Plan:
+class CommitPlan:
     """An explore-then-commit design and what to expect of it.
 
     Attributes
@@ -54,7 +53,7 @@ class MinimaxPlan:
     Attributes
     ----------
     precision, cutpoint
-        As in `Plan`.
+        As in `CommitPlan`.
     regret : float
         Its expected regret at the worst rate.
     undeniable_regret : float
@@ -129,7 +128,7 @@ class Design:
         low, high = self._cut_range(moment)
         return least_on_log_scale(lambda cut: -self.dichotomised_precision(moment, cut), low, high, points=8)
 
-    def survival(self, precision: float | None = None) -> Plan:
+    def survival(self, precision: float | None = None) -> CommitPlan:
         """Return the best design on the Cox estimate, or the one with a given target precision."""
         if precision is None:
             return self._best_survival
@@ -139,7 +138,7 @@ class Design:
             moment = brentq(lambda m: self.survival_precision(m) - precision, 0, moment, xtol=1e-15 * moment)
         return self._plan(moment, precision, self.survival_precision(moment))
 
-    def dichotomised(self, cutpoint: float | None = None, precision: float | None = None) -> Plan:
+    def dichotomised(self, cutpoint: float | None = None, precision: float | None = None) -> CommitPlan:
         """Return the best design on "event by the cutpoint, or not", or the one with given settings."""
         if cutpoint is None:
             if precision is not None:
@@ -181,7 +180,7 @@ class Design:
         require_between("rate_factor", rate_factor, 1, MOST_RATE_FACTOR)
         factors = np.geomspace(1, rate_factor, 17)
 
-        def worst_case(cutpoint: float) -> Plan:
+        def worst_case(cutpoint: float) -> CommitPlan:
             # At one cutpoint and target, the rate that yields precision most slowly does worst.
             return self._best_at_gain(cutpoint, float(self._cut_gain(factors * self._hazard(cutpoint)).min()))
 
@@ -195,19 +194,19 @@ class Design:
         return MinimaxPlan(plan.precision, plan.regret, informed.regret, cutpoint)
 
     @cached_property
-    def _best_survival(self) -> Plan:
+    def _best_survival(self) -> CommitPlan:
         moment = self._best_moment(self.survival_precision)
         precision = self.survival_precision(moment)
         return self._plan(moment, precision, precision)
 
     @cached_property
-    def _best_dichotomised(self) -> Plan:
+    def _best_dichotomised(self) -> CommitPlan:
         moment = self._best_moment(lambda m: self.dichotomised_precision(m, self.best_cutpoint(m)))
         cutpoint = self.best_cutpoint(moment)
         precision = self.dichotomised_precision(moment, cutpoint)
         return self._plan(moment, precision, precision, cutpoint)
 
-    def _best_at_gain(self, cutpoint: float, gain: float) -> Plan:
+    def _best_at_gain(self, cutpoint: float, gain: float) -> CommitPlan:
         room = self.horizon - cutpoint
         wait = least_on_log_scale(lambda w: self._regret(cutpoint + w, gain * w), 0.1 * room / self.n, room)
         return self._plan(cutpoint + wait, gain * wait, gain * wait, cutpoint)
@@ -216,8 +215,12 @@ class Design:
         earliest = 0.1 * self.horizon / self.n
         return least_on_log_scale(lambda m: self._regret(m, precision_at(m)), earliest, self.horizon)
 
-    def _plan(self, moment: float, target: float, reached: float, cutpoint: float | None = None) -> Plan:
-        return Plan(moment, target, self._regret(moment, reached), self._wrong_choice(reached), cutpoint)
+    def _plan(
+        self, moment: float, target: float, reached: float, cutpoint: float | None = None
+    ) -> CommitPlan:
+        return CommitPlan(
+            moment, target, self._regret(moment, reached), self._wrong_choice(reached), cutpoint
+        )
 
     def _wrong_choice(self, precision: float) -> float:
         return float(ndtr(-abs(self.log_hazard_ratio) * sqrt(precision)))

@@ -11,7 +11,7 @@ from sojourn.bandits.design.calculator import Design
 from sojourn.bandits.policies.base import Floor, Policy
 from sojourn.bandits.policies.baselines import DichotomisedExploreThenCommit, DichotomisedThompson
 from sojourn.bandits.policies.survival import SurvivalExploreThenCommit, SurvivalThompson
-from sojourn.bandits.scenarios.conditions import numbers
+from sojourn.bandits.scenarios.conditions import finite_numbers
 from sojourn.bandits.scenarios.scenario import Scenario
 from sojourn.bandits.simulation import simulate
 from sojourn.errors import InputError
@@ -65,7 +65,7 @@ def sweep_cutpoints(
     """
     if cutpoints is None:
         cutpoints = [cut for cut in map(scenario.event_quantile, _SHARES) if 0 < cut < scenario.horizon]
-    cuts = np.unique(numbers("cutpoints", cutpoints)).tolist()
+    cuts = np.unique(finite_numbers("cutpoints", cutpoints)).tolist()
     method = "Thompson sampling"
     runs: list[tuple[str, float, Policy]] = [(method, np.nan, SurvivalThompson(floor=floor))]
     runs += [(method, cut, DichotomisedThompson(cut, floor=floor)) for cut in cuts]

@@ -4,19 +4,30 @@ Each ratio is the regret of dichotomised explore-then-commit divided by that of 
 order regret is the cost of exploring, so it is the ratio of the times that they need to reach one precision.
 """
 
-from math import expm1, log1p
+from collections.abc import Callable
+from math import exp, expm1, log, log1p
 from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import brentq
+from scipy.optimize import brentq, minimize_scalar
 
 from sojourn.aliases import Floats
-from sojourn.bandits.design.search import least_on_log_scale
 from sojourn.errors import require_between, require_positive
 
 Pace: TypeAlias = Literal["fast", "slow", "unlearnable"]
 MOST_RATE_FACTOR = 1e6
+
+
+def least_on_log_scale(cost: Callable[[float], float], low: float, high: float, points: int = 120) -> float:
+    """Return where `cost` is least. A grid comes first, because regret is flat far from its minimum."""
+    grid = np.linspace(log(low), log(high), points)
+    best = int(np.argmin([cost(exp(point)) for point in grid]))
+    bounds = grid[max(best - 1, 0)], grid[min(best + 1, points - 1)]
+    found = minimize_scalar(
+        lambda point: cost(exp(point)), bounds=bounds, method="bounded", options={"xatol": 1e-8}
+    )
+    return exp(found.x)
 
 
 def cut_information(hazard: ArrayLike) -> Floats:

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from sojourn.bandits.policies.survival import default_policy
 from sojourn.bandits.scenarios.scenario import Scenario
 from sojourn.bandits.simulation import simulate
 from sojourn.errors import InputError, require_between
+from sojourn.parallel import seed_sequence
 
 #: Floors are tried in these steps of equal allocation, which is 0.01 with two arms.
 _STEPS = 50
@@ -53,7 +54,7 @@ def plan_power(
     *,
     power: float = 0.8,
     max_age: float | None = None,
-    random_state: int | None = None,
+    random_state: int | np.random.Generator | None = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> PowerPlan:
@@ -68,7 +69,7 @@ def plan_power(
         The wanted chance of a verdict.
     max_age : float, optional
         See `default_policy`.
-    random_state : int, optional
+    random_state : int or numpy Generator, optional
         Every floor meets the same simulated people.
     progress : callable, optional
         Called with the floors tried and a bound on their number.
@@ -78,7 +79,7 @@ def plan_power(
     require_between("power", power, 0.01, 0.999)
     if scenario.best.all():
         raise InputError("With no effect no arm is worse. Plan for the smallest effect that would matter.")
-    seed = int(np.random.default_rng().integers(2**63)) if random_state is None else random_state
+    seed = cast(int, seed_sequence(random_state).entropy)
     per_step = _STEPS * len(scenario.arms)
 
     @cache

@@ -6,6 +6,8 @@ its arm's indicator less p_j to the score and diag(p_j) − p_j·p_jᵀ to the i
 
 from math import exp
 
+import numpy as np
+
 from sojourn.aliases import Floats
 from sojourn.bandits.arrays import (
     EVENTS,
@@ -20,8 +22,17 @@ from sojourn.bandits.arrays import (
 #: The prior precision of each arm's log hazard, which makes a log hazard ratio standard normal.
 PRIOR_PRECISION = 2.0
 MOST_STEPS = 100
+#: Newton's step in a log hazard ratio is cut to this, and is refined by a series only below half of it.
+LONGEST_STEP = 1.0
 #: Rows taken at a time with three or more arms, so that their shares stay in the processor's cache.
 CHUNK = 256
+#: The rows of the work array. Each arm's shares follow them.
+INVERSE_TOTAL, TIED, HAZARD, SCORE, STEP, FIRST_SHARE = range(6)
+
+
+def work_array(n_arms: int) -> Floats:
+    """Make room for `fit_arms`."""
+    return np.zeros((FIRST_SHARE + n_arms, CHUNK))
 
 
 @summing_kernel
@@ -30,37 +41,39 @@ def fit_contrast(
 ) -> tuple[float, float, float]:
     """Return the second arm's log hazard ratio to the first, the data's information on it, and the events.
 
-    A pass gives four derivatives, so its error is of the order of the step's fourth power, and from a warm
-    start one pass is usually enough.
+    With d events in a row, p the second arm's share and v = p(1 − p), the information is I = Σ d·v, and its
+    derivatives are I′ = Σ d·v·(1 − 2p) and I″ = Σ d·v·(1 − 6v). They leave an error of the order of the
+    step's fourth power, so from a warm start one pass is usually enough.
     """
     first, second = rows.at_risk[0], rows.at_risk[1]
     first_events, second_events = rows.events[0], rows.events[1]
     estimate, information, events = start, 0.0, 0.0
     for _ in range(MOST_STEPS):
         ratio = exp(estimate)
-        events = score = information = skew = squares = 0.0
+        events = score = information = times_share = times_variance = 0.0
         for row in range(n_rows):
             weighted = second[row] * ratio
             share = weighted / (first[row] + weighted)
             tied = first_events[row] + second_events[row]
             variance = share - share * share
-            spread = tied * variance
+            row_information = tied * variance
             events += tied
             score += second_events[row] - tied * share
-            information += spread
-            skew += spread * share
-            squares += spread * variance
-        slope, bend = information - 2 * skew, information - 6 * squares
+            information += row_information
+            times_share += row_information * share
+            times_variance += row_information * variance
+        slope = information - 2 * times_share  # I′
+        curvature = information - 6 * times_variance  # I″
         precision = information + prior_precision
         step = (score - prior_precision * estimate) / precision
-        if abs(step) > 0.5:
-            estimate += max(-1.0, min(1.0, step))
+        if abs(step) > LONGEST_STEP / 2:
+            estimate += max(-LONGEST_STEP, min(LONGEST_STEP, step))
             continue
-        # Invert the score's cubic as a series in Newton's step.
-        quadratic, cubic = slope / (2 * precision), bend / (6 * precision)
-        step *= 1 - step * (quadratic - step * (2 * quadratic * quadratic - cubic))
+        # The score vanishes at δ where step = δ + a·δ² + b·δ³, so δ ≈ step − a·step² + (2a² − b)·step³.
+        a, b = slope / (2 * precision), curvature / (6 * precision)
+        step *= 1 - step * (a - step * (2 * a * a - b))
         estimate += step
-        information += step * (slope + step * bend / 2)
+        information += step * (slope + step * curvature / 2)
         if step**4 < tolerance:
             break
     return estimate, information, events
@@ -70,7 +83,7 @@ def fit_contrast(
 def fit_arms(
     rows: RiskTable, n_rows: int, prior_precision: float, tolerance: float, posterior: Posterior, work: Floats
 ) -> None:
-    """Move the posterior to the mode, starting from its mean. `work` has the shape (n_arms + 4, CHUNK)."""
+    """Move the posterior to the mode, starting from its mean."""
     mean, covariance, n_arms = posterior.mean, posterior.covariance, len(posterior.mean)
     if n_arms == 2:
         contrast, information, events = fit_contrast(
@@ -80,8 +93,9 @@ def fit_arms(
         covariance[0, 0] = covariance[1, 1] = 1 / (2 * information + prior_precision)
         posterior.totals[EVENTS], posterior.totals[INFORMATION] = events, information
         return
-    score, step = work[n_arms + 2], work[n_arms + 3]
+    score, step = work[SCORE], work[STEP]
     for _ in range(MOST_STEPS):
+        # `covariance` holds the precision until it is inverted.
         posterior.totals[EVENTS] = _derivatives(rows, n_rows, mean, covariance, work)
         for arm in range(n_arms):
             score[arm] -= prior_precision * mean[arm]
@@ -97,7 +111,7 @@ def fit_arms(
                 step[arm] += covariance[arm, other] * score[other]
             highest, lowest = max(highest, step[arm]), min(lowest, step[arm])
         for arm in range(n_arms):
-            mean[arm] += step[arm] / max(1.0, highest - lowest)
+            mean[arm] += step[arm] / max(1.0, (highest - lowest) / LONGEST_STEP)
         if (highest - lowest) ** 2 < tolerance:
             break
 
@@ -106,7 +120,7 @@ def fit_arms(
 def _derivatives(rows: RiskTable, n_rows: int, mean: Floats, information: Floats, work: Floats) -> float:
     """Fill the information and, in `work`, the score; return the number of events."""
     n_arms = len(mean)
-    scale, tied, score, hazard = work[n_arms], work[n_arms + 1], work[n_arms + 2], work[n_arms + 3]
+    inverse_total, tied, score, hazard = work[INVERSE_TOTAL], work[TIED], work[SCORE], work[HAZARD]
     for arm in range(n_arms):
         score[arm], hazard[arm] = 0.0, exp(mean[arm])
         for other in range(n_arms):
@@ -115,24 +129,24 @@ def _derivatives(rows: RiskTable, n_rows: int, mean: Floats, information: Floats
     for first in range(0, n_rows, CHUNK):
         size = min(CHUNK, n_rows - first)
         for row in range(size):
-            scale[row] = tied[row] = 0.0
+            inverse_total[row] = tied[row] = 0.0
         for arm in range(n_arms):
             at_risk, events, weight = rows.at_risk[arm, first:], rows.events[arm, first:], hazard[arm]
             for row in range(size):
-                scale[row] += at_risk[row] * weight
+                inverse_total[row] += at_risk[row] * weight
                 tied[row] += events[row]
         for row in range(size):
-            scale[row] = 1 / scale[row]
+            inverse_total[row] = 1 / inverse_total[row]
             n_events += tied[row]
         for arm in range(n_arms):
             at_risk, events, weight = rows.at_risk[arm, first:], rows.events[arm, first:], hazard[arm]
-            share, excess = work[arm], 0.0
+            share, excess = work[FIRST_SHARE + arm], 0.0
             for row in range(size):
-                share[row] = at_risk[row] * weight * scale[row]
+                share[row] = at_risk[row] * weight * inverse_total[row]
                 excess += events[row] - tied[row] * share[row]
             score[arm] += excess
-            for other in range(arm):
-                other_share, overlap = work[other], 0.0
+            for other in range(arm):  # the shares sum to 1, so p_a − p_a² is the sum of p_a·p_b over b ≠ a
+                other_share, overlap = work[FIRST_SHARE + other], 0.0
                 for row in range(size):
                     overlap += tied[row] * share[row] * other_share[row]
                 information[arm, arm] += overlap

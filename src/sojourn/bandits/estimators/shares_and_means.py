@@ -18,7 +18,10 @@ def count_outcome(outcomes: Floats, people: People, person: int, cutpoint: float
 def fit_shares(
     people: People, matured: int, seen: int, now: float, cutpoint: float, posterior: Posterior
 ) -> int:
-    """Count those who have reached the cutpoint since `matured` had, and return how many have now."""
+    """Count those who have reached the cutpoint since `matured` had, and return how many have now.
+
+    With x the pooled cumulative hazard at the cutpoint, the information is n₁n₂/(n₁ + n₂) · x²/(eˣ − 1).
+    """
     outcomes = posterior.outcomes
     while matured < seen and now - people.entry[matured] >= cutpoint:
         count_outcome(outcomes, people, matured, cutpoint, 1)

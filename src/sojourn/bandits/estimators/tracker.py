@@ -10,7 +10,7 @@ import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.bandits.arrays import ZERO, People, Posterior, RiskTable, current_size, lean_kernel
-from sojourn.bandits.estimators.partial_likelihood import CHUNK, PRIOR_PRECISION, fit_arms
+from sojourn.bandits.estimators.partial_likelihood import PRIOR_PRECISION, fit_arms, work_array
 from sojourn.bandits.estimators.shares_and_means import count_outcome, fit_mean_times, fit_shares
 from sojourn.bandits.risk_sets.binned import N_BINS, BinnedSets, binned_rows, clear_binned, revise_binned
 from sojourn.bandits.risk_sets.even_entry import EvenEntrySets, clear_even_entry, even_entry_rows
@@ -64,7 +64,7 @@ class Tracker(NamedTuple):
             ExactSets.empty(capacity if method == EXACT else 0, estimator.periods),
             EvenEntrySets.empty(capacity if method == EVEN_ENTRY else 0),
             BinnedSets.empty(capacity if method == BINNED else 0, estimator.periods, n_arms),
-            np.zeros((n_arms + 4, CHUNK)),
+            work_array(n_arms),
         )
 
 

@@ -1,7 +1,7 @@
 """Approximate risk sets at a cost that does not grow: exposure and events in bins of age.
 
-Time is counted in whole ticks, so sums are exact and the table does not depend on the order in which it heard
-of outcomes.
+Time is counted in whole ticks, so sums are exact and do not depend on the order in which outcomes were
+reported.
 """
 
 from typing import NamedTuple, Self
@@ -11,7 +11,7 @@ import numpy as np
 from sojourn.aliases import Floats, Ints
 from sojourn.bandits.arrays import ZERO, People, RiskTable, inner_kernel, lean_kernel
 
-#: Ticks in the table's span of time. Sums over a hundred million people still fit in 64 bits.
+#: Ticks in the span of time. Sums over a hundred million people still fit in 64 bits.
 TICKS = 2**36
 N_BINS = 80
 #: Four bins to each doubling of age, down to a millionth of the span.
@@ -165,7 +165,10 @@ def _tally(sets: BinnedSets, people: People, person: int, sign: int) -> None:
 
 @inner_kernel
 def _write(cells: Ints, tick: int, rows: RiskTable, first: int) -> int:
-    """Write a row for each of a stratum's bins, then keep those with an event."""
+    """Write a row for each of a stratum's bins, then keep those with an event.
+
+    A bin's exposure is Σ (age − its lower edge) over the people in it, plus its width for everybody older.
+    """
     for arm in range(len(cells)):
         older = 0
         for age_bin in range(N_BINS - 1, -1, -1):

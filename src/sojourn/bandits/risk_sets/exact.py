@@ -13,7 +13,12 @@ from sojourn.bandits.arrays import ZERO, People, RiskTable, inner_kernel, lean_k
 
 # Ages are held as the bits of their floats, which sort alike and compare faster. These two guard the ends.
 OLDEST, YOUNGEST = 2**63 - 1, -1
-LOW_HALF = 2**32 - 1
+#: Two arms are counted at once, in the halves of an integer.
+HALF_BITS, LOW_HALF = 32, 2**32 - 1
+#: The rows of the work array: the ages and arms of those still followed, the ages and marks of the newly
+#: ended, and packed counts. Once the newly ended are merged in, their rows are used again.
+AGES, ARMS, NEW_AGES, NEW_MARKS, AT_RISK, EVENT_COUNTS = range(6)
+RANK, REACHED = NEW_AGES, NEW_MARKS
 
 
 class ExactSets(NamedTuple):
@@ -47,7 +52,7 @@ def clear_exact(sets: ExactSets) -> None:
 def exact_rows(sets: ExactSets, people: People, seen: int, now: float, block: int, rows: RiskTable) -> int:
     """Bring the first `seen` people up to a moment, write the rows and return their number.
 
-    Clear the table first if time went back, the blocks changed or an outcome already used was corrected.
+    Clear the sets first if time went back, the blocks changed or an outcome already used was corrected.
     """
     for person in range(sets.admitted[0], seen):
         stratum = person // block
@@ -55,7 +60,8 @@ def exact_rows(sets: ExactSets, people: People, seen: int, now: float, block: in
         sets.n_followed[stratum] += 1
     sets.admitted[0] = seen
 
-    ages, arms, new_ages, new_marks = sets.work[0], sets.work[1], sets.work[2], sets.work[3]
+    work = sets.work
+    ages, arms, new_ages, new_marks = work[AGES], work[ARMS], work[NEW_AGES], work[NEW_MARKS]
     n_rows = ZERO
     for stratum in range((seen + block - 1) // block):
         followed = sets.followed[stratum * block :]
@@ -79,8 +85,8 @@ def exact_rows(sets: ExactSets, people: People, seen: int, now: float, block: in
         ages[0] = ended_age[0] = OLDEST
         ages[n_followed + 1] = ended_age[n_ended + 1] = YOUNGEST
         _insert(ended_age, ended_mark, n_ended - n_new, new_ages, new_marks, n_new)
-        _rank(ended_age, n_ended, ages, n_followed, sets.work[2])
-        n_rows += _count(ended_age, ended_mark, n_ended, n_followed, sets.work, rows, n_rows)
+        _rank(ended_age, n_ended, ages, n_followed, work[RANK])
+        n_rows += _count(ended_age, ended_mark, n_ended, n_followed, work, rows, n_rows)
     return int(n_rows)
 
 
@@ -134,35 +140,38 @@ def _rank(ended: Ints, n_ended: int, followed: Ints, n_followed: int, rank: Ints
 
 
 @inner_kernel
+def _packed_one(arm: int, low: int) -> int:
+    """Return 1 in the low half for the even arm `low`, 1 in the high half for the next, or else 0."""
+    return int(arm >> 1 == low >> 1) << HALF_BITS * (arm & 1)
+
+
+@inner_kernel
 def _count(
     ages: Ints, marks: Ints, n_ended: int, n_followed: int, work: Ints, rows: RiskTable, first: int
 ) -> int:
-    """Write a stratum's rows from `first` on. Two arms are counted at once, in an integer's halves."""
-    arms, rank, reached, at_risk, events = work[1], work[2], work[3], work[4], work[5]
+    """Write a stratum's rows from `first` on. Those at risk have ended later, or have reached the age."""
+    arms, rank, reached = work[ARMS], work[RANK], work[REACHED]
+    at_risk, events = work[AT_RISK], work[EVENT_COUNTS]
     n_arms, n_rows = len(rows.at_risk), 0
     for low in range(0, n_arms, 2):
         total = reached[0] = 0
         for slot in range(1, n_followed + 1):
-            total += np.int64(arms[slot] >> 1 == low >> 1) << 32 * (arms[slot] & 1)
+            total += _packed_one(arms[slot], low)
             reached[slot] = total
         total = tied = any_event = n_rows = 0
         for slot in range(1, n_ended + 1):
-            mark = marks[slot]
-            one = np.int64(mark >> 2 == low >> 1) << 16 * (mark & 2)
+            one, is_event = _packed_one(marks[slot] >> 1, low), marks[slot] & 1
             total += one
-            tied += one & -(mark & 1)
-            any_event |= mark & 1
+            tied += one & -is_event  # without a branch: -1 has every bit set
+            any_event |= is_event
             at_risk[unsigned(n_rows)] = total + reached[unsigned(rank[slot])]
             events[unsigned(n_rows)] = tied
             if ages[slot + 1] != ages[slot]:
                 n_rows += any_event
                 tied = any_event = 0
         for arm in range(low, min(low + 2, n_arms)):
-            shift, arm_at_risk, arm_events = (
-                32 * (arm & 1),
-                rows.at_risk[arm, first:],
-                rows.events[arm, first:],
-            )
+            shift = HALF_BITS * (arm & 1)
+            arm_at_risk, arm_events = rows.at_risk[arm, first:], rows.events[arm, first:]
             for row in range(n_rows):
                 arm_at_risk[row] = np.int32(at_risk[row] >> shift & LOW_HALF)
                 arm_events[row] = np.int32(events[row] >> shift & LOW_HALF)

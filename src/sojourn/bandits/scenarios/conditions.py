@@ -3,20 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sojourn.aliases import Floats
-from sojourn.bandits.scenarios.distributions import Law
 from sojourn.errors import InputError, require_between, require_choice, require_count, require_positive
 
 MOST_PEOPLE = 100_000_000
 MOST_LOG_HAZARD = 20.0
 
 
-def numbers(name: str, values: ArrayLike, least: float = 0.0, most: float = np.inf) -> Floats:
+def finite_numbers(name: str, values: ArrayLike, least: float = 0.0, most: float = np.inf) -> Floats:
     """Return a setting as an array of finite numbers in a closed range, or refuse it."""
     try:
         array = np.array(values, dtype=np.float64, ndmin=1)
@@ -26,6 +25,16 @@ def numbers(name: str, values: ArrayLike, least: float = 0.0, most: float = np.i
         bounds = f"of at least {least:g}" if most == np.inf else f"from {least:g} to {most:g}"
         raise InputError(f"{name} must hold finite numbers {bounds}, not {values!r}.")
     return array
+
+
+class Law(Protocol):
+    """A distribution of ages. The age at which the hazard has summed to an Exp(1) draw is a draw from it."""
+
+    def cumulative_hazard(self, ages: Floats) -> Floats:
+        """Return the hazard summed up to each age."""
+
+    def age_at(self, hazards: Floats) -> Floats:
+        """Return the age at which each cumulative hazard is reached, or infinity if it never is."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +56,7 @@ class Conditions:
         require_between("drift", self.drift, -MOST_LOG_HAZARD, MOST_LOG_HAZARD)
         if isinstance(self.enrolment, str):
             require_choice("enrolment", self.enrolment, ("even", "random"))
-        elif not numbers("enrolment", self.enrolment).any():
+        elif not finite_numbers("enrolment", self.enrolment).any():
             raise InputError("enrolment needs a period with a rate above 0.")
         if self.entry_times is not None:
             if not (isinstance(self.enrolment, str) and self.enrolment == "even"):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sojourn.aliases import Floats, Table
-from sojourn.bandits.scenarios.conditions import MOST_LOG_HAZARD, numbers
+from sojourn.bandits.scenarios.conditions import MOST_LOG_HAZARD, finite_numbers
 from sojourn.data.covariates import learn_features
 from sojourn.data.features import Covariate, Features
 from sojourn.errors import InputError, require_count, some
@@ -58,7 +58,7 @@ class CovariateEffects:
             if not isinstance(effects, Mapping | None):
                 raise InputError(f"{setting} must give log hazard ratios by the name of the covariate.")
             for name, given in (effects or {}).items():
-                values = numbers(f"{setting} of {name}", given, -MOST_LOG_HAZARD, MOST_LOG_HAZARD)
+                values = finite_numbers(f"{setting} of {name}", given, -MOST_LOG_HAZARD, MOST_LOG_HAZARD)
                 if values.shape != (size,):
                     wanted = "one number" if size == 1 else f"a number for each of the {n_arms} arms"
                     raise InputError(f"{setting} of {name} must be {wanted}, not {given!r}.")

@@ -18,7 +18,7 @@ TRACING_ERROR = 0.05
 _SAME_STEP = 0.02
 
 
-class _Stretch(NamedTuple):
+class _Interval(NamedTuple):
     """The traced points from one report of the number at risk to the next, and the state at its start."""
 
     start: float
@@ -72,12 +72,12 @@ def rebuild_rows(
         inside = (times >= start) & (times < end)
         # If nobody is left at the next report, follow-up stopped where the curve does.
         stop = min(end, max(times[-1], start)) if staying == 0 else end
-        stretch = _Stretch(start, stop, times[inside], survival[inside], int(entering), level)
-        outcomes.append(_leaving(stretch, int(staying)))
+        interval = _Interval(start, stop, times[inside], survival[inside], int(entering), level)
+        outcomes.append(_leaving(interval, int(staying)))
         level = outcomes[-1].level
 
     start, inside = risk_times[-1], times >= risk_times[-1]
-    last = _Stretch(start, max(times[-1], start), times[inside], survival[inside], int(at_risk[-1]), level)
+    last = _Interval(start, max(times[-1], start), times[inside], survival[inside], int(at_risk[-1]), level)
     if total_events is not None:
         wanted = total_events - sum(outcome.events.size for outcome in outcomes)
         n_censored = bisect_left(
@@ -97,20 +97,20 @@ def rebuild_rows(
     return rows[order], order < events.size
 
 
-def _leaving(stretch: _Stretch, staying: int) -> _Outcome:
-    """Return the outcomes of a stretch that leave exactly `staying` people at risk."""
-    counts = range(stretch.at_risk - staying)
-    n_censored = bisect_left(counts, True, key=lambda count: _walk(stretch, count).at_risk <= staying)
-    return _walk(stretch, n_censored, most_events=len(counts) - n_censored)
+def _leaving(interval: _Interval, staying: int) -> _Outcome:
+    """Return the outcomes of an interval that leave exactly `staying` people at risk."""
+    counts = range(interval.at_risk - staying)
+    n_censored = bisect_left(counts, True, key=lambda count: _walk(interval, count).at_risk <= staying)
+    return _walk(interval, n_censored, most_events=len(counts) - n_censored)
 
 
-def _walk(stretch: _Stretch, n_censored: int, most_events: float = np.inf) -> _Outcome:
-    """Follow the curve through a stretch. What rounding leaves of a drop is made up at later points."""
-    censored = np.linspace(stretch.start, stretch.end, n_censored + 2)[1:-1]
-    censored_before = np.searchsorted(censored, stretch.times)
-    counts, n_events, level = [], 0, stretch.level
-    for survival, gone in zip(stretch.survival.tolist(), censored_before.tolist(), strict=True):
-        at_risk = stretch.at_risk - gone - n_events
+def _walk(interval: _Interval, n_censored: int, most_events: float = np.inf) -> _Outcome:
+    """Follow the curve through an interval. What rounding leaves of a drop is made up at later points."""
+    censored = np.linspace(interval.start, interval.end, n_censored + 2)[1:-1]
+    censored_before = np.searchsorted(censored, interval.times)
+    counts, n_events, level = [], 0, interval.level
+    for survival, gone in zip(interval.survival.tolist(), censored_before.tolist(), strict=True):
+        at_risk = interval.at_risk - gone - n_events
         count = 0
         if at_risk > 0 and survival < level:
             count = int(min(round(at_risk * (1 - survival / level)), most_events - n_events))
@@ -118,6 +118,6 @@ def _walk(stretch: _Stretch, n_censored: int, most_events: float = np.inf) -> _O
         counts.append(count)
         n_events += count
     # Events may have taken some of those who were to be censored.
-    censored = censored[: stretch.at_risk - n_events]
-    events = np.repeat(stretch.times, counts) if counts else stretch.times
-    return _Outcome(events, censored, stretch.at_risk - n_events - censored.size, level)
+    censored = censored[: interval.at_risk - n_events]
+    events = np.repeat(interval.times, counts) if counts else interval.times
+    return _Outcome(events, censored, interval.at_risk - n_events - censored.size, level)

@@ -1,6 +1,5 @@
 """Patient rows from the traced points of a published Kaplan-Meier figure."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -9,7 +8,7 @@ import pandas as pd
 
 from sojourn.aliases import Bools, Floats, Ints, Label, Table
 from sojourn.bandits.scenarios.guyot import TRACING_ERROR, rebuild_rows, tidy_curve
-from sojourn.errors import InputError, SojournWarning, require_count, some
+from sojourn.errors import InputError, require_count, some, warn
 from sojourn.limits import MOST_ARMS
 from sojourn.survival.kaplan_meier import fit_kaplan_meier
 from sojourn.tables.labels import find_label
@@ -80,8 +79,7 @@ def reconstruct(
         except InputError as error:
             raise InputError(f"The curve of arm {label!r} cannot be used: {error}") from None
         if (total := totals[code]) is not None and abs(events.sum() - total) > max(2, 0.05 * total):
-            message = f"The figure implies {events.sum():,} events in arm {label!r}, not the {total:,} given."
-            warnings.warn(message, SojournWarning, stacklevel=2)
+            warn(f"The figure implies {events.sum():,} events in arm {label!r}, not the {total:,} given.")
         frames.append(pd.DataFrame({"arm": label, "time": ages, "event": events.astype(np.int64)}))
     rows = pd.concat(frames, ignore_index=True)
     rows.attrs["notes"] = (*sheet.notes, *notes)

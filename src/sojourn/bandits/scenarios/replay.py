@@ -5,18 +5,34 @@ distributed exactly as one of its rows drawn at random.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sojourn.aliases import Floats, Label, Table
-from sojourn.bandits.scenarios.distributions import Steps
 from sojourn.errors import InputError, some
 from sojourn.limits import MOST_ARMS
 from sojourn.survival.kaplan_meier import KaplanMeier, fit_kaplan_meier
 from sojourn.tables.dates import read_moments
 from sojourn.tables.labels import find_label, several
 from sojourn.tables.reader import read_table
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """A step curve, such as Kaplan-Meier's: `hazards` is -ln(survival) at each of the sorted `ages`."""
+
+    ages: Floats
+    hazards: Floats
+
+    def cumulative_hazard(self, ages: Floats) -> Floats:
+        """Return the hazard summed up to each age."""
+        return np.append(0.0, self.hazards)[np.searchsorted(self.ages, ages, side="right")]
+
+    def age_at(self, hazards: Floats) -> Floats:
+        """Return the age at which each cumulative hazard is reached, or infinity if it never is."""
+        return np.append(self.ages, np.inf)[np.searchsorted(self.hazards, hazards)]
 
 
 class Trial(NamedTuple):

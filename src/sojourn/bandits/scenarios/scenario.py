@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from sojourn.aliases import Better, Bools, Floats, Label, Table
 from sojourn.bandits.arrays import Cohort
 from sojourn.bandits.scenarios import replay
-from sojourn.bandits.scenarios.conditions import MOST_LOG_HAZARD, Conditions, numbers
+from sojourn.bandits.scenarios.assumed import AssumedHazards, piecewise_hazards, weibull_hazards, weibull_rate
+from sojourn.bandits.scenarios.conditions import Conditions, Law, finite_numbers
 from sojourn.bandits.scenarios.covariate_effects import CovariateEffects
-from sojourn.bandits.scenarios.distributions import Law, PiecewiseWeibull, weibull_rate
 from sojourn.bandits.scenarios.reconstruction import reconstruct
-from sojourn.errors import InputError, require_between, require_choice, require_count, require_positive, some
+from sojourn.errors import InputError, require_between, require_choice, require_count, some
 from sojourn.limits import MOST_ARMS
 from sojourn.tables.labels import find_label, label_key, several
 
@@ -109,7 +109,7 @@ class Scenario:
         require_choice("better", better, ("longer", "shorter"))
         assert better is not None
         require_count("The number of arms", len(laws), 2, MOST_ARMS)
-        recorded = None if entry_times is None else numbers("entry_times", entry_times, least=-np.inf)
+        recorded = None if entry_times is None else finite_numbers("entry_times", entry_times, least=-np.inf)
         self._conditions = Conditions(n, horizon, enrolment, batches, drift, shocks, rounding, recorded)
         self.notes: tuple[str, ...] = ()
         self.n, self.horizon = int(n), float(horizon)
@@ -170,20 +170,8 @@ class Scenario:
             `better`, which is required, and the other settings of `Scenario`.
         """
         rate = weibull_rate(shape, rate, median)
-        effects = _effects(log_hazard_ratios)
-        require_between("effect_from", effect_from, 0, np.finfo(float).max)
-        pieces = [(effect_from, np.zeros_like(effects))] if effect_from else []
-        last = effects
-        if effect_until is not None:
-            require_positive("effect_until", effect_until)
-            if effect_until <= effect_from:
-                raise InputError(
-                    f"effect_until ({effect_until:g}) must exceed effect_from ({effect_from:g})."
-                )
-            pieces, last = [*pieces, (effect_until, effects)], np.zeros_like(effects)
-        breaks = np.array([end for end, _ in pieces], dtype=np.float64)
-        slopes = np.exp(np.column_stack([*(values for _, values in pieces), last]))
-        return cls._from_pieces(shape, 1 / rate, breaks, slopes, n=n, **settings)
+        hazards = weibull_hazards(shape, rate, log_hazard_ratios, effect_from, effect_until)
+        return cls._assuming(hazards, n=n, **settings)
 
     @classmethod
     def piecewise(
@@ -211,18 +199,7 @@ class Scenario:
         **settings
             `better`, which is required, and the other settings of `Scenario`.
         """
-        ages, slopes = numbers("breaks", breaks), numbers("rates", rates)
-        if ages.ndim != 1 or np.any(np.diff(ages, prepend=0) <= 0):
-            raise InputError(f"breaks must be rising ages above 0, not {breaks!r}.")
-        if slopes.ndim != (2 if log_hazard_ratios is None else 1):
-            raise InputError("Give either a row of rates for each arm, or one row and log_hazard_ratios.")
-        if slopes.shape[-1] != ages.size + 1:
-            raise InputError(f"{ages.size} breaks need {ages.size + 1} rates, not {slopes.shape[-1]}.")
-        if log_hazard_ratios is not None:
-            slopes = np.outer(np.exp(_effects(log_hazard_ratios)), slopes)
-        if not slopes.any():
-            raise InputError("All rates are 0, so nobody would ever have the event.")
-        return cls._from_pieces(1.0, 1.0, ages, slopes, n=n, **settings)
+        return cls._assuming(piecewise_hazards(breaks, rates, log_hazard_ratios), n=n, **settings)
 
     @classmethod
     def from_data(
@@ -339,7 +316,7 @@ class Scenario:
 
     def survival(self, ages: ArrayLike) -> Floats:
         """Return the share still without the event, as (ages, arms), before drift, shocks and rounding."""
-        at = numbers("ages", ages)
+        at = finite_numbers("ages", ages)
         hazards = np.column_stack([law.cumulative_hazard(at) for law in self._laws])
         return np.asarray(self._cured + (1 - self._cured) * np.exp(-hazards))
 
@@ -370,14 +347,9 @@ class Scenario:
         return float(self._laws[0].age_at(-np.log1p(-share * in_all))[0])
 
     @classmethod
-    def _from_pieces(cls, shape: float, unit: float, breaks: Floats, slopes: Floats, **settings: Any) -> Self:
-        totals = slopes.sum(axis=1)
-        constant = totals.all() and np.allclose(slopes / totals[:, None], slopes[0] / totals[0], 1e-12, 0)
-        laws = [PiecewiseWeibull(shape, unit, breaks, row) for row in slopes]
-        # An effect that starts too late to be seen during enrolment still makes one arm better.
-        late = breaks.size and breaks[-1] >= settings.get("horizon", 1.0)
-        until = 2 * breaks[-1] if late else None
-        return cls(laws, np.log(totals / totals[0]) if constant else None, until, **settings)
+    def _assuming(cls, hazards: AssumedHazards, horizon: float = 1.0, **settings: Any) -> Self:
+        until = hazards.compare_until(horizon)
+        return cls(hazards.laws, hazards.log_hazard_ratios, until, horizon=horizon, **settings)
 
     def _best_arms(self, named: Label | None, until: float) -> Bools:
         if named is not None:
@@ -394,15 +366,8 @@ class Scenario:
         return np.asarray(leading & (hazards == hazards[leading].min()))
 
 
-def _effects(log_hazard_ratios: ArrayLike) -> Floats:
-    values = numbers("log_hazard_ratios", log_hazard_ratios, -MOST_LOG_HAZARD, MOST_LOG_HAZARD)
-    if values.ndim != 1 or values.size < 2:
-        raise InputError("log_hazard_ratios needs a value for each arm, the first included, as in [0, 0.4].")
-    return np.asarray(values - values[0])
-
-
 def _per_arm(name: str, values: ArrayLike, n_arms: int, most: float = np.inf) -> Floats:
-    array = numbers(name, values, most=most)
+    array = finite_numbers(name, values, most=most)
     if array.shape not in {(1,), (n_arms,)}:
         raise InputError(f"{name} must be one number, or one for each of the {n_arms} arms, not {values!r}.")
     return np.broadcast_to(array, n_arms)

@@ -1,12 +1,10 @@
 """`sojourn design`: what to expect of an experiment before it runs."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING
 
-from cyclopts import Parameter
-
-from sojourn.cli.bandits.plot_files import check_folder, write_plots
 from sojourn.cli.bandits.scenario_options import ScenarioOptions, print_scenario
+from sojourn.cli.bandits.simulation_options import SimulationOptions, check_folder, write_plots
 from sojourn.cli.outputs import check_outputs, write_table
 from sojourn.errors import InputError
 
@@ -17,17 +15,8 @@ if TYPE_CHECKING:
     from sojourn.bandits.design.planner import PowerPlan
 
 #: With any other flag the calculator's model no longer describes the scenario.
-_CALCULATED = {
-    "better",
-    "n",
-    "horizon",
-    "arms",
-    "median",
-    "rate",
-    "shape",
-    "hazard_ratio",
-    "log_hazard_ratios",
-}
+_EFFECT_AND_PACE = {"median", "rate", "shape", "hazard_ratio", "log_hazard_ratios"}
+_CALCULATED = {"better", "n", "horizon", "arms", *_EFFECT_AND_PACE}
 _PACES = {
     "fast": "Events come fast",
     "slow": "Events come slowly",
@@ -41,14 +30,10 @@ def design(
     *,
     scenario: ScenarioOptions,
     power: float = 0.8,
-    alpha: float = 0.05,
     max_age: float | None = None,
     cutpoint: float | None = None,
     rate_factor: float | None = None,
-    replicates: int = 1000,
-    refit: Literal["lazy", "exact", "binned"] = "lazy",
-    random_state: Annotated[int, Parameter(name=("--seed", "--random-state"))] = 0,
-    n_jobs: int = 1,
+    runs: SimulationOptions | None = None,
     out: Path | None = None,
     plots: Path | None = None,
 ) -> None:
@@ -60,22 +45,12 @@ def design(
         A trial's patients, to plan on their outcomes instead of assumed ones.
     power
         The wanted chance of a verdict by the end of enrolment.
-    alpha
-        The chance of a false verdict that is allowed.
     max_age
         The policy ignores what happens later than this after entry.
     cutpoint
         Also calculate explore-then-commit dichotomised at this time since entry.
     rate_factor
         Also calculate the safest designs if the hazard may be up to this many times the one given.
-    replicates
-        Simulated experiments for each floor.
-    refit
-        How often a simulated policy refits its model.
-    random_state
-        The seed of the simulation.
-    n_jobs
-        Threads; -1 uses every core.
     out
         Write the table of floors to this CSV file.
     plots
@@ -85,7 +60,7 @@ def design(
     from sojourn.bandits.design.planner import plan_power
     from sojourn.cli.terminal import print_table, working
 
-    truth = scenario.build(file)
+    truth, runs = scenario.build(file), runs or SimulationOptions()
     check_outputs(out, inputs=tuple(filter(None, (file, scenario.curves, scenario.at_risk))))
     check_folder(plots)
     calculated = {}
@@ -101,19 +76,9 @@ def design(
             "Use sojourn simulate for other scenarios."
         )
     with working("Simulating") as progress:
-        plan = plan_power(
-            truth,
-            power=power,
-            alpha=alpha,
-            max_age=max_age,
-            replicates=replicates,
-            refit=refit,
-            random_state=random_state,
-            n_jobs=n_jobs,
-            progress=progress,
-        )
+        plan = plan_power(truth, power=power, max_age=max_age, progress=progress, **vars(runs))
     print_scenario(truth)
-    print(f"\nThe default policy, in {replicates:,} simulated experiments for each floor:")
+    print(f"\nThe default policy, in {runs.replicates:,} simulated experiments for each floor:")
     _print_plan(plan)
     for title, table in calculated.items():
         print(f"\n{title}")

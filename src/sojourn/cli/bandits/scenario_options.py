@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from sojourn.cli.lists import flag, items, numbers, pair, pairs, rows
 from sojourn.errors import InputError, require_between
 
 if TYPE_CHECKING:
     from sojourn.bandits.scenarios.scenario import Scenario
 
 _EFFECTS = {"hazard_ratio", "log_hazard_ratios"}
+_NUMBER_LISTS = {"cure_fractions", "dropout_rate", "breaks", "rates", *_EFFECTS}
 _REPLAY = {"arm", "time", "keep_censoring"}
 #: The flags that apply to one source of outcomes only, and how a message names that source.
 _SOURCES = {
@@ -200,41 +202,27 @@ class ScenarioOptions:
         return Scenario.piecewise(**settings) if pieces else Scenario.weibull(**settings)
 
 
-def flag(name: str) -> str:
-    """Return the flag of an argument."""
-    return "--" + name.replace("_", "-")
-
-
-def number_list(name: str, text: str) -> list[float]:
-    """Return the numbers in a flag's value."""
-    try:
-        return [float(item) for item in text.split(",")]
-    except ValueError:
-        raise InputError(f"{flag(name)} takes numbers with commas between them, not {text!r}.") from None
-
-
 def _parsed(name: str, value: Any) -> Any:
     if name in ("arms", "event_value", "no_event_values"):
-        return [item.strip() for item in value.split(",")]
+        return items(value)
     if name == "rates" and ";" in value:
-        return [number_list(name, row) for row in value.split(";")]
-    if name in ("cure_fractions", "dropout_rate", "breaks", "rates", *_EFFECTS):
-        return number_list(name, value)
-    if name == "enrolment" and not value.isalpha():
-        return number_list(name, value)
+        return [numbers(name, row) for row in rows(value)]
+    if name in _NUMBER_LISTS or (name == "enrolment" and not value.isalpha()):
+        return numbers(name, value)
     if name == "covariates":
         return int(value) if value.isdecimal() else value
-    if name in ("prognostic", "interactions"):
-        terms = (item.rpartition("=") for item in value.split("," if name == "prognostic" else ";"))
-        return {term.strip(): number_list(name, effects) for term, _, effects in terms}
+    if name == "prognostic":
+        return {term: numbers(name, effect) for term, effect in pairs(name, value, "age=0.3").items()}
+    if name == "interactions":
+        terms = (pair(name, row, "x1=0,0.5") for row in rows(value))
+        return {term: numbers(name, effects) for term, effects in terms}
     if name in ("shocks", "sizes", "total_events"):
-        pairs = [item.rsplit("=", 1) for item in value.split(",")]
+        example = "90=2,180=1" if name == "shocks" else "placebo=213,drug=211"
+        key_type, value_type = (float, float) if name == "shocks" else (str, int)
+        named = pairs(name, value, example)
         try:
-            return (
-                {float(a): float(b) for a, b in pairs} if name == "shocks" else {a: int(b) for a, b in pairs}
-            )
+            return {key_type(key): value_type(text) for key, text in named.items()}
         except ValueError:
-            example = "90=2,180=1" if name == "shocks" else "placebo=213,drug=211"
             raise InputError(f"{flag(name)} takes pairs such as {example}, not {value!r}.") from None
     return value
 

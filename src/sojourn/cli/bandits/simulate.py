@@ -3,12 +3,13 @@
 from dataclasses import asdict, dataclass, fields
 from math import log
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from cyclopts import Parameter
 
-from sojourn.cli.bandits.plot_files import check_folder, write_plots
-from sojourn.cli.bandits.scenario_options import ScenarioOptions, flag, number_list, print_scenario
+from sojourn.cli.bandits.scenario_options import ScenarioOptions, print_scenario
+from sojourn.cli.bandits.simulation_options import SimulationOptions, check_folder, write_plots
+from sojourn.cli.lists import flag, items, numbers
 from sojourn.cli.outputs import check_outputs, write_table
 from sojourn.errors import InputError, require_choice, require_positive
 
@@ -90,7 +91,7 @@ class PolicyOptions:
         unused = given.keys() - {"policies", "planning_hazard_ratio"}
         usual_names = "default,survival-thompson,dichotomised-thompson,equal"
         names, built = self.policies or "personalised-thompson," * bool(scenario.population) + usual_names, {}
-        for name in (item.strip() for item in names.split(",")):
+        for name in items(names):
             require_choice("Each of --policies", name, ("default", *policy_classes()))
             settings: dict[str, Any] = {"name": name}
             if name == "default":
@@ -125,12 +126,8 @@ def simulate(
     *,
     scenario: ScenarioOptions,
     compared: PolicyOptions | None = None,
-    replicates: int = 1000,
-    alpha: float = 0.05,
+    runs: SimulationOptions | None = None,
     inference: bool = True,
-    refit: Literal["lazy", "exact", "binned"] = "lazy",
-    random_state: Annotated[int, Parameter(name=("--seed", "--random-state"))] = 0,
-    n_jobs: int = 1,
     out: Path | None = None,
     plots: Path | None = None,
     cutpoints: str | None = None,
@@ -141,18 +138,8 @@ def simulate(
     ----------
     file
         A trial's patients, whose outcomes are replayed.
-    replicates
-        The number of simulated experiments.
-    alpha
-        The chance of a false verdict that is allowed.
     inference
         Whether to measure how often a verdict is reached.
-    refit
-        How often a simulated policy refits its model.
-    random_state
-        The seed of the simulation.
-    n_jobs
-        Threads; -1 uses every core.
     out
         Write the summary to this CSV file.
     plots
@@ -171,17 +158,10 @@ def simulate(
     check_folder(plots)
     if cutpoints and not plots:
         raise InputError("--cutpoints are those of a plot. Give --plots too, or --cutpoint for the policies.")
-    cuts = None if cutpoints is None else number_list("cutpoints", cutpoints)
-    runs: dict[str, Any] = {
-        "replicates": replicates,
-        "random_state": random_state,
-        "n_jobs": n_jobs,
-        "refit": refit,
-    }
+    cuts = None if cutpoints is None else numbers("cutpoints", cutpoints)
+    settings = vars(runs or SimulationOptions())
     with working("Simulating") as progress:
-        result = simulation.simulate(
-            truth, policies, alpha=alpha, inference=inference, progress=progress, **runs
-        )
+        result = simulation.simulate(truth, policies, inference=inference, progress=progress, **settings)
     print_scenario(truth)
     _print_result(result, policies)
     if out:
@@ -192,7 +172,7 @@ def simulate(
         effect, floor = compared.planning_effect(truth), next(iter(policies.values())).floor
         with working("Trying cutpoints") as progress:
             sweep = sweep_cutpoints(
-                truth, cuts, log_hazard_ratio=effect, floor=floor, progress=progress, **runs
+                truth, cuts, log_hazard_ratio=effect, floor=floor, progress=progress, **settings
             )
         drawn = {f"allocation_{name}": bandit_plots.plot_allocation(result, name) for name in policies}
         drawn["regret"] = bandit_plots.plot_regret(result)
@@ -200,8 +180,11 @@ def simulate(
         write_plots(drawn, plots)
 
 
+def _short(value: object) -> str:
+    return f"{value:.6g}" if isinstance(value, float | int) else str(value)
+
+
 def _print_result(result: "Simulation", policies: "dict[str, Policy]") -> None:
-    from sojourn.bandits.policies.base import AUTO_FLOOR_TOTAL
     from sojourn.cli.terminal import print_table
 
     summary = result.summary.dropna(axis=1, how="all")
@@ -216,7 +199,6 @@ def _print_result(result: "Simulation", policies: "dict[str, Policy]") -> None:
     )
     print_table(table.reset_index())
     for name, policy in policies.items():
-        floor = AUTO_FLOOR_TOTAL / len(result.arms) if policy.floor == "auto" else policy.floor
-        settings = asdict(policy) | {"floor": floor}
-        shown = (f"{key} {value:.6g}" for key, value in settings.items() if value is not None)
+        settings = asdict(policy) | {"floor": policy.floor_among(len(result.arms), policy.control_share or 0)}
+        shown = (f"{key} {_short(value)}" for key, value in settings.items() if value is not None)
         print(f"{name}: {', '.join(shown)}")
