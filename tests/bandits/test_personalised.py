@@ -1,12 +1,15 @@
+from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import betaln, softmax
 from scipy.stats import multivariate_normal
 
 import sojourn as sj
-from sojourn.bandits.personalised import live
+from sojourn.bandits.personalised import live, posterior
 from sojourn.bandits.personalised.choice import Chooser, decide_for
 from sojourn.bandits.personalised.likelihood import Exposure, log_likelihood
 from sojourn.bandits.personalised.model import PersonalisedModel, bounded_design, choose_terms
@@ -44,17 +47,60 @@ def test_the_score_and_information_are_the_likelihoods_derivatives():
         assert (down[1] - up[1]) / 2e-5 == pytest.approx(information[place], abs=1e-5)
 
 
+def enumerated_mean(cox, n_arms):
+    """The exact posterior mean given Cox's normal likelihood, over every set of present interactions."""
+    effects = np.array([[-0.5], [0.5]]) if n_arms == 2 else np.eye(n_arms)
+    by_arm = np.column_stack([np.ones(n_arms), effects])
+    to_cox = np.kron(np.vstack([by_arm[0], by_arm[1:] - by_arm[0]]), np.eye(5))[1:]
+    size, log_weights, means = 4 * effects.shape[1], [], []
+    for present in product([0, 1], repeat=size):
+        variances = np.full((by_arm.shape[1], 5), 0.25)
+        variances[1:, 0], variances[1:, 1:] = 1 if n_arms == 2 else 0.5, 0.1 * np.reshape(present, (-1, 4))
+        prior = to_cox * variances.ravel() @ to_cox.T
+        solved = np.linalg.solve(prior + cox.covariance, cox.coefficients)
+        log_density = -(np.linalg.slogdet(prior + cox.covariance)[1] + cox.coefficients @ solved) / 2
+        # With 1.5 interactions expected, the share that are present is Beta(3, size + 1).
+        log_weights.append(log_density + betaln(3 + sum(present), 2 * size + 1 - sum(present)))
+        means.append(prior @ solved)
+    return (softmax(log_weights) @ means)[4:].reshape(-1, 5)
+
+
 @pytest.mark.parametrize("n_arms", [2, 3])
-def test_a_clear_interaction_gets_coxs_estimate_and_absent_ones_shrink(n_arms):
-    x, arm, age, event = sample(6000, n_arms, 0.5, seed=1)
-    coefficients, _ = fit_coefficients(
+@pytest.mark.parametrize("seed", [1, 4])
+def test_interactions_shrink_as_under_the_exact_mixture_prior(n_arms, seed):
+    # With two arms and seed 1 an absent interaction has z = -2.1 by chance, and rightly keeps a third of it.
+    x, arm, age, event = sample(6000, n_arms, 0.5, seed)
+    fit, _ = fit_coefficients(
         x, arm, age, event, n_arms=n_arms, period_size=2000.0, interactions=1.5, tolerance=1e-9
     )
-    cox = fit_cox(np.column_stack([arm == 1, (arm == 1) * x[:, 1], x[:, 1:]]), age, event)
-    assert coefficients.mean[0, 1] == pytest.approx(cox.coefficients[1], abs=0.03)
-    assert coefficients.covariance[0, 1, 0, 1] ** 0.5 == pytest.approx(cox.standard_errors[1], rel=0.15)
-    unshrunk = fit_cox(np.column_stack([(arm == 1)[:, None] * x, x[:, 1:]]), age, event).coefficients[2:5]
-    assert abs(coefficients.mean[0, 2:]).sum() < abs(unshrunk).sum() / 2
+    design = np.column_stack([x[:, 1:], *((arm == code)[:, None] * x for code in range(1, n_arms))])
+    cox = fit_cox(design, age, event, strata=np.arange(6000) // 2000)
+    exact = enumerated_mean(cox, n_arms)
+    assert fit.mean[:, 2:] == pytest.approx(exact[:, 2:], abs=0.001)
+    assert fit.mean[:, :2] == pytest.approx(exact[:, :2], abs=0.005)  # binned ages cost up to 1% of an effect
+    sparse = fit_cox(np.column_stack([arm == 1, (arm == 1) * x[:, 1], x[:, 1:]]), age, event)
+    assert fit.covariance[0, 1, 0, 1] ** 0.5 == pytest.approx(sparse.standard_errors[1], rel=0.15)
+
+
+def test_a_fit_that_does_not_converge_says_so(monkeypatch):
+    monkeypatch.setattr(posterior, "maximise", partial(posterior.maximise, most_steps=1))
+    with pytest.warns(sj.SojournWarning, match="personalised model did not converge"):
+        fit_coefficients(*sample(200, 2, 0.5), n_arms=2, period_size=200.0, interactions=1.5, tolerance=1e-9)
+
+
+def test_categories_and_gaps_reach_the_live_model_as_their_codes():
+    rng, words = np.random.default_rng(0), {0.0: "north", 1.0: "south"}
+    sites = np.append([0.0, 1.0], rng.choice([0.0, 1.0, np.nan], 298))
+    world = scenario(300, covariates=1).draw(rng)
+    cohort = replace(world, features=Features(sites[:, None], (Covariate("site", tuple(words.values())),)))
+    policy, uniforms = sj.PersonalisedThompson(), rng.random(300)
+    allocator = partial(policy.allocation, "longer")
+    people, expected = run_personalised(policy.model, allocator, cohort, uniforms, 1e-9)
+    state = policy.start(2, "longer", 1)
+    for person, at in enumerate(cohort.entry):
+        state.describe([[words.get(sites[person])]])
+        assert state.assign(uniforms[person], at, at)[1][0] == pytest.approx(expected[person], abs=1e-4)
+        state.record(person, at + people.duration[person], True)
 
 
 def test_terms_are_the_linear_terms_held_within_reach_and_bounded_in_number():
