@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -126,3 +128,11 @@ def test_when_nothing_can_be_learned_allocation_stays_even(refit, conditions):
 def test_impossible_simulations_are_refused(policies, options, message):
     with pytest.raises(InputError, match=message):
         sj.simulate(weibull(effects=(0, 0.1, 0.2)), policies, **options)
+
+
+@pytest.mark.parametrize("run", [partial(sj.simulate, policies=sj.SurvivalThompson()), sj.plan_power])
+def test_a_generator_gives_a_seed_that_repeats_the_result(run):
+    scenario = sj.Scenario.weibull(200, median=0.1, log_hazard_ratios=[0, 0.5], better="longer")
+    first = run(scenario, replicates=5, random_state=np.random.default_rng(1))
+    assert first.summary.equals(run(scenario, replicates=5, random_state=first.seed).summary)
+    assert first.seed != run(scenario, replicates=5, random_state=np.random.default_rng(2)).seed

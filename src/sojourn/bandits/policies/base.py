@@ -68,6 +68,8 @@ class Policy:
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
+            if _BY_NAME.get(cls.name, cls).__module__ != cls.__module__:  # stored experiments go by the name
+                raise InputError(f"There is a policy called {cls.name!r} already. Choose another name.")
             _BY_NAME[cls.name] = cls
 
     def __post_init__(self) -> None:
