@@ -104,3 +104,48 @@ def test_curves_alone_are_replayed_as_traced():
     assert Scenario.from_curves(CURVES, sizes={"a": 20, "b": 30}, better="longer").n == 50
     with pytest.raises(InputError, match="at_risk, sizes or n"):
         Scenario.from_curves(CURVES, better="longer")
+
+
+def adtte():
+    survival = ROWS.assign(PARAMCD="OS", CNSR=2 * (1 - ROWS["event"]))
+    return pd.concat([survival.assign(PARAMCD="PFS", time=1), survival]).drop(columns="event")
+
+
+def test_one_endpoint_of_a_cdisc_file_is_replayed_by_its_censoring_flag(tmp_path):
+    adtte().replace({"arm": {"a": "арм", "b": "бета"}}).to_csv(tmp_path / "adtte.csv", encoding="cp1251")
+    reading = {"censored": "CNSR", "where": {"PARAMCD": "OS"}, "encoding": "cp1251"}
+    scenario = Scenario.from_data(tmp_path / "adtte.csv", better="longer", **reading)
+    assert scenario.arms == ("арм", "бета")
+    assert_allclose(scenario.survival([2, 4]), [[1, 0.6], [1 / 3, 0.6]])
+
+
+@pytest.mark.parametrize(
+    ("reading", "message"),
+    [
+        ({"censored": "CNSR"}, "where"),
+        ({"event": "CNSR", "where": {"PARAMCD": "OS"}}, "name it in censored"),
+        ({"event": "CNSR", "censored": "CNSR"}, "not both"),
+    ],
+)
+def test_stacked_endpoints_and_events_read_backwards_are_refused(reading, message):
+    with pytest.raises(InputError, match=message):
+        Scenario.from_data(adtte().replace({"CNSR": {2: 1}}), better="longer", **reading)
+
+
+def test_where_and_encoding_reach_both_tables_of_a_figure(tmp_path):
+    at_risk = pd.DataFrame({"arm": list("aabb"), "time": [0, 5] * 2, "n_risk": [50, 25, 40, 30]})
+    for name, table in {"curves": CURVES, "at_risk": at_risk}.items():
+        stacked = pd.concat([table.assign(исход="ОВ"), table.assign(исход="ВБП", time=table["time"] / 2)])
+        stacked.to_csv(tmp_path / f"{name}.csv", index=False, encoding="cp1251")
+    files, reading = (tmp_path / "curves.csv", tmp_path / "at_risk.csv"), {"where": {"исход": "ОВ"}}
+    scenario = Scenario.from_curves(*files, encoding="cp1251", better="longer", **reading)
+    assert scenario.n == 90
+    assert_allclose(scenario.survival([3, 5]), [[0.6, 1], [0.6, 0.9]], atol=0.02)
+
+
+def test_where_picks_the_rows_of_covariates_and_is_never_ignored():
+    assumed = {"median": 1, "log_hazard_ratios": [0, 1], "better": "longer", "where": {"week": 7}}
+    cohort = Scenario.weibull(99, covariates=ROWS[["time", "week"]], **assumed).draw(np.random.default_rng(0))
+    assert set(cohort.features.values[:, 0]) == {3, 4}
+    with pytest.raises(InputError, match="reads none"):
+        Scenario.weibull(99, **assumed)

@@ -7,6 +7,7 @@ import pytest
 import sojourn as sj
 from sojourn.cli import main
 from sojourn.cli.bandits.scenario_options import ScenarioOptions
+from sojourn.cli.table_options import TableOptions
 
 PLAN = "--people 400 --days 200 --median 10 --hazard-ratio 1.8 --better shorter"
 SCENARIO = {
@@ -159,4 +160,22 @@ def test_every_setting_of_a_scenario_has_a_flag():
     makers = sj.Scenario.weibull, sj.Scenario.piecewise, sj.Scenario.from_data, sj.Scenario.from_curves
     names = {name for maker in (*makers, sj.Scenario) for name in signature(maker).parameters}
     made_by_the_makers = {"laws", "compare_until", "censoring", "entry_times", "settings"}
-    assert names - signature(ScenarioOptions).parameters.keys() == {"table", *made_by_the_makers}
+    flags = signature(ScenarioOptions).parameters.keys() | signature(TableOptions).parameters.keys()
+    assert names - flags == made_by_the_makers
+
+
+@pytest.mark.parametrize("command", ["design", "simulate"])
+def test_a_cdisc_file_gives_what_its_plain_twin_gives(run, command):
+    plain = pd.read_csv("trial.csv")
+    survival = plain.assign(PARAMCD="OS", CNSR=2 - plain["status"], site="Москва")
+    pd.concat([survival, survival.assign(PARAMCD="PFS", months=1)]).to_csv("adtte.csv", encoding="cp1251")
+    flags = "--arm group --time months --better longer"
+    expected = run(f"{command} trial.csv {flags} --event status --event-value 2")
+    flags += " --where PARAMCD=OS,site=Москва --encoding cp1251"
+    assert run(f"{command} adtte.csv {flags} --censored CNSR").splitlines()[:4] == expected.splitlines()[:4]
+    assert "censored" in run(f"{command} adtte.csv {flags} --event CNSR", status=1)
+
+
+@pytest.mark.parametrize("command", ["design", "simulate"])
+def test_the_output_cannot_overwrite_the_covariates(run, command):
+    assert "named twice" in run(f"{command} {PLAN} --covariates trial.csv --out trial.csv", status=1)

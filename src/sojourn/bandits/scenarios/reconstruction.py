@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from sojourn.errors import InputError, require_count, some, warn
 from sojourn.limits import MOST_ARMS
 from sojourn.survival.kaplan_meier import fit_kaplan_meier
 from sojourn.tables.labels import find_label
-from sojourn.tables.reader import read_table
+from sojourn.tables.reader import Sheet, Where, read_table
 
 MOST_PATIENTS = 10_000_000
 
@@ -27,6 +28,8 @@ def reconstruct(
     time: str = "time",
     survival: str | None = None,
     n_risk: str = "n_risk",
+    where: Where = None,
+    encoding: str | None = None,
 ) -> pd.DataFrame:
     """Rebuild the rows behind a published figure, by the method of Guyot et al. (2012).
 
@@ -48,13 +51,18 @@ def reconstruct(
         The column of the curve's height. By default "survival" or "survival_percent".
     n_risk : str
         The column of the numbers at risk.
+    where : mapping, optional
+        Keep only the rows of both tables with these values, as in ``{"endpoint": "OS"}``.
+    encoding : str, optional
+        Of both files' text, unless it is UTF-8, UTF-16 or Windows-1252.
 
     Returns
     -------
     pandas.DataFrame
         A row per patient: `arm`, `time` and `event` (1 or 0). ``attrs["notes"]`` lists what reading skipped.
     """
-    sheet = read_table(curves, [arm, time, survival])
+    read = partial(read_table, where=where, encoding=encoding)
+    sheet = read(curves, [arm, time, survival])
     heights = sheet[survival or ("survival_percent" if "survival_percent" in sheet else "survival")]
     if heights.cells.dtype.kind == "O":  # percentages may carry their sign
         cells = [cell.strip().removesuffix("%") if isinstance(cell, str) else cell for cell in heights.cells]
@@ -69,7 +77,8 @@ def reconstruct(
         stray, "has values outside the plot", "Give shares from 0 to 1, or percentages, throughout."
     )
 
-    reports, notes = _read_at_risk(at_risk, (arm, time, n_risk), labels)
+    columns = arm, time, n_risk
+    reports, notes = _read_at_risk(None if at_risk is None else read(at_risk, columns), columns, labels)
     known_sizes, totals = _by_arm("sizes", sizes, labels, 1), _by_arm("total_events", total_events, labels, 0)
     frames = []
     for code, label in enumerate(labels):
@@ -87,11 +96,10 @@ def reconstruct(
 
 
 def _read_at_risk(
-    table: Table | None, columns: tuple[str, str, str], labels: Sequence[Label]
+    sheet: Sheet | None, columns: tuple[str, str, str], labels: Sequence[Label]
 ) -> tuple[list[tuple[Floats, Ints]], list[str]]:
-    if table is None:
+    if sheet is None:
         return [(np.empty(0), np.empty(0, np.int64))] * len(labels), []
-    sheet = read_table(table, columns)
     arm, time, n_risk = (sheet[name] for name in columns)
     codes, times, counts = arm.codes(labels, required=True), time.times(), n_risk.numbers(required=True)
     invalid = (counts < 0) | (counts > MOST_PATIENTS) | (counts != counts.round())

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sojourn.aliases import Floats, Label, Table
+from sojourn.aliases import Floats, Label
 from sojourn.errors import InputError, some
 from sojourn.limits import MOST_ARMS
 from sojourn.survival.kaplan_meier import KaplanMeier, fit_kaplan_meier
 from sojourn.tables.dates import read_moments
+from sojourn.tables.events import EventCoding
 from sojourn.tables.labels import find_label, several
-from sojourn.tables.reader import read_table
+from sojourn.tables.reader import Sheet
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,16 +45,15 @@ class Trial(NamedTuple):
 
 
 def read_trial(
-    table: Table,
+    sheet: Sheet,
     columns: tuple[str, str, str],
-    event_codes: tuple[object, object],
+    coding: EventCoding,
     drop_unassigned: bool,
     entry: str | None,
     date_order: str | None,
     arms: Sequence[Label] | None,
 ) -> Trial:
     """Read the arm, time and event of each row of the chosen arms."""
-    sheet = read_table(table, [*columns, entry])
     arm, time, event = (sheet[name] for name in columns)
     codes, labels = arm.labels()
     if not drop_unassigned:
@@ -78,7 +78,7 @@ def read_trial(
         )
 
     rows = np.isin(codes, chosen)
-    codes, times, events = codes[rows], time[rows].times(), event[rows].events(*event_codes) == 1
+    codes, times, events = codes[rows], time[rows].times(), coding.read(event[rows]) == 1
     if not events.any():
         raise InputError(f"Column {event.name!r} marks no events, so there is nothing to replay.")
     settings = {"n": len(times), "horizon": times.max(), "arms": [labels[code] for code in chosen]}

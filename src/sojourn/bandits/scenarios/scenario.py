@@ -1,6 +1,7 @@
 """Scenarios: the people of a simulated experiment and what would happen to each on every arm."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -15,7 +16,9 @@ from sojourn.bandits.scenarios.covariate_effects import CovariateEffects
 from sojourn.bandits.scenarios.reconstruction import reconstruct
 from sojourn.errors import InputError, require_between, require_choice, require_count, some
 from sojourn.limits import MOST_ARMS
+from sojourn.tables.events import event_column
 from sojourn.tables.labels import find_label, label_key, several
+from sojourn.tables.reader import Where, read_table
 
 
 class Scenario:
@@ -69,6 +72,8 @@ class Scenario:
     interactions : mapping of str to sequence of float, optional
         The same with a value for each arm, as ``{"x1": [0, 0.5]}``. Regret then counts people given an arm
         worse than their own best.
+    where, encoding : optional
+        The rows to keep of the table of `covariates`, and its text's encoding. See `from_data`.
 
     Attributes
     ----------
@@ -105,6 +110,8 @@ class Scenario:
         covariates: "int | Table | None" = None,
         prognostic: Mapping[str, float] | None = None,
         interactions: Mapping[str, ArrayLike] | None = None,
+        where: Where = None,
+        encoding: str | None = None,
     ) -> None:
         require_choice("better", better, ("longer", "shorter"))
         assert better is not None
@@ -121,6 +128,10 @@ class Scenario:
         self.population, self._effects = None, None if np.ptp(self._cured) else log_hazard_ratios
         if self._cured.any() and (np.ptp(self._cured) or np.any(log_hazard_ratios)):
             log_hazard_ratios = None
+        if covariates is not None and not isinstance(covariates, Integral):
+            covariates = read_table(covariates, where=where, encoding=encoding)
+        elif where:
+            raise InputError("where picks rows of a table, but this scenario reads none. Leave it out.")
         if covariates is not None:
             self.population = CovariateEffects.of(covariates, prognostic, interactions, len(laws))
             if self.population.interacts and (self._effects is None or best is not None):
@@ -208,7 +219,8 @@ class Scenario:
         *,
         arm: str = "arm",
         time: str = "time",
-        event: str = "event",
+        event: str | None = None,
+        censored: str | None = None,
         event_value: Label | Sequence[Label] | None = None,
         no_event_values: Label | Sequence[Label] | None = None,
         drop_unassigned: bool = False,
@@ -216,6 +228,8 @@ class Scenario:
         date_order: str | None = None,
         arms: Sequence[Label] | None = None,
         keep_censoring: bool = True,
+        where: Where = None,
+        encoding: str | None = None,
         **settings: Any,
     ) -> Self:
         """Make a scenario in which a person given an arm gets the outcome of a random row of that arm.
@@ -227,7 +241,9 @@ class Scenario:
         table : frame or path
             A row per patient of a randomised trial.
         arm, time, event : str
-            The names of its columns.
+            The names of its columns; by default "arm", "time" and "event".
+        censored : str, optional
+            In place of `event`, a column that flags censoring: 0 is the event, as in CDISC's CNSR.
         event_value, no_event_values : label or list of labels, optional
             The meaning of event codes other than 0/1, true/false and yes/no.
         drop_unassigned : bool, default False
@@ -240,17 +256,22 @@ class Scenario:
             The arms to replay, the control first. By default all, in natural order.
         keep_censoring : bool, default True
             If false, times come from each arm's Kaplan-Meier curve and nobody is lost before it ends.
+        where : mapping, optional
+            Keep only the trial's rows with these values, as in ``{"PARAMCD": "OS"}``.
+        encoding : str, optional
+            Of every file of text, unless it is UTF-8, UTF-16 or Windows-1252.
         **settings
             `better`, which is required, and the other settings of `Scenario`. `n` defaults to the number of
             rows, and `horizon` to the span of `entry` or else to the longest time.
         """
-        codes = event_value, no_event_values
-        trial = replay.read_trial(table, (arm, time, event), codes, drop_unassigned, entry, date_order, arms)
+        flag, coding = event_column(event, censored, event_value, no_event_values)
+        columns = arm, time, flag or "event"
+        sheet = read_table(table, [*columns, entry], where=where, encoding=encoding)
+        trial = replay.read_trial(sheet, columns, coding, drop_unassigned, entry, date_order, arms)
         laws = [replay.event_law(curve) for curve in trial.curves]
         censoring = [replay.censoring_law(curve, keep_censoring) for curve in trial.curves]
-        scenario = cls(
-            laws, None, replay.shared_follow_up(trial.curves), censoring, **trial.settings | settings
-        )
+        until = replay.shared_follow_up(trial.curves)
+        scenario = cls(laws, None, until, censoring, encoding=encoding, **trial.settings | settings)
         scenario.notes = trial.notes
         return scenario
 
@@ -266,13 +287,15 @@ class Scenario:
         time: str = "time",
         survival: str | None = None,
         n_risk: str = "n_risk",
+        where: Where = None,
+        encoding: str | None = None,
         **settings: Any,
     ) -> Self:
         """Make a scenario from a published Kaplan-Meier figure, by way of the rows that it implies.
 
         Parameters
         ----------
-        curves, at_risk, sizes, total_events, arm, time, survival, n_risk
+        curves, at_risk, sizes, total_events, arm, time, survival, n_risk, where, encoding
             See `reconstruct`. With neither `at_risk` nor `sizes`, `n` is required and nobody is lost before
             a curve ends.
         **settings
@@ -281,11 +304,12 @@ class Scenario:
         unsized = at_risk is None and sizes is None and total_events is None
         if unsized and "n" not in settings:
             raise InputError("The curves do not say how many people there are. Give at_risk, sizes or n.")
-        columns: dict[str, Any] = {"arm": arm, "time": time, "survival": survival, "n_risk": n_risk}
+        reading: dict[str, Any] = {"arm": arm, "time": time, "survival": survival, "n_risk": n_risk}
+        reading |= {"where": where, "encoding": encoding}
         # So many rows follow a curve more closely than it can be traced.
         counts = 10_000 if unsized else sizes
-        rows = reconstruct(curves, at_risk, sizes=counts, total_events=total_events, **columns)
-        scenario = cls.from_data(rows, **settings)
+        rows = reconstruct(curves, at_risk, sizes=counts, total_events=total_events, **reading)
+        scenario = cls.from_data(rows, encoding=encoding, **settings)
         scenario.notes = (*rows.attrs["notes"], *(() if unsized else scenario.notes))
         return scenario
 

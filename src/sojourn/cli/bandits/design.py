@@ -61,7 +61,7 @@ def design(
     from sojourn.cli.terminal import print_table, working
 
     truth, runs = scenario.build(file), runs or SimulationOptions()
-    check_outputs(out, inputs=tuple(filter(None, (file, scenario.curves, scenario.at_risk))))
+    check_outputs(out, inputs=scenario.inputs(file))
     check_folder(plots)
     calculated = {}
     if (

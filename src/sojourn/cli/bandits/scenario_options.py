@@ -1,6 +1,6 @@
 """The flags that describe a scenario, shared by `design` and `simulate`."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from math import log
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from sojourn.cli.lists import flag, items, numbers, pair, pairs, rows
+from sojourn.cli.table_options import TableOptions
 from sojourn.errors import InputError, require_between
 
 if TYPE_CHECKING:
@@ -15,13 +16,14 @@ if TYPE_CHECKING:
 
 _EFFECTS = {"hazard_ratio", "log_hazard_ratios"}
 _NUMBER_LISTS = {"cure_fractions", "dropout_rate", "breaks", "rates", *_EFFECTS}
+_EVENTS = {"event", "censored", "event_value", "no_event_values"}
 _REPLAY = {"arm", "time", "keep_censoring"}
 #: The flags that apply to one source of outcomes only, and how a message names that source.
 _SOURCES = {
     "weibull": ({"median", "rate", "shape", "effect_from", "effect_until", *_EFFECTS}, "Weibull times"),
     "piecewise": ({"breaks", "rates", *_EFFECTS}, "piecewise hazards"),
     "from_data": (
-        {"event", "event_value", "no_event_values", "drop_unassigned", "entry", "date_order", *_REPLAY},
+        {*_EVENTS, "drop_unassigned", "entry", "date_order", *_REPLAY},
         "a file of patients",
     ),
     "from_curves": ({"curves", "at_risk", "sizes", "total_events", "survival", "n_risk", *_REPLAY}, "curves"),
@@ -90,6 +92,8 @@ class ScenarioOptions:
         Column of the time, by default time.
     event
         Column that marks the event, by default event.
+    censored
+        In place of --event, a column that flags censoring: 0 is the event, as in CDISC's CNSR.
     event_value
         Codes that mean the event, unless the codes are 0/1, true/false or yes/no.
     no_event_values
@@ -145,6 +149,7 @@ class ScenarioOptions:
     arm: Annotated[str | None, _REPLAYED] = None
     time: Annotated[str | None, _REPLAYED] = None
     event: Annotated[str | None, _REPLAYED] = None
+    censored: Annotated[str | None, _REPLAYED] = None
     event_value: Annotated[str | None, _REPLAYED] = None
     no_event_values: Annotated[str | None, _REPLAYED] = None
     drop_unassigned: Annotated[bool | None, _REPLAYED, Parameter(negative=())] = None
@@ -157,12 +162,16 @@ class ScenarioOptions:
     total_events: Annotated[str | None, _REPLAYED] = None
     survival: Annotated[str | None, _REPLAYED] = None
     n_risk: Annotated[str | None, _REPLAYED] = None
+    table: TableOptions | None = None
 
     def given(self) -> dict[str, Any]:
-        """Return the flags that were given, as they were typed."""
-        return {
-            field.name: value for field in fields(self) if (value := getattr(self, field.name)) is not None
-        }
+        """Return the flags that were given."""
+        flags = vars(self) | (self.table or TableOptions()).table_arguments()
+        return {name: value for name, value in flags.items() if value is not None and name != "table"}
+
+    def inputs(self, file: Path | None) -> tuple[Path, ...]:
+        """Return every file that the scenario reads."""
+        return tuple(Path(path) for path in (file, self.curves, self.at_risk, self.covariates) if path)
 
     def build(self, file: Path | None) -> "Scenario":
         """Return the scenario that the flags describe, or that replays a file of patients."""

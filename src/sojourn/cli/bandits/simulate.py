@@ -153,8 +153,7 @@ def simulate(
 
     truth, compared = scenario.build(file), compared or PolicyOptions()
     policies = compared.build(truth)
-    people = Path(scenario.covariates) if scenario.covariates else None
-    check_outputs(out, inputs=tuple(filter(None, (file, scenario.curves, scenario.at_risk, people))))
+    check_outputs(out, inputs=scenario.inputs(file))
     check_folder(plots)
     if cutpoints and not plots:
         raise InputError("--cutpoints are those of a plot. Give --plots too, or --cutpoint for the policies.")
