@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose
 import sojourn as sj
 from sojourn.data.features import Covariate, Features
 from sojourn.regimes.models.default import regression
-from sojourn.regimes.models.default.composing import compose
-from sojourn.regimes.models.default.shapes import N_SHAPES, Shapes
-from sojourn.regimes.models.default.stacking import Block
+from sojourn.regimes.models.default.basis import N_SHAPES, Shapes
+from sojourn.regimes.models.default.stacking import StageRows
+from sojourn.regimes.stage.composing import compose
 from sojourn.survival.grid import make_grid
 from sojourn.survival.outcome_curves import OutcomeCurves
 
@@ -86,9 +86,14 @@ def test_composed_curves_match_their_plain_twin():
         np.cumsum(rng.random((2, 5, 30)) / 20, axis=2),
     )
     period, instant = np.sort(rng.integers(3, size=(2, 30))), rng.random(30) < 0.3
-    curves, work = np.empty((9, 2, 30), np.float32), np.empty((2, 35), np.float32)
+    curves, work = np.empty((9, 2, 30), np.float32), np.empty((3, 33), np.float32)
+    parts = risks.transpose(1, 2, 0), hazards[:, :2], hazards[:, 2:]
     compose(
-        risks.astype(np.float32), hazards.astype(np.float32), period.astype(np.uint8), instant, work, curves
+        *(np.ascontiguousarray(part, np.float32) for part in parts),
+        period.astype(np.uint8),
+        instant,
+        work,
+        curves,
     )
     for row, arm in np.ndindex(9, 2):
         alive, staying = (np.r_[1, np.exp(-risks[part, row, arm] * hazards[arm, part])] for part in (0, 1))
@@ -116,7 +121,7 @@ def test_terms_chosen_on_some_rows_are_fitted_to_all(monkeypatch):
     features = Features(z, (Covariate("a"), Covariate("b")))
     monkeypatch.setattr(regression, "MOST_ROWS", 2000)
     (log_risk,) = regression.fit_log_risks(
-        [Block(features, 2, arm, (0, 1), outcomes)], np.random.SeedSequence(0)
+        [StageRows(features, 2, arm, (0, 1), outcomes)], np.random.SeedSequence(0)
     )
     slopes = np.diff(log_risk(Features(np.array([[-1, 0], [1, 0.0]]), features.columns)), axis=0)[0] / 2
     assert_allclose(slopes, [0.3, 0.7], atol=0.03)

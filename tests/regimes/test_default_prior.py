@@ -16,7 +16,7 @@ from sojourn.regimes.models.default.candidates import (
     pair_effects,
     single_effects,
 )
-from sojourn.regimes.models.default.stacking import Block, Stack
+from sojourn.regimes.models.default.stacking import Stack, StageRows
 from sojourn.survival.outcome_curves import OutcomeCurves
 
 
@@ -28,7 +28,7 @@ def stage(names, arms=("a", "b"), n_current=None):
     )
     outcomes = OutcomeCurves.from_times(np.linspace(0, 1, 5), rng.random(60), np.ones(60, bool))
     features = Features(values * 1.0, tuple(map(Covariate, names)))
-    return Block(features, n_current or len(names), np.arange(60) % len(arms), arms, outcomes)
+    return StageRows(features, n_current or len(names), np.arange(60) % len(arms), arms, outcomes)
 
 
 def candidates_of(*stages, pairs=()):

@@ -10,10 +10,10 @@ from sklearn.linear_model import LogisticRegression
 import sojourn as sj
 from benchmarks.evaluation_worlds import BEST_RULE, confounded, true_values, uneven_groups
 from sojourn.data.stages import Ending
-from sojourn.regimes.evaluation.doubly_robust import Scorer, completed_outcomes, plan_losses
-from sojourn.regimes.evaluation.study import Study
-from sojourn.regimes.evaluation.weighted import WeightedKaplanMeier
-from sojourn.regimes.stage.censoring import fit_censoring
+from sojourn.regimes.stage.risk_set import RiskSet
+from sojourn.regimes.value.doubly_robust import Scorer, completed_outcomes, plan_losses
+from sojourn.regimes.value.study import Study
+from sojourn.regimes.value.weighted_kaplan_meier import WeightedKaplanMeier
 from sojourn.survival.kaplan_meier import fit_kaplan_meier
 from tests.regimes.naive_evaluation import loss_from_each_knot, weighted_survival
 
@@ -53,7 +53,7 @@ def test_the_weighted_curve_and_its_error_match_r(shared):
         table[["x1", "z1"]], table.a1
     )
     ratio = table.a1.to_numpy() / model.predict_proba(table[["x1", "z1"]])[:, 1]
-    estimate, influence = WeightedKaplanMeier.of(data.stages, None, 3).influence([ratio], [3])
+    estimate, influence = WeightedKaplanMeier.of([RiskSet.of(data, 0, 3)], [None]).influence([ratio], [3])
     assert estimate[0] == pytest.approx(0.5693598945, abs=1e-9)
     assert influence.std() / np.sqrt(len(table)) == pytest.approx(0.0383587931, abs=1e-9)
 
@@ -63,14 +63,14 @@ def test_the_weighted_curve_and_its_influence_equal_a_plain_twin_and_its_derivat
     data = in_whole_numbers(confounded(40, 1), 3) if whole_numbers else confounded(40, 1)
     time, rng = 4 if whole_numbers else 1.5, np.random.default_rng(0)
     features = [data.features(k) for k in range(2)]
-    models = [fit_censoring(each, stage, np.inf) for each, stage in zip(features, data.stages, strict=True)]
+    models = [RiskSet.of(data, k, np.inf).fit_censoring("cox") for k in range(2)]
     ratios = [rng.random(len(stage)) * 2 for stage in data.stages]
 
     def uncensored(k, row, u):
         return models[k].survival(features[k][[row]], data.stages[k].arm[[row]], np.array([u]))[0]
 
-    curve = WeightedKaplanMeier.of(data.stages, list(zip(models, features, strict=True)), time)
-    (mean, survival), influence = curve.influence(ratios, [time], horizon=time)
+    curve = WeightedKaplanMeier.of([RiskSet.of(data, k, time) for k in range(2)], models)
+    (mean, survival), influence = curve.influence(ratios, [time], [sj.RestrictedMean(time)])
     assert survival == pytest.approx(weighted_survival(data.stages, ratios, uncensored, time, np.ones(40)))
     edges = np.concatenate([[0], curve.times, [time]])
     for patient in range(0, 40, 3):
@@ -99,7 +99,8 @@ def test_stages_of_length_zero_count_each_patient_once():
         table, id="id", stage="stage", arm="arm", time="time", event="event", covariates=["x"]
     )
     totals = table.groupby("id").sum()
-    found = WeightedKaplanMeier.of(data.stages, None, 4).survival([np.ones(7), np.ones(3)], [0, 2, 3])
+    curve = WeightedKaplanMeier.of([RiskSet.of(data, k, 4) for k in range(2)], [None, None])
+    found = curve.survival([np.ones(7), np.ones(3)], [0, 2, 3])
     np.testing.assert_allclose(found, fit_kaplan_meier(totals.time, totals.event).at([0, 2, 3]))
 
 
@@ -111,7 +112,8 @@ def test_the_kernels_equal_stepping_back_through_the_cells(outcome_model):
         ._stages[0]
         .model
     )
-    endings, grid, row, arm = model.endings, model.endings.grid, 7, data.stages[0].arm[7]
+    entrants, grid, row, arm = RiskSet.of(data, 0, 2), model.grid, 7, data.stages[0].arm[7]
+    cell = entrants.last_cell(grid)
     rates = (
         rng.uniform(0.5, 2, len(model.movers)) if outcome_model == "forest" else np.ones(len(model.movers))
     )
@@ -121,21 +123,18 @@ def test_the_kernels_equal_stepping_back_through_the_cells(outcome_model):
         dying, moving = model.risks[arm, row, :, None] * model.hazards
         ends = -np.expm1(-dying - moving)
         after = 1 - np.interp(grid - np.append(0, (grid[1:] + grid[:-1]) / 2)[:, None], grid, later[0])
-        loses = (ends / np.maximum(dying + moving, 1e-300))[:, None] * (
-            dying[:, None] * passed + moving[:, None] * after
-        )
+        dies = -np.expm1(-dying) * (1 + np.exp(-moving)) / 2
+        loses = dies[:, None] * passed + (ends - dies)[:, None] * after
     else:
-        weight, own = np.zeros(300), endings.died[:, None] * passed[endings.cell]
+        weight, own = np.zeros(300), entrants.event[:, None] * passed[cell]
         weight[model.neighbours[arm].members] = next(model.neighbours[arm].weights(np.array([row])))[
             1
         ].toarray()[0]
         for mover, curve in zip(model.movers, later, strict=True):
-            own[mover] = 1 - np.interp(grid - endings.length[mover], grid, curve)
+            own[mover] = 1 - np.interp(grid - entrants.length[mover], grid, curve)
         cells = np.arange(len(grid))[:, None]
-        shares = (
-            (endings.cell == cells) * weight / np.maximum((endings.cell >= cells) @ weight, 1e-300)[:, None]
-        )
-        ends, loses = shares @ (endings.died | endings.moved), shares @ own
+        shares = (cell == cells) * weight / np.maximum((cell >= cells) @ weight, 1e-300)[:, None]
+        ends, loses = shares @ (entrants.event | entrants.moved), shares @ own
     expected = loss_from_each_knot(ends, loses)
     found = model.losses(np.array([row]), inflow[None], later[None].astype(np.float32))[0, :, 0]
     np.testing.assert_allclose(found[arm], expected[0], atol=1e-5)

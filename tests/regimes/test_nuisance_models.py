@@ -8,12 +8,17 @@ from scipy.special import expit, softmax
 
 from sojourn.data.features import Covariate, Features
 from sojourn.data.stages import Ending, Stage
-from sojourn.regimes.stage.censoring import CENSORING_KINDS, fit_censoring
-from sojourn.regimes.stage.propensity import fit_propensity
+from sojourn.regimes.stage.censoring import CENSORING_KINDS
+from sojourn.regimes.stage.propensity import chance_received, fit_propensity
+from sojourn.regimes.stage.risk_set import RiskSet
 
 
 def numbers(x):
     return Features(x, tuple(Covariate(f"x{i}") for i in range(x.shape[1])))
+
+
+def fit_censoring(features, stage, horizon, kind="cox"):
+    return RiskSet(stage, features, horizon).fit_censoring(kind)
 
 
 def stage_of(length, ending, arm=None, start=0.0, n_arms=2):
@@ -121,8 +126,16 @@ def test_separated_arms_and_an_arm_nobody_got_keep_finite_odds():
 
 def test_known_propensities_replace_the_model():
     features, stage, _ = dependent_censoring(50)
-    constant = replace(stage, propensity=np.array([0.2, 0.8])[stage.arm])
-    found = fit_propensity(features, constant).probabilities(features, stage.open_arms)
-    np.testing.assert_allclose(found, np.tile([0.2, 0.8], (50, 1)))
-    varying = replace(stage, propensity=expit(features.values[:, 0]))
-    assert (fit_propensity(features, varying).received(features, varying) == varying.propensity).all()
+    known = replace(stage, propensity=expit(10 * features.values[:, 0]))
+    chance, floored = chance_received(features, known)
+    assert (chance == known.propensity).all() and chance.min() < 0.001 and not floored.any()
+
+
+def test_the_risk_set_cuts_a_stage_at_the_horizon():
+    ending = [Ending.EVENT] * 3 + [Ending.MOVED_ON] * 3 + [Ending.CENSORED] * 3
+    entrants = RiskSet(stage_of([1, 3, 4] * 3, ending, start=2.0), numbers(np.empty((9, 0))), 5)
+    assert entrants.length.tolist() == [1, 3, 3] * 3
+    marked = entrants.event, entrants.moved, entrants.moved_in_time, entrants.censored
+    assert [np.flatnonzero(rows).tolist() for rows in marked] == [[0, 1], [3, 4], [3], [6]]
+    # One of the seven who outlast the other endings at time 1 is lost then.
+    assert entrants.weights("kaplan-meier") == pytest.approx([1, 7 / 6, 7 / 6] * 2 + [0, 7 / 6, 7 / 6])

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import sojourn as sj
-from sojourn.regimes.evaluation.doubly_robust import Scorer
-from sojourn.regimes.evaluation.study import Study
+from sojourn.regimes.value.doubly_robust import Scorer
+from sojourn.regimes.value.study import Study
 
 
 def first_stage_model(first, moved, kind, horizon):
@@ -15,7 +15,7 @@ def first_stage_model(first, moved, kind, horizon):
     data = sj.Trajectories.from_long(table.reset_index(names="id"), covariates=["x"], **roles)
     study = Study.of(data, sj.RestrictedMean(horizon), kind)
     scorer = Scorer(study, np.ones(len(data), bool), np.random.SeedSequence(0))._stages[0]
-    return scorer.model, scorer.endings.grid
+    return scorer.model, scorer.grid
 
 
 @pytest.mark.parametrize("kind", ["cox", "forest"])

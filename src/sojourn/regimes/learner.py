@@ -1,33 +1,33 @@
 """Learning a regime by backward recursion on survival curves."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from sojourn.aliases import Better, Floats, Table
-from sojourn.data.stages import Stage
+from sojourn.data.stages import Ending, Stage
 from sojourn.data.trajectories import History, Trajectories
 from sojourn.errors import InputError, require_choice
 from sojourn.parallel import chunks, require_jobs, seed_sequence
-from sojourn.regimes.entry import with_entry, without_entry
-from sojourn.regimes.models.default.model import adaptive_models
+from sojourn.regimes.entry_time import with_entry, without_entry
+from sojourn.regimes.models.default.model import DefaultModel
 from sojourn.regimes.models.forest import ForestModel
-from sojourn.regimes.models.problem import Curves, StageModel
+from sojourn.regimes.models.stage_curves import StageCurves, event_times, pose_problem
+from sojourn.regimes.models.stage_model import Curves, HeldOut, JointModel, StageModel
 from sojourn.regimes.recursion import backward
-from sojourn.regimes.regime import Choice, Regime, best_arms, open_decisions
+from sojourn.regimes.regime import Choice, Regime, best_arms, known_or_open, open_decisions
 from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind
-from sojourn.regimes.stage_curves import CurveFitter, StageCurves
+from sojourn.regimes.stage.risk_set import RiskSet, in_time
 from sojourn.regimes.support import check_support
-from sojourn.regimes.values import criterion_values
-from sojourn.survival.criteria import Criterion, RestrictedMean, SurvivalAt
+from sojourn.survival.criteria import Criterion
 from sojourn.survival.forest.estimator import SurvivalForest
 from sojourn.survival.grid import interpolate
-from sojourn.survival.ties import TIME_TOLERANCE, reaches
+from sojourn.survival.ties import TIME_TOLERANCE
 
-Model: TypeAlias = SurvivalForest | StageModel | None
+Model: TypeAlias = SurvivalForest | StageModel | JointModel | None
 
 
 class RegimeLearner(Regime):
@@ -89,36 +89,61 @@ class RegimeLearner(Regime):
         check_support(data, self.criterion)
         data, root = with_entry(data), seed_sequence(self.random_state)
         self.seed_, seeds = root.entropy, root.spawn(len(data.stages) + 1)
-        models = self._stage_models(data, seeds[-1])
-        fitter = CurveFitter(data, self.criterion, self.history, self.censoring, self.n_jobs)
+        risk_sets = [self._risk_set(data, position) for position in range(len(data.stages))]
+        models = self._stage_models(data, risk_sets, seeds[-1])
 
         def fit_stage(position: int, later: Curves | None) -> tuple[StageCurves, Curves | None]:
-            stage = data.stages[position]
-            fitted, held_out = fitter.fit(position, models[position], later, seeds[position])
+            stage, risk_set, model = data.stages[position], risk_sets[position], models[position]
+            grid = model.grid(self.criterion.end, event_times(data, position))
+            problem = pose_problem(risk_set, later, grid, self.criterion, self.censoring)
+            fit, held_out = (
+                model.fit_stage(problem, seeds[position], self.n_jobs) if len(risk_set) else (None, None)
+            )
+            fitted = StageCurves(grid, stage.open_arms.shape[1], problem.tried, fit)
             if not position:
                 return fitted, None
-            best = np.ones((len(stage), len(fitted.grid)), np.float32)
-            for rows, curves in held_out:
-                arm = self._decide(fitted, curves, stage[rows], data.better).arm
-                best[rows] = curves[np.arange(len(rows)), arm]
-            return fitted, Curves(fitted.grid, best)
+            return fitted, self._best_curves(fitted, held_out, stage, data.better, data.stages[position - 1])
 
         self.stages_ = without_entry(backward(data, fit_stage), data)
 
-    def _stage_models(self, data: Trajectories, seed: np.random.SeedSequence) -> list[StageModel]:
-        given: Sequence[Any] = (
-            self.model if isinstance(self.model, list | tuple) else [self.model] * len(data.stages)
-        )
+    def _risk_set(self, data: Trajectories, position: int) -> RiskSet:
+        entrants = RiskSet.of(data, position, self.criterion.end, self.history)
+        return entrants if entrants.in_time.all() else entrants[entrants.in_time]
+
+    def _stage_models(
+        self, data: Trajectories, risk_sets: list[RiskSet], seed: np.random.SeedSequence
+    ) -> list[StageModel]:
+        given = self.model if isinstance(self.model, list | tuple) else [self.model] * len(data.stages)
         if len(given) != len(data.stages):
             raise InputError(f"model lists {len(given)} models, but the data have {len(data.stages)} stages.")
-        for model in given:
-            if not isinstance(model, SurvivalForest | StageModel | None):
+        models, shared = [], {}
+        for position, setting in enumerate(given):
+            model = DefaultModel() if setting is None else setting
+            if isinstance(model, JointModel):
+                if id(setting) not in shared:
+                    shared[id(setting)] = model.stage_models(data, risk_sets, seed)
+                model = shared[id(setting)][position]
+            elif isinstance(model, SurvivalForest):
+                model = ForestModel(model)
+            if not isinstance(model, StageModel):
                 raise InputError(f"model must be None, a SurvivalForest or a CoxModel, not {model!r}.")
-        defaults = adaptive_models(data, self.history, self.criterion.end, seed) if None in given else []
-        return [
-            ForestModel(model) if isinstance(model, SurvivalForest) else model or defaults[position]
-            for position, model in enumerate(given)
-        ]
+            models.append(model)
+        return models
+
+    def _best_curves(
+        self, fitted: StageCurves, held_out: HeldOut | None, stage: Stage, better: Better, before: Stage
+    ) -> Curves:
+        """Return the held-out curve of the best arm, for those who moved on from the risk set before."""
+        best = np.ones((len(stage), len(fitted.grid)), np.float32)
+        timely = np.flatnonzero(in_time(stage, self.criterion.end))
+        if held_out is not None:
+            for chunk in chunks(len(timely)):
+                rows, curves = timely[chunk], fitted.for_all_arms(held_out(chunk))
+                best[rows] = curves[
+                    np.arange(len(rows)), self._decide(fitted, curves, stage[rows], better).arm
+                ]
+        wanted = in_time(before, self.criterion.end)[before.ending == Ending.MOVED_ON]
+        return Curves(fitted.grid, best if wanted.all() else best[wanted])
 
     def choose(self, data: Trajectories, stage: int) -> Choice:
         """Decide for every entrant of a stage (counted from 0), in data coded with the regime's schema."""
@@ -139,16 +164,10 @@ class RegimeLearner(Regime):
         tried = np.zeros(fitted.n_arms, bool)
         tried[fitted.tried] = True
         known = entrants.open_arms & tried
-        values = criterion_values(self.criterion, fitted.grid, curves, entrants.start)
-        # An arm that nobody tried is given only to a patient who can have no other.
-        leaders = best_arms(
-            values, np.where(known.any(axis=1, keepdims=True), known, entrants.open_arms), better
-        )
-        if isinstance(self.criterion, SurvivalAt) and self.criterion.horizon is not None:
-            means = criterion_values(
-                RestrictedMean(self.criterion.horizon), fitted.grid, curves, entrants.start
-            )
-            leaders = best_arms(means, leaders, better)
+        values = self.criterion.of_arms(fitted.grid, curves, entrants.start)
+        leaders = best_arms(values, known_or_open(known, entrants.open_arms), better)
+        if (tie_break := self.criterion.tie_break) is not None:
+            leaders = best_arms(tie_break.of_arms(fitted.grid, curves, entrants.start), leaders, better)
         n_leaders = leaders.sum(axis=1)
         place = n_leaders - 1 if self.ties == "last" else 0 * n_leaders
         if self.ties == "random":
@@ -157,7 +176,7 @@ class RegimeLearner(Regime):
             )
             place = (draws.to_numpy() >> 8).astype(np.int64) % n_leaders
         arm = (np.cumsum(leaders, axis=1) > place[:, None]).argmax(axis=1)
-        past = reaches(entrants.start[:, None], self.criterion.end)
+        past = ~in_time(entrants, self.criterion.end)[:, None]
         return Choice(arm, np.where(known | (past & entrants.open_arms), values, np.nan), n_leaders > 1)
 
     def predict_curves(self, table: Table, times: ArrayLike | None = None) -> pd.DataFrame:

@@ -5,7 +5,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
-from sojourn.aliases import Progress
+import numpy as np
+
+from sojourn.aliases import Floats, Progress
+from sojourn.data.stages import Ending, Stage
 from sojourn.data.trajectories import Trajectories
 
 Fitted = TypeVar("Fitted")
@@ -40,3 +43,11 @@ def backward(
         if progress := _progress.get():
             progress(sum(map(len, data.stages[stage:])), sum(map(len, data.stages)))
     return tuple(reversed(fits))
+
+
+def carried_back(stage: Stage, later: Floats | None, otherwise: Floats | float) -> Floats:
+    """Line up what the next stage carries back with this stage's entrants."""
+    values = np.full(len(stage), otherwise, np.float64)
+    if later is not None:
+        values[stage.ending == Ending.MOVED_ON] = later
+    return values

@@ -41,6 +41,11 @@ class Choice:
     values: Floats
     tied: Bools
 
+    @classmethod
+    def without_values(cls, arm: Ints, open_arms: Bools) -> Self:
+        """Return the decisions of a method that gives a rule only."""
+        return cls(arm, np.full(open_arms.shape, np.nan), np.zeros(len(arm), bool))
+
 
 def best_arms(values: Floats, among: Bools, better: Better) -> Bools:
     """Mark, in each row, the arms among those allowed that tie for the best value."""
@@ -50,9 +55,16 @@ def best_arms(values: Floats, among: Bools, better: Better) -> Bools:
     return leaders
 
 
+def known_or_open(known: Bools, open_arms: Bools) -> Bools:
+    """Mark the arms to choose among: one without a value goes only to a patient who can have no other."""
+    return np.where(known.any(axis=1, keepdims=True), known, open_arms)
+
+
 def choose_best(values: Floats, open_arms: Bools, better: Better) -> Choice:
-    """Choose the open arm with the best value; ties go to the first."""
-    leaders = best_arms(values, open_arms, better)
+    """Choose the open arm with the best value, where NaN is no value; ties go to the first."""
+    leaders = best_arms(
+        np.nan_to_num(values), known_or_open(open_arms & ~np.isnan(values), open_arms), better
+    )
     return Choice(leaders.argmax(axis=1), np.where(open_arms, values, np.nan), leaders.sum(axis=1) > 1)
 
 

@@ -73,7 +73,7 @@ class StatedRegime(Regime):
         )
         fallback = [code for label in several(self.fallback) if (code := find_label(label, schema.arms)) >= 0]
         arm = open_arm(wanted, open_arms, fallback)
-        return Choice(arm, np.full(open_arms.shape, np.nan), np.zeros(len(arm), bool))
+        return Choice.without_values(arm, open_arms)
 
     def _rule_at(self, stage: int) -> Any:
         rules = several(self._rules())

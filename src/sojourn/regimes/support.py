@@ -1,12 +1,11 @@
 """Whether censored data can teach a regime under a criterion, and warnings where they barely can."""
 
-import warnings
-
 import numpy as np
 
 from sojourn.data.trajectories import Trajectories
-from sojourn.errors import InputError, SojournWarning, some
-from sojourn.survival.criteria import Criterion, RestrictedMean, SurvivalAt
+from sojourn.errors import InputError, some, warn
+from sojourn.regimes.stage.risk_set import in_time
+from sojourn.survival.criteria import Criterion, require_criterion
 from sojourn.survival.ties import reaches
 
 #: Fewer patients than this, on an arm or at the horizon, earn a warning.
@@ -21,8 +20,7 @@ def require_times(data: Trajectories) -> None:
 
 def check_support(data: Trajectories, criterion: Criterion) -> None:
     """Refuse data that say nothing about the criterion, and warn of thin support."""
-    if not isinstance(criterion, RestrictedMean | SurvivalAt):
-        raise InputError(f"criterion must be RestrictedMean(horizon) or SurvivalAt(time), not {criterion!r}.")
+    require_criterion(criterion)
     require_times(data)
     total, event = data.last_seen()
     if not (event & reaches(criterion.end, total)).any():
@@ -34,18 +32,14 @@ def check_support(data: Trajectories, criterion: Criterion) -> None:
         advice = (
             f" The data support a horizon of about {np.sort(total)[-FEW]:.4g}." if len(total) >= FEW else ""
         )
-        _warn(
+        warn(
             f"Only {n_followed} patients are followed to {criterion.end:g} (the longest follow-up is "
             f"{total.max():g}), so values near it are guesses.{advice}"
         )
     for stage, schema in zip(data.stages, data.schema.stages, strict=True):
-        counts = np.bincount(stage.arm[~reaches(stage.start, criterion.end)], minlength=len(schema.arms))
+        counts = np.bincount(stage.arm[in_time(stage, criterion.end)], minlength=len(schema.arms))
         rare = [f"{arm} ({count})" for arm, count in zip(schema.arms, counts, strict=True) if count < FEW]
         if rare:
-            _warn(
+            warn(
                 f"At stage {schema.label}, few patients received these arms before the horizon: {some(rare)}."
             )
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, SojournWarning, stacklevel=5)

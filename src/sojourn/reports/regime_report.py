@@ -22,7 +22,7 @@ from sojourn.reports.pages import picture, templates
 from sojourn.reports.style import colour
 from sojourn.reports.value_plots import plot_values
 from sojourn.storage.atomic import replacing
-from sojourn.survival.criteria import Criterion, SurvivalAt
+from sojourn.survival.criteria import Criterion
 from sojourn.tables.labels import arm_in_words
 
 _ROW_NAMES = {
@@ -143,16 +143,9 @@ def _measure_in_words(evaluation: Evaluation) -> str:
         direction = "more" if evaluation.better == "longer" else "less"
         return f"Regimes are compared by their mean total reward, and {direction} is better."
     direction = f"A {evaluation.better} time to the event is better"
-    if isinstance(criterion, SurvivalAt):
-        return (
-            f"Regimes are compared by the chance of being free of the event at time {criterion.time:g} since "
-            f"entry, in the data's unit. {direction}, and so is a "
-            f"{'higher' if evaluation.better == 'longer' else 'lower'} chance."
-        )
-    return (
-        f"Regimes are compared by the restricted mean: the average time free of the event from entry up to a "
-        f"horizon of {criterion.end:g}, in the data's unit. {direction}."
-    )
+    if criterion.is_probability:
+        direction += f", and so is a {'higher' if evaluation.better == 'longer' else 'lower'} chance"
+    return f"Regimes are compared by {criterion.meaning}, in the data's unit. {direction}."
 
 
 def _value_rows(evaluation: Evaluation) -> list[dict[str, Any]]:

@@ -1,14 +1,101 @@
-"""What a regime is meant to achieve, on the clock of the whole study."""
+"""What a treatment is meant to achieve, on the clock of the whole study.
 
+A criterion is the mean of W(T), where T is the time of the event and W, its worth, rises from 0 and is level
+after the criterion's end. For a survival curve S that mean is ∫ S dW, from which all the rest follows.
+"""
+
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import ClassVar
 
+import numpy as np
+
+from sojourn.aliases import Bools, Floats
 from sojourn.errors import InputError, require_positive
+from sojourn.survival.grid import integrate, interpolate, midpoints
+from sojourn.survival.ties import reaches
+
+
+class Criterion(ABC):
+    """A summary of survival by which arms are compared. A new one gives `measure`, `end` and `worth`."""
+
+    #: What tables call it, whatever its settings.
+    measure: ClassVar[str]
+    is_probability: ClassVar[bool] = False
+
+    @property
+    @abstractmethod
+    def end(self) -> float:
+        """The last time that matters."""
+
+    @abstractmethod
+    def worth(self, time: Floats) -> Floats:
+        """Return the outcome of somebody whose event falls at each time."""
+
+    def __str__(self) -> str:
+        return f"{self.measure} to {self.end:g}"
+
+    @property
+    def meaning(self) -> str:
+        """What it measures, for a reader of a report."""
+        return f"the {self}"
+
+    @property
+    def judged_at(self) -> float:
+        """The time by which the outcome is settled: `end`, unless `tie_break` looks further."""
+        return self.end
+
+    @property
+    def tie_break(self) -> "Criterion | None":
+        """What decides between arms that tie."""
+        return None
+
+    @property
+    def ceiling(self) -> float:
+        """The outcome of somebody who never has the event."""
+        return float(self.worth(np.array(np.inf)))
+
+    @property
+    def measures(self) -> "dict[str, Criterion]":
+        """What an evaluation reports by name: the two usual measures, and this one if it is neither."""
+        usual: list[Criterion] = [RestrictedMean(self.end), SurvivalAt(self.judged_at)]
+        reported = {each.measure: each for each in usual}
+        reported.setdefault(self.measure, self)
+        return reported
+
+    def secured(self, start: Floats) -> Floats:
+        """Return what people who are free of the event at `start` have already gained."""
+        return np.where(reaches(start, self.judged_at), self.ceiling, self.worth(start))
+
+    def outcome(self, time: Floats, event: Bools) -> Floats:
+        """Return the outcome of people who were followed to the event, or at least to `judged_at`."""
+        return np.where(event, self.worth(time), self.secured(time))
+
+    def of_curves(self, grid: Floats, curves: Floats, start: Floats) -> Floats:
+        """Return the value of survival curves, of shape (n_rows, n_knots), that begin at `start`."""
+        worth = self.worth(start[:, None] + grid)
+        mean_survival = (curves[:, :-1] + curves[:, 1:]) / 2
+        return np.asarray(worth[:, 0] + (mean_survival * np.diff(worth)).sum(axis=1))
+
+    def of_arms(self, grid: Floats, curves: Floats, start: Floats) -> Floats:
+        """Return each arm's value from curves of shape (n_rows, n_arms, n_knots); too late, all arms tie."""
+        values = self.of_curves(grid, curves.reshape(-1, len(grid)), start.repeat(curves.shape[1]))
+        return np.where(
+            reaches(start, self.judged_at)[:, None], self.ceiling, values.reshape(curves.shape[:2])
+        )
+
+    def step_weights(self, jumps: Floats) -> Floats:
+        """Return what each level of a step curve counts for: the first, of 1, and that after each jump."""
+        return np.diff(self.worth(jumps), prepend=0, append=self.ceiling)
+
+    def cell_weights(self, grid: Floats, start: Floats) -> Floats:
+        """Return what each row gains by surviving each cell, whose events fall at its middle."""
+        return np.diff(self.worth(start[:, None] + np.append(midpoints(grid), np.inf)))
 
 
 @dataclass(frozen=True)
-class RestrictedMean:
-    """The mean time to the event, counting no time past the horizon.
+class RestrictedMean(Criterion):
+    """The restricted mean survival time: the mean time to the event, counting none past the horizon.
 
     Parameters
     ----------
@@ -16,22 +103,40 @@ class RestrictedMean:
         Time since study entry, in the unit of the data.
     """
 
+    measure = "restricted mean"
+
     horizon: float
 
     def __post_init__(self) -> None:
         require_positive("horizon", self.horizon)
 
-    def __str__(self) -> str:
-        return f"restricted mean to {self.horizon:g}"
-
     @property
     def end(self) -> float:
-        """The last time on the study's clock that matters."""
+        """The horizon."""
         return float(self.horizon)
+
+    @property
+    def meaning(self) -> str:
+        """What it measures, for a reader of a report."""
+        average = "the average time free of the event from entry"
+        return f"the restricted mean: {average} up to a horizon of {self.end:g}"
+
+    def worth(self, time: Floats) -> Floats:
+        """Return the time, cut at the horizon."""
+        return np.minimum(time, self.end)
+
+    def of_curves(self, grid: Floats, curves: Floats, start: Floats) -> Floats:
+        """Return the time already lived plus the area under each curve, to the horizon."""
+        return self.worth(start) + integrate(grid, curves, self.end - start)
+
+    def cell_weights(self, grid: Floats, start: Floats) -> Floats:
+        """Return the time to the next cell's middle, for the cells whose own is before the horizon."""
+        middles = midpoints(grid)
+        return np.diff(middles, append=grid[-1]) * reaches(self.end, start[:, None] + middles)
 
 
 @dataclass(frozen=True)
-class SurvivalAt:
+class SurvivalAt(Criterion):
     """The chance of being free of the event at a given time.
 
     Parameters
@@ -41,6 +146,9 @@ class SurvivalAt:
     horizon : float, optional
         If given, ties are broken by the restricted mean to this horizon (the composite criterion).
     """
+
+    measure = "survival"
+    is_probability = True
 
     time: float
     horizon: float | None = None
@@ -55,13 +163,42 @@ class SurvivalAt:
                 )
 
     def __str__(self) -> str:
-        ties = "" if self.horizon is None else f", then restricted mean to {self.horizon:g}"
-        return f"survival at {self.time:g}{ties}"
+        return f"survival at {self.time:g}" + (f", then {self.tie_break}" if self.tie_break else "")
 
     @property
     def end(self) -> float:
-        """The last time on the study's clock that matters."""
-        return float(self.time if self.horizon is None else self.horizon)
+        """The horizon if there is one, or else the time."""
+        return float(self.horizon or self.time)
+
+    @property
+    def meaning(self) -> str:
+        """What it measures, for a reader of a report."""
+        return f"the chance of being free of the event at time {self.time:g} since entry"
+
+    @property
+    def judged_at(self) -> float:
+        """The time."""
+        return float(self.time)
+
+    @property
+    def tie_break(self) -> RestrictedMean | None:
+        """The restricted mean to the horizon, if there is one."""
+        return None if self.horizon is None else RestrictedMean(self.horizon)
+
+    def worth(self, time: Floats) -> Floats:
+        """Return 1 for an event after the time, and 0 for one by then."""
+        return 1.0 - reaches(self.time, time)
+
+    def outcome(self, time: Floats, event: Bools) -> Floats:
+        """Return 1 unless the event was seen by the time."""
+        return np.where(event, self.worth(time), 1.0)
+
+    def of_curves(self, grid: Floats, curves: Floats, start: Floats) -> Floats:
+        """Read each curve at the time."""
+        return interpolate(grid, curves, self.time - start[:, None])[:, 0]
 
 
-Criterion: TypeAlias = RestrictedMean | SurvivalAt
+def require_criterion(criterion: object) -> None:
+    """Refuse anything but a criterion."""
+    if not isinstance(criterion, Criterion):
+        raise InputError(f"criterion must be RestrictedMean(horizon) or SurvivalAt(time), not {criterion!r}.")

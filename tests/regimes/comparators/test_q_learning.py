@@ -10,7 +10,7 @@ from sklearn.tree import DecisionTreeRegressor
 import sojourn as sj
 from sojourn.data.features import Covariate, Features
 from sojourn.errors import InputError, SojournWarning
-from sojourn.regimes.comparators.follow_up import marginal_uncensored
+from sojourn.regimes.stage.risk_set import marginal_uncensored
 from sojourn.survival.kaplan_meier import fit_kaplan_meier
 from tests.regimes.comparators.trials import clinic, one_stage, read_clinic
 

@@ -9,10 +9,10 @@ from sojourn.data.features import Features
 from sojourn.data.trajectories import History, Trajectories
 from sojourn.errors import InputError, require_choice
 from sojourn.regimes.comparators.aft_recursion import AcceleratedRecursion, logistic_chance, only_columns
-from sojourn.regimes.comparators.checks import require_two_arms
-from sojourn.regimes.comparators.choices import chance_received, deciding
-from sojourn.regimes.comparators.terms import Named, named_columns
+from sojourn.regimes.comparators.settings import Named, named_columns, require_two_arms
+from sojourn.regimes.comparators.sign_rules import deciding
 from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind
+from sojourn.regimes.stage.propensity import chance_received
 
 
 class BackwardAFT(AcceleratedRecursion):
@@ -127,5 +127,5 @@ class DWSurv(AcceleratedRecursion):
             chance: Floats = np.ones(len(stage))
             chance[had_choice] = logistic_chance(features[had_choice], stage.arm[had_choice] == 1)
         else:
-            chance = chance_received(features, stage)
+            chance = chance_received(features, stage)[0]
         return np.asarray(had_choice * (1 - chance if self.weights == "overlap" else 1 / chance))

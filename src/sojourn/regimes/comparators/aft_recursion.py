@@ -12,21 +12,14 @@ from sojourn.data.design import LinearTerms
 from sojourn.data.features import Features
 from sojourn.data.stages import Stage
 from sojourn.data.trajectories import History, Trajectories
-from sojourn.errors import InputError, require_count, some
+from sojourn.errors import InputError, require_count, some, warn
 from sojourn.parallel import in_parallel, require_jobs, seed_sequence
-from sojourn.regimes.comparators.checks import warn
-from sojourn.regimes.comparators.choices import choose_known
-from sojourn.regimes.comparators.coefficients import coefficient_table
-from sojourn.regimes.comparators.follow_up import (
-    carried_back,
-    marginal_uncensored,
-    stage_weights,
-)
-from sojourn.regimes.comparators.least_squares import ArmRegression, ArmTerms
-from sojourn.regimes.comparators.terms import Named, named_columns
-from sojourn.regimes.recursion import backward, reporting_to
-from sojourn.regimes.regime import Choice, Regime
+from sojourn.regimes.comparators.least_squares import ArmRegression, ArmTerms, coefficient_table
+from sojourn.regimes.comparators.settings import Named, named_columns
+from sojourn.regimes.recursion import backward, carried_back, reporting_to
+from sojourn.regimes.regime import Choice, Regime, choose_best
 from sojourn.regimes.stage.censoring import CENSORING_KINDS, with_arm
+from sojourn.regimes.stage.risk_set import RiskSet, marginal_uncensored
 from sojourn.regimes.support import require_times
 from sojourn.survival.kaplan_meier import fit_kaplan_meier
 from sojourn.survival.linear import LogisticLikelihood
@@ -124,7 +117,7 @@ class AcceleratedRecursion(Regime):
     def _seen(self, data: Trajectories, stage: Stage, features: Features, later: Floats | None) -> Floats:
         """Return the inverse chance of being followed to the event, or 0 for an entrant who was not."""
         if self.censoring in CENSORING_KINDS:
-            within = stage_weights(features, stage, np.inf, self.censoring)  # type: ignore[arg-type]
+            within = RiskSet(stage, features, np.inf).weights(self.censoring)  # type: ignore[arg-type]
             return within * carried_back(stage, later, 1)
         total, event = data.last_seen()
         total, event = total[stage.patients], event[stage.patients]
@@ -182,7 +175,7 @@ class AcceleratedRecursion(Regime):
 
 
 def _decide(fit: ArmRegression, features: Features, entrants: Stage, better: Better) -> Choice:
-    return choose_known(
+    return choose_best(
         np.exp(np.clip(fit.blips(features), -MOST_BLIP, MOST_BLIP)), entrants.open_arms, better
     )
 

@@ -1,16 +1,14 @@
 """The best regime that gives everyone the same arms."""
 
-import numpy as np
-
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, require_choice
-from sojourn.regimes.evaluation.doubly_robust import Scorer, plan_losses
-from sojourn.regimes.evaluation.fixed import FixedRegimes
-from sojourn.regimes.evaluation.study import Study
 from sojourn.regimes.regime import Choice, Regime
 from sojourn.regimes.rules import open_arm
 from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind
 from sojourn.regimes.support import check_support
+from sojourn.regimes.value.doubly_robust import observed_terms
+from sojourn.regimes.value.fixed_regimes import FixedRegimes
+from sojourn.regimes.value.study import Study
 from sojourn.survival.criteria import Criterion
 
 
@@ -44,16 +42,12 @@ class BestFixedRegime(Regime):
             raise InputError(
                 "Say what to aim for: give a criterion, RestrictedMean(horizon) or SurvivalAt(time)."
             )
-        study, everyone = Study.of(data, self.criterion, "cox", self.censoring), np.ones(len(data), bool)
-        (terms,) = Scorer(study, everyone, np.random.SeedSequence(0)).terms(
-            [study.observed], everyone, study.aim
-        )
-        sign = -1 if data.better == "longer" else 1
-        best = FixedRegimes.of(study, 0).best(lambda plan: sign * float(plan_losses(terms, plan).mean()))
+        study = Study.of(data, self.criterion, "cox", self.censoring)
+        best = FixedRegimes.of(study, 0).best(observed_terms(study))
         self.arms_ = tuple(stage.arms[code] for stage, code in zip(data.schema.stages, best, strict=True))
 
     def choose(self, data: Trajectories, stage: int) -> Choice:
         """Decide for every entrant of a stage (counted from 0), in data coded with the regime's schema."""
         open_arms = data.stages[stage].open_arms
         arm = open_arm(self.schema_.stages[stage].arms.index(self.arms_[stage]), open_arms)
-        return Choice(arm, np.full(open_arms.shape, np.nan), np.zeros(len(arm), bool))
+        return Choice.without_values(arm, open_arms)

@@ -4,17 +4,20 @@ The mean is ``main(h) · β + blip(h) · ψ[a]``, where ψ is 0 for a reference 
 parts that is one regression for each arm.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.design import ArmInteractions, LinearTerms, independent_columns
 from sojourn.data.features import Features
+from sojourn.data.schema import Schema
 from sojourn.data.stages import Stage, StageSchema
-from sojourn.errors import InputError, some
-from sojourn.regimes.comparators.checks import warn
+from sojourn.errors import InputError, some, warn
+from sojourn.survival.kaplan_meier import normal_quantile
 
 #: With fewer usable rows than this for each coefficient, a fit would mostly repeat its noise.
 ROWS_PER_COEFFICIENT = 2
@@ -164,3 +167,31 @@ class ArmRegression:
         """Return the mean outcome under each arm, of shape (n_rows, n_arms); NaN for an unknown arm."""
         main = self.terms.main(features) @ np.nan_to_num(self.coefficients[: self.terms.main.width])
         return main[:, None] + self.blips(features)
+
+
+def coefficient_table(fits: Sequence[ArmRegression], schema: Schema, level: float) -> pd.DataFrame:
+    """Return each stage's blips, then its treatment-free part, with Wald intervals."""
+    rows = []
+    for fit, stage in zip(fits, schema.stages, strict=True):
+        terms, reference = fit.terms, stage.arms[fit.terms.reference]
+        place = np.full(terms.free.shape, -1)
+        place[terms.free] = terms.main.width + np.arange(terms.free.sum())
+        parts = [
+            ("blip", stage.arms[arm], reference, terms.blip, place[arm])
+            for arm in np.flatnonzero(terms.known)
+        ]
+        main = ("treatment-free", reference, None, terms.main, np.arange(terms.main.width))
+        for part, arm, against, named, columns in (*parts, main):
+            kept = np.flatnonzero((columns >= 0) & ~np.isnan(fit.coefficients[columns]))
+            to_units, columns = named.to_units[np.ix_(kept, kept)], columns[kept]
+            estimates = to_units @ fit.coefficients[columns]
+            variances = np.diag(to_units @ fit.covariance[np.ix_(columns, columns)] @ to_units.T)
+            rows += [
+                (stage.label, part, arm, against, named.names[term], estimate, error)
+                for term, estimate, error in zip(kept, estimates, np.sqrt(variances.clip(0)), strict=True)
+            ]
+    names = ["stage", "part", "arm", "against", "term", "estimate", "se"]
+    # As objects, whole-number labels stay whole beside an empty cell.
+    table = pd.DataFrame(rows, columns=names, dtype=object).astype({"estimate": float, "se": float})
+    margin = normal_quantile(level) * table["se"]
+    return table.assign(lower=table["estimate"] - margin, upper=table["estimate"] + margin)

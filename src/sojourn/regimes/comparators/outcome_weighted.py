@@ -13,19 +13,17 @@ from sojourn.data.stages import Stage
 from sojourn.data.trajectories import History, Trajectories
 from sojourn.errors import InputError, require_choice, require_positive
 from sojourn.parallel import in_parallel, require_jobs, seed_sequence
-from sojourn.regimes.comparators.checks import require_criterion, require_two_arms
-from sojourn.regimes.comparators.choices import chance_received, choose_by_sign, deciding, only_side
-from sojourn.regimes.comparators.coefficients import rule_table
-from sojourn.regimes.comparators.follow_up import carried_back, seen_outcome, stage_weights
 from sojourn.regimes.comparators.hinge import WIDTHS, fit_hinge
-from sojourn.regimes.comparators.terms import Named, named_columns
-from sojourn.regimes.evaluation.doubly_robust import completed_outcomes
-from sojourn.regimes.recursion import backward
+from sojourn.regimes.comparators.settings import Named, named_columns, require_two_arms, require_weightable
+from sojourn.regimes.comparators.sign_rules import choose_by_sign, deciding, only_side, rule_table
+from sojourn.regimes.recursion import backward, carried_back
 from sojourn.regimes.regime import Choice, Regime
 from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind
-from sojourn.survival.criteria import Criterion, RestrictedMean
+from sojourn.regimes.stage.propensity import chance_received
+from sojourn.regimes.stage.risk_set import RiskSet
+from sojourn.regimes.value.doubly_robust import completed_outcomes
+from sojourn.survival.criteria import Criterion
 from sojourn.survival.linear import ridge_regression
-from sojourn.survival.ties import reaches
 
 PENALTIES = (10.0, 1.0, 0.1, 0.01, 1e-3, 1e-4)
 N_FOLDS = 5
@@ -120,26 +118,23 @@ class OutcomeWeightedLearning(Regime):
         outcomes = (
             completed_outcomes(data, self.criterion, self.censoring)
             if completed
-            else seen_outcome(self.criterion, *data.last_seen())
+            else self.criterion.outcome(*data.last_seen())
         )
 
         def fit_stage(position: int, later: Floats | None) -> tuple[SignRule, Floats]:
-            stage, features = data.stages[position], data.features(position, self.history)
-            chance, rows = chance_received(features, stage), deciding(stage, end)
-            weights = (
-                np.ones(len(stage)) if completed else stage_weights(features, stage, end, self.censoring)
-            )
+            entrants = RiskSet.of(data, position, end, self.history)
+            stage, features = entrants.stage, entrants.features
+            chance, rows = chance_received(features, stage)[0], deciding(stage, end)
+            weights = np.ones(len(stage)) if completed else entrants.weights(self.censoring)
             weights = weights * carried_back(stage, later, 1)
-            outcome: Floats = outcomes[stage.patients] - stage.start * isinstance(
-                self.criterion, RestrictedMean
-            )
+            outcome: Floats = outcomes[stage.patients] - self.criterion.secured(stage.start)
             if self.residualise:
                 outcome = _residuals(features, outcome, rows * weights / chance)
             gains = (2 * stage.arm - 1) * (1 if data.better == "longer" else -1) * outcome * weights / chance
             terms = LinearTerms.identifiable(features[rows], columns[position])
             rule = self._classify(terms, features[rows], stage[rows], gains[rows], seeds[position])
             followed = choose_by_sign(rule.score(features), stage, end).arm == stage.arm
-            return rule, np.where(reaches(stage.start, end), 1, weights * followed / chance)
+            return rule, np.where(entrants.in_time, weights * followed / chance, 1)
 
         self.rules_ = backward(data, fit_stage)
 
@@ -154,7 +149,7 @@ class OutcomeWeightedLearning(Regime):
         require_two_arms("OutcomeWeightedLearning", data, "RegimeLearner or CensoredQLearning")
         if self.outcome == "doubly-robust" and len(data.stages) > 1:
             raise InputError("The doubly robust outcome serves one stage only; use outcome='weighted'.")
-        require_criterion("OutcomeWeightedLearning", data, self.criterion)
+        require_weightable("OutcomeWeightedLearning", data, self.criterion)
 
     def _classify(
         self,

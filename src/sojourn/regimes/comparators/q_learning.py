@@ -12,23 +12,16 @@ from sojourn.aliases import Better, Floats
 from sojourn.data.features import Features
 from sojourn.data.stages import Ending, Stage, StageSchema
 from sojourn.data.trajectories import History, Trajectories
-from sojourn.errors import InputError, require_choice, some
+from sojourn.errors import InputError, require_choice, some, warn
 from sojourn.parallel import require_jobs, seed_sequence
-from sojourn.regimes.comparators.checks import require_criterion, warn
-from sojourn.regimes.comparators.choices import choose_known
-from sojourn.regimes.comparators.follow_up import (
-    carried_back,
-    marginal_uncensored,
-    seen_outcome,
-    stage_weights,
-)
 from sojourn.regimes.comparators.least_squares import ArmRegression, ArmTerms
 from sojourn.regimes.comparators.regressors import ArmRegressors, FittedRegressor, RegressionForest
-from sojourn.regimes.recursion import backward
-from sojourn.regimes.regime import Choice, Regime
-from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind, censored_before, with_arm
-from sojourn.survival.criteria import Criterion, RestrictedMean
-from sojourn.survival.ties import reaches
+from sojourn.regimes.comparators.settings import require_weightable
+from sojourn.regimes.recursion import backward, carried_back
+from sojourn.regimes.regime import Choice, Regime, choose_best
+from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind, with_arm
+from sojourn.regimes.stage.risk_set import RiskSet, in_time, marginal_uncensored
+from sojourn.survival.criteria import Criterion
 
 #: "linear", "forest", a `RegressionForest` or a scikit-learn regressor.
 Regressor: TypeAlias = Any
@@ -56,7 +49,7 @@ class _QRecursion(Regime):
 
     def _decide(self, means: Floats, entrants: Stage, better: Better) -> Choice:
         """Choose from the regression's means, and put the values on the scale that is shown."""
-        return choose_known(entrants.start[:, None] + means, entrants.open_arms, better)
+        return choose_best(entrants.start[:, None] + means, entrants.open_arms, better)
 
     def _learn(self, data: Trajectories) -> None:
         require_choice("history", self.history, ("full", "current"))
@@ -235,28 +228,25 @@ class CensoredQLearning(_QRecursion):
                 f"{type(self.regressor).__name__} takes no sample_weight, which censoring needs. "
                 "Use a regressor that does, or 'linear' or 'forest'."
             )
-        require_criterion("CensoredQLearning", data, self.criterion)
+        require_weightable("CensoredQLearning", data, self.criterion)
 
     def _outcomes(
         self, data: Trajectories, stage: Stage, features: Features, later: Floats | None
     ) -> tuple[Floats, Floats]:
-        horizon, end = self.criterion.end, stage.start + stage.length
+        entrants = RiskSet(stage, features, horizon := self.criterion.end)
         if self.censoring == "marginal":
-            uncensored = marginal_uncensored(data, np.minimum(end, horizon), horizon)
-            weights: Floats = ~censored_before(stage, horizon) / uncensored
+            weights: Floats = ~entrants.censored / marginal_uncensored(
+                data, np.minimum(entrants.stop, horizon), horizon
+            )
         else:
-            weights = stage_weights(features, stage, horizon, self.censoring)
-        outcome = carried_back(stage, later, seen_outcome(self.criterion, end, stage.ending == Ending.EVENT))
-        return outcome - self._banked(stage), weights * ~reaches(stage.start, horizon)
-
-    def _banked(self, stage: Stage) -> Floats:
-        """Return the part of the criterion that entrants have already secured."""
-        if isinstance(self.criterion, RestrictedMean):
-            return np.minimum(stage.start, self.criterion.horizon)
-        return 1.0 * reaches(stage.start, self.criterion.time)
+            weights = entrants.weights(self.censoring)
+        outcome = carried_back(
+            stage, later, self.criterion.outcome(entrants.stop, stage.ending == Ending.EVENT)
+        )
+        return outcome - self.criterion.secured(stage.start), weights * entrants.in_time
 
     def _decide(self, means: Floats, entrants: Stage, better: Better) -> Choice:
-        banked, past = self._banked(entrants)[:, None], reaches(entrants.start, self.criterion.end)[:, None]
-        choice = choose_known(banked + np.where(past, 0, means), entrants.open_arms, better)
-        most = self.criterion.horizon if isinstance(self.criterion, RestrictedMean) else 1
-        return replace(choice, values=np.clip(choice.values, banked, most))
+        secured = self.criterion.secured(entrants.start)[:, None]
+        to_come = np.where(in_time(entrants, self.criterion.end)[:, None], means, 0)
+        choice = choose_best(secured + to_come, entrants.open_arms, better)
+        return replace(choice, values=np.clip(choice.values, secured, self.criterion.ceiling))

@@ -12,11 +12,9 @@ from sojourn.data.design import LinearTerms
 from sojourn.data.trajectories import History, Trajectories
 from sojourn.errors import InputError, require_choice, require_count
 from sojourn.parallel import seed_sequence
-from sojourn.regimes.comparators.checks import require_criterion, require_two_arms
-from sojourn.regimes.comparators.choices import choose_by_sign, only_side
-from sojourn.regimes.comparators.coefficients import rule_table
 from sojourn.regimes.comparators.rule_values import RuleValues
-from sojourn.regimes.comparators.terms import Named, named_columns
+from sojourn.regimes.comparators.settings import Named, named_columns, require_two_arms, require_weightable
+from sojourn.regimes.comparators.sign_rules import choose_by_sign, only_side, rule_table
 from sojourn.regimes.regime import Choice, Regime
 from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind
 from sojourn.survival.criteria import Criterion
@@ -147,7 +145,7 @@ class SurvivalRuleSearch(Regime):
                 f"SurvivalRuleSearch takes one or two stages, and these data have {n_stages}. "
                 "Use RegimeLearner, CensoredQLearning or OutcomeWeightedLearning."
             )
-        require_criterion("SurvivalRuleSearch", data, self.criterion)
+        require_weightable("SurvivalRuleSearch", data, self.criterion)
         censoring = self.censoring or ("kaplan-meier" if n_stages == 1 else "cox")
         possible = n_stages == 1 and censoring == "kaplan-meier"
         if self.augmented and not possible:

@@ -8,11 +8,12 @@ from scipy.special import ndtr
 from sojourn.aliases import Floats
 from sojourn.data.design import LinearTerms
 from sojourn.data.trajectories import History, Trajectories
-from sojourn.regimes.comparators.augmented import AugmentedCurve
-from sojourn.regimes.comparators.choices import chance_received
-from sojourn.regimes.evaluation.weighted import WeightedKaplanMeier
-from sojourn.regimes.stage.censoring import CensoringKind, fit_censoring
-from sojourn.survival.criteria import Criterion, SurvivalAt
+from sojourn.regimes.stage.censoring import CensoringKind
+from sojourn.regimes.stage.propensity import chance_received
+from sojourn.regimes.stage.risk_set import RiskSet
+from sojourn.regimes.value.augmented_kaplan_meier import AugmentedCurve
+from sojourn.regimes.value.weighted_kaplan_meier import WeightedKaplanMeier
+from sojourn.survival.criteria import Criterion
 
 
 class RuleValues:
@@ -30,24 +31,21 @@ class RuleValues:
         censoring: CensoringKind,
     ) -> None:
         self._stages, self._smooth, horizon = data.stages, smooth, criterion.end
-        features = [data.features(position, history) for position in range(len(data.stages))]
-        pairs = list(zip(features, data.stages, strict=True))
-        self._x = [each(known) for each, known in zip(terms, features, strict=True)]
-        self._chances = [chance_received(known, stage) for known, stage in pairs]
+        risk_sets = [RiskSet.of(data, position, horizon, history) for position in range(len(data.stages))]
+        self._x = [own(each.features) for own, each in zip(terms, risk_sets, strict=True)]
+        self._chances = [chance_received(each.features, each.stage)[0] for each in risk_sets]
         self._forced = [np.flatnonzero(stage.open_arms.sum(axis=1) == 1) for stage in data.stages]
         self._curve: AugmentedCurve | WeightedKaplanMeier
         if augmented:
-            x = LinearTerms.identifiable(features[0])(features[0])
+            x = LinearTerms.identifiable(risk_sets[0].features)(risk_sets[0].features)
             self._curve = AugmentedCurve.of(data, x, self._chances[0], horizon)
-        elif len(pairs) == 1 and censoring == "kaplan-meier":  # a weight that all share cancels
-            self._curve = WeightedKaplanMeier.of(data.stages, None, horizon)
+        elif len(risk_sets) == 1 and censoring == "kaplan-meier":  # a weight that all share cancels
+            self._curve = WeightedKaplanMeier.of(risk_sets, [None])
         else:
-            models = [(fit_censoring(known, stage, horizon, censoring), known) for known, stage in pairs]
-            self._curve = WeightedKaplanMeier.of(data.stages, models, horizon)
-        # The criterion is a weighted sum of the curve's steps, of which the first is 1.
-        self._shares = np.diff(np.minimum(self._curve.times / horizon, 1), prepend=0, append=1)
-        if isinstance(criterion, SurvivalAt):
-            self._shares[:-1], self._shares[-1] = 0, 1
+            self._curve = WeightedKaplanMeier.of(
+                risk_sets, [each.fit_censoring(censoring) for each in risk_sets]
+            )
+        self._shares = criterion.step_weights(self._curve.times) / criterion.ceiling
 
     def __call__(self, rules: Sequence[Floats]) -> float:
         """Return the value of giving the second arm where a stage's terms times its coefficients exceed 0."""

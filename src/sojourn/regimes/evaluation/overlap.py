@@ -8,9 +8,9 @@ import pandas as pd
 
 from sojourn.aliases import Bools, Floats
 from sojourn.data.stages import Ending
-from sojourn.regimes.evaluation.study import Plan, Study
-from sojourn.regimes.evaluation.weights import FLOOR, StageWeights, censoring_weights
+from sojourn.regimes.stage.risk_set import FLOOR
 from sojourn.regimes.support import FEW
+from sojourn.regimes.value.study import Plan, StageWeights, Study
 from sojourn.survival.ties import reaches
 
 LEAST_EFFECTIVE_SIZE = 30
@@ -40,12 +40,13 @@ class HeldOutWeights:
     @classmethod
     def of(cls, study: Study, position: int, weights: StageWeights, rows: Bools) -> "HeldOutWeights":
         """Take the marked entrants."""
-        stage, times = study.data.stages[position][rows], _times(study)
+        entrants, times = study.risk_sets[position][rows], _times(study)
+        stage = entrants.stage
         start, died = stage.start[:, None], (stage.ending == Ending.EVENT)[:, None]
         begun = ~reaches(start, times) | (position == 0)
         since = np.clip(times - start, 0, stage.length[:, None])
-        known = censoring_weights(weights.censoring, study.features[position][rows], stage.arm, since)
-        known *= begun & (died | reaches(start + stage.length[:, None], times))
+        known = entrants.weight_at(weights.censoring, since)
+        known *= begun & (died | reaches(entrants.stop[:, None], times))
         return cls(
             weights.propensity[rows], weights.carry[rows], weights.floored[rows], known.astype(np.float32)
         )
@@ -77,7 +78,7 @@ class Overlap:
 
 
 def _times(study: Study) -> Floats:
-    return np.unique(study.measures.times)
+    return study.times if study.criterion is None else np.union1d(study.times, study.criterion.judged_at)
 
 
 def _effective_size(weights: Floats) -> Floats:
@@ -90,7 +91,7 @@ def measure_overlap(study: Study, plan: Plan, weights: Sequence[HeldOutWeights],
     carried, final = np.ones(len(study.data)), np.zeros((len(study.data), len(times)))
     at_risk = np.zeros(len(times), np.int64)
     for position, (stage, held) in enumerate(zip(study.data.stages, weights, strict=True)):
-        label, in_time = study.data.schema.stages[position].label, study.in_time(position)
+        label, in_time = study.data.schema.stages[position].label, study.risk_sets[position].in_time
         weight = carried * (plan[position] == stage.arm) / held.propensity
         follows = (weight > 0) & in_time
         quantiles = np.quantile(held.propensity[follows], [0, 0.05, 0.5]) if follows.any() else [np.nan] * 3
@@ -115,7 +116,7 @@ def measure_overlap(study: Study, plan: Plan, weights: Sequence[HeldOutWeights],
             )
         final[stage.patients] += weight[:, None] * held.known
         present = (held.known[weight > 0] > 0) & reaches(
-            (stage.start + stage.length)[weight > 0, None], times
+            study.risk_sets[position].stop[weight > 0, None], times
         )
         at_risk += present.sum(axis=0)
         carried = (weight * held.carry)[stage.ending == Ending.MOVED_ON]

@@ -2,33 +2,31 @@
 
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from sojourn.aliases import Progress
 from sojourn.data.trajectories import Trajectories
-from sojourn.errors import InputError, SojournWarning, require_choice, require_count, some
+from sojourn.errors import InputError, SojournWarning, require_choice, require_count, warn
 from sojourn.limits import MOST_GRID_TIMES
 from sojourn.parallel import in_parallel, require_jobs, seed_sequence
-from sojourn.regimes.entry import is_log
-from sojourn.regimes.evaluation import cross_fitting, sequential
-from sojourn.regimes.evaluation.cross_fitting import Estimator, Fold
-from sojourn.regimes.evaluation.fixed import FixedRegimes
+from sojourn.regimes.entry_time import is_log
+from sojourn.regimes.evaluation.cross_fitting import CrossFitting
+from sojourn.regimes.evaluation.folds import Estimator, Tally, held_out_weights
 from sojourn.regimes.evaluation.overlap import measure_overlap
+from sojourn.regimes.evaluation.plans import plan_as_it_stands, require_received
 from sojourn.regimes.evaluation.result import BEST_FIXED, LEARNED, OBSERVED, Evaluation
-from sojourn.regimes.evaluation.study import OutcomeKind, Plan, PropensityKind, Study
+from sojourn.regimes.evaluation.sequential import Sequential
 from sojourn.regimes.regime import Regime
 from sojourn.regimes.rules import FixedRegime, Rule, StatedRegime
 from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind
-from sojourn.survival.criteria import Criterion, RestrictedMean, SurvivalAt
+from sojourn.regimes.value.fixed_regimes import FixedRegimes
+from sojourn.regimes.value.study import OutcomeKind, PropensityKind, Study
+from sojourn.survival.criteria import Criterion, require_criterion
 from sojourn.survival.kaplan_meier import normal_quantile
 from sojourn.survival.ties import reaches
-from sojourn.tables.labels import find_label
 
 MOST_FOLDS = 50
 MOST_FIXED = 1_000
@@ -136,16 +134,13 @@ def evaluate_together(
     regimes = _as_regimes(learners)
     criterion = _checked_criterion(criterion, regimes, data, estimator)
     outcome_model = outcome_model if estimator == "doubly-robust" else "arm"
-    logged, n_patients = is_log(data), len(data)
-    if logged and criterion is not None:
-        if estimator == "weighted":
-            raise InputError("On an experiment's log only the doubly robust estimator has valid intervals.")
-        data = data.take(sequential.followed_in_order(data, criterion.end, folds))
-    study = Study.of(data, criterion, outcome_model, censoring, propensity_model, curve_steps)
+    kind = Sequential if is_log(data) else CrossFitting
+    eligible = kind.eligible(data, criterion, estimator, folds)
+    study = Study.of(eligible, criterion, outcome_model, censoring, propensity_model, curve_steps)
     _require_follow_up(study, folds)
 
     given = {
-        name: _plan_as_it_stands(regime, study)
+        name: plan_as_it_stands(regime, study)
         for name, regime in regimes.items()
         if not refit or isinstance(regime, StatedRegime)
     }
@@ -159,41 +154,33 @@ def evaluate_together(
 
     root = seed_sequence(random_state)
     split_seed, *seeds = root.spawn(folds + 1)
-    if logged:
-        fold_of = sequential.blocks(len(data), folds)
-        work = partial(sequential.run_block, study, relearned, given, fixed, tuple(regimes))
-    else:
-        fold_of = cross_fitting.assign_folds(data, folds, split_seed)
-        work = partial(cross_fitting.run_fold, study, relearned, given, fixed, estimator)
-    done = _run(work, [(fold_of == fold, seed) for fold, seed in enumerate(seeds)], n_jobs, progress)
+    scheme = kind(study, tuple(regimes), relearned, given, fixed, estimator)
+    fold_of = scheme.assign_folds(folds, split_seed)
+    # A learner's warnings would come once for each fold, with counts that are not the user's.
+    with warnings.catch_warnings(action="ignore", category=SojournWarning):
+        tasks = [(fold_of == fold, seed) for fold, seed in enumerate(seeds)]
+        done = in_parallel(scheme.run_fold, tasks, n_jobs, progress)
 
-    held_out_plan = sequential.block_plan if logged else cross_fitting.held_out_plan
-    plans = given | {name: held_out_plan(done, name) for name in done[0].plans}
+    plans = given | {name: scheme.held_out_plan(done, name) for name in done[0].plans}
     for name in relearned:
-        _require_received(study, plans[name])
-    order, notes = (*regimes, OBSERVED, BEST_FIXED, *rows), fixed.notes()
-    if logged:
-        estimates = {name: sequential.weighted_estimate(done, name) for name in order}
-        weights, scored = sequential.block_weights(done), slice(np.count_nonzero(fold_of < 0), None)
-        notes = (sequential.note(n_patients, fold_of, study.horizon), *notes)
-        study, fold_of = study.take(scored), fold_of[scored]
-        plans = {name: (plans[name][0][scored],) for name in regimes}
-    else:
-        tallies = (
-            cross_fitting.weighted_tallies(study, plans)
-            if estimator == "weighted"
-            else cross_fitting.doubly_robust_tallies(done)
+        require_received(study, plans[name])
+    estimates = scheme.estimates(done, plans)
+
+    is_scored = fold_of >= 0
+    scored, weights = study if is_scored.all() else study.take(is_scored), held_out_weights(done)
+    choices = {
+        name: tuple(
+            arms[is_scored[stage.patients]] for arms, stage in zip(plans[name], eligible.stages, strict=True)
         )
-        estimates = {name: cross_fitting.estimate_from(tallies[name], done, name) for name in order}
-        weights = cross_fitting.held_out_weights(done)
-    overlaps = {name: measure_overlap(study, plans[name], weights, estimates[name].curve) for name in regimes}
+        for name in regimes
+    }
+    overlaps = {
+        name: measure_overlap(scored, choices[name], weights, estimates[name].curve) for name in regimes
+    }
     for name, overlap in overlaps.items():
         if overlap.advice:
-            warnings.warn(
-                ("" if name == LEARNED else f"{name}: ") + " ".join(overlap.advice),
-                SojournWarning,
-                stacklevel=3,
-            )
+            warn(("" if name == LEARNED else f"{name}: ") + " ".join(overlap.advice))
+    counts = Tally.pooled(done, OBSERVED).weights
     return Evaluation(
         criterion=criterion,
         better=data.better,
@@ -205,21 +192,13 @@ def evaluate_together(
         best_fixed=tuple(fixed.words(fold.best_fixed) for fold in done),
         measures=study.measure_names,
         times=study.times,
-        estimates=estimates,
-        folds=fold_of,
-        weights=sequential.stakes(done) if logged else np.ones(n_patients),
-        choices={name: plans[name] for name in regimes},
+        estimates={name: estimates[name] for name in (*regimes, OBSERVED, BEST_FIXED, *rows)},
+        folds=fold_of[is_scored],
+        weights=counts / counts.mean(),
+        choices=choices,
         overlaps=overlaps,
-        notes=notes,
+        notes=(*scheme.notes(len(data), fold_of), *fixed.notes()),
     )
-
-
-def _run(
-    work: Callable[[Any], Fold], tasks: list[Any], n_jobs: int | None, progress: Progress | None
-) -> list[Fold]:
-    # A learner's warnings would come once for each fold, with counts that are not the user's.
-    with warnings.catch_warnings(action="ignore", category=SojournWarning):
-        return in_parallel(work, tasks, n_jobs, progress)
 
 
 def _as_regimes(learners: Mapping[str, Any]) -> dict[str, Regime]:
@@ -260,8 +239,7 @@ def _checked_criterion(
                 "Say what to measure: give a criterion, RestrictedMean(horizon) or SurvivalAt(time)."
             )
         criterion = own[0]
-    if not isinstance(criterion, RestrictedMean | SurvivalAt):
-        raise InputError(f"criterion must be RestrictedMean(horizon) or SurvivalAt(time), not {criterion!r}.")
+    require_criterion(criterion)
     return criterion
 
 
@@ -272,63 +250,14 @@ def _require_follow_up(study: Study, folds: int) -> None:
         )
     if study.criterion is None:
         return
-    longest = float(study.follow_up.max())
+    follow_up, event = study.data.last_seen()
+    longest = float(follow_up.max())
     if not reaches(longest, study.horizon):
         raise InputError(
             f"Nobody is followed to {study.horizon:g}: the longest follow-up is {longest:g}. Choose an "
-            f"earlier time; nine patients in ten have left by {np.quantile(study.follow_up, 0.9):.3g}."
+            f"earlier time; nine patients in ten have left by {np.quantile(follow_up, 0.9):.3g}."
         )
-    if not (study.event & reaches(study.horizon, study.follow_up)).any():
+    if not (event & reaches(study.horizon, follow_up)).any():
         raise InputError(
             f"No event falls by {study.horizon:g}, so no regime can differ from another. Choose a later time."
         )
-
-
-def _plan_as_it_stands(regime: Regime, study: Study) -> Plan:
-    data = study.data
-    if isinstance(regime, StatedRegime):
-        plan = cross_fitting.plan_of(clone(regime).fit(data), data)
-    else:
-        plan = _plan_of_fitted(regime, data)
-    _require_received(study, plan)
-    return plan
-
-
-def _plan_of_fitted(regime: Regime, data: Trajectories) -> Plan:
-    """Return, in the data's own codes, the arms that a regime fitted elsewhere gives."""
-    regime.require_fitted()
-    if regime.better_ != data.better:
-        raise InputError(
-            f"The regime was learned with {regime.better_} better, but the data have better={data.better!r}."
-        )
-    recoded = data.recoded(regime.schema_)
-    if regime.training_sample_.overlaps(recoded):
-        raise InputError(
-            "The regime was fitted to these patients, or to many of them, so its score here would flatter "
-            "it. Use other patients, or refit=True (--refit) to relearn it inside each fold."
-        )
-    schemas = list(zip(regime.schema_.stages, data.schema.stages, strict=False))
-    codes = [np.array([find_label(arm, here.arms) for arm in there.arms]) for there, here in schemas]
-    # The regime must be free to want an arm that these data lack, or another would be scored in its place.
-    opened = [
-        replace(stage, open_arms=stage.open_arms | (here < 0))
-        for stage, here in zip(recoded.stages, codes, strict=False)
-    ]
-    plan = cross_fitting.plan_of(regime, replace(recoded, stages=tuple(opened)))
-    for (there, _), here, arms in zip(schemas, codes, plan, strict=True):
-        if len(lacking := np.unique(arms[here[arms] < 0])):
-            raise _never_received([there.arms[arm] for arm in lacking], there.label)
-    return tuple(here[arms] for here, arms in zip(codes, plan, strict=True))
-
-
-def _require_received(study: Study, plan: Plan) -> None:
-    for position, (stage, schema) in enumerate(zip(study.data.stages, study.data.schema.stages, strict=True)):
-        if len(lacking := np.setdiff1d(plan[position][study.in_time(position)], stage.arm)):
-            raise _never_received([schema.arms[arm] for arm in lacking], schema.label)
-
-
-def _never_received(arms: list[Any], stage: object) -> InputError:
-    return InputError(
-        f"The regime gives arm {some(arms)} at stage {stage}, which nobody in these data received there, so "
-        "its value cannot be estimated. Use data that include it."
-    )

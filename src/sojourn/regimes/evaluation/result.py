@@ -10,7 +10,7 @@ import pandas as pd
 from sojourn.aliases import Better, Floats, Ints
 from sojourn.errors import require_choice
 from sojourn.regimes.evaluation.overlap import Overlap
-from sojourn.survival.criteria import Criterion, SurvivalAt
+from sojourn.survival.criteria import Criterion
 from sojourn.survival.kaplan_meier import normal_quantile
 
 LEARNED, OBSERVED, BEST_FIXED = "learned", "observed", "best fixed"
@@ -157,12 +157,7 @@ class Evaluation:
     def describe(self, measure: str | None = None) -> str:
         """Name a measure with its time, such as "restricted mean to 10"."""
         measure = self._measure(measure)
-        if self.criterion is None:
-            return "mean total reward"
-        if measure == "restricted mean":
-            return f"restricted mean to {self.criterion.end:g}"
-        moment = self.criterion.time if isinstance(self.criterion, SurvivalAt) else self.criterion.end
-        return f"survival at {moment:g}"
+        return "mean total reward" if self.criterion is None else str(self.criterion.measures[measure])
 
     def verdict_on(self, regime: str) -> str:
         """Say whether one of the evaluated regimes beats the best fixed one.
@@ -213,7 +208,7 @@ class Evaluation:
 
     def _measure(self, measure: str | None) -> str:
         if measure is None:
-            return "survival" if isinstance(self.criterion, SurvivalAt) else self.measures[0]
+            return self.measures[0] if self.criterion is None else self.criterion.measure
         require_choice("measure", measure, self.measures)
         return measure
 

@@ -12,9 +12,9 @@ from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, require_count, some
 from sojourn.regimes.evaluation.procedure import evaluate_together
 from sojourn.regimes.evaluation.result import LEARNED, Evaluation
-from sojourn.regimes.explanation.growing import decide
 from sojourn.regimes.explanation.importance import CHOICE, OUTLOOK
 from sojourn.regimes.explanation.tree import Imitation, RegimeTree, imitate
+from sojourn.regimes.explanation.tree_search import decide
 from sojourn.regimes.regime import Regime
 from sojourn.survival.criteria import Criterion
 from sojourn.tables.labels import find_label

@@ -10,7 +10,7 @@ from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.features import Features
 from sojourn.data.trajectories import Trajectories
 from sojourn.regimes.regime import Choice, Regime
-from sojourn.survival.ties import reaches
+from sojourn.regimes.stage.risk_set import in_time
 
 MOST_ROWS = 2_000
 #: Wide data get fewer rows, down to the least.
@@ -43,7 +43,7 @@ class Histories:
     def draw(cls, regime: Regime, data: Trajectories, stage: int, rng: np.random.Generator) -> Self:
         """Draw entrants, leaving out those for whom the decision comes too late to matter."""
         entrants, criterion = data.stages[stage], getattr(regime, "criterion", None)
-        pool = entrants.patients[~reaches(entrants.start, criterion.end) if criterion else slice(None)]
+        pool = entrants.patients[in_time(entrants, criterion.end if criterion else np.inf)]
         width = sum(each.covariates.shape[1] + _N_OTHER_CELLS for each in data.stages[: stage + 1])
         size = int(np.clip(MOST_CELLS // width, LEAST_ROWS, MOST_ROWS))
         if len(pool) > size:

@@ -12,9 +12,9 @@ from sojourn.data.features import Covariate
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, require_count
 from sojourn.parallel import one_blas_thread, seed_sequence
-from sojourn.regimes.explanation.growing import Fork, Leaf, decide, grow
 from sojourn.regimes.explanation.histories import Histories
 from sojourn.regimes.explanation.importance import measure_importance
+from sojourn.regimes.explanation.tree_search import Fork, Leaf, decide, grow
 from sojourn.regimes.regime import Choice, Regime
 from sojourn.survival.criteria import Criterion
 from sojourn.tables.labels import arm_in_words
@@ -107,7 +107,7 @@ class RegimeTree(Regime):
         """Decide for every entrant of a stage (counted from 0), in data coded with the regime's schema."""
         open_arms = data.stages[stage].open_arms
         arm = decide(self.roots_[stage], data.features(stage), open_arms)
-        return Choice(arm, np.full(open_arms.shape, np.nan), np.zeros(len(arm), bool))
+        return Choice.without_values(arm, open_arms)
 
     def lines(self, stage: int) -> list[tuple[int, str]]:
         """Return a stage's tree (counted from 0) as lines of text, each after its depth."""

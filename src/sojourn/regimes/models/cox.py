@@ -8,14 +8,14 @@ from sojourn.aliases import Floats
 from sojourn.data.design import LinearTerms
 from sojourn.data.features import Features
 from sojourn.errors import require_positive
-from sojourn.regimes.models.problem import HeldOut, StageProblem
+from sojourn.regimes.models.stage_model import HeldOut, StageProblem
 from sojourn.survival.curve_cox import MOST_LOG_RISK, CurveLikelihood, baseline_hazard, proportional_curves
 from sojourn.survival.grid import make_grid
 from sojourn.survival.newton import maximise
 
 
 @dataclass(frozen=True)
-class CoxFit:
+class ArmCoxFits:
     """Coefficients of shape (n_terms, n_arms), and cumulative baseline hazards of shape (n_arms, n_knots)."""
 
     terms: LinearTerms
@@ -52,7 +52,7 @@ class CoxModel:
 
     def fit_stage(
         self, problem: StageProblem, seed: np.random.SeedSequence, n_jobs: int | None = None
-    ) -> tuple[CoxFit, HeldOut]:
+    ) -> tuple[ArmCoxFits, HeldOut]:
         """Fit each arm. One row moves so small a model little, so training rows are predicted as they are."""
         terms = LinearTerms.fit(problem.features)
         coefficients, hazards = [], []
@@ -63,7 +63,7 @@ class CoxModel:
             hazards.append(
                 baseline_hazard(outcomes, np.clip(design @ coefficients[-1], -MOST_LOG_RISK, MOST_LOG_RISK))
             )
-        fit = CoxFit(terms, np.column_stack(coefficients), np.array(hazards))
+        fit = ArmCoxFits(terms, np.column_stack(coefficients), np.array(hazards))
         return fit, lambda rows: fit.curves(problem.features[rows], problem.stage.start[rows])
 
     def _coefficients(self, design: Floats, likelihood: CurveLikelihood) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from sojourn.aliases import Floats, Ints
 from sojourn.data.features import Features
-from sojourn.regimes.models.problem import HeldOut, StageProblem
+from sojourn.regimes.models.stage_model import HeldOut, StageProblem
 from sojourn.regimes.stage.censoring import with_arm
 from sojourn.survival.forest.estimator import SurvivalForest
 from sojourn.survival.forest.predictors import CurveForest

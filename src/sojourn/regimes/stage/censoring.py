@@ -8,7 +8,6 @@ import numpy as np
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.design import LinearTerms
 from sojourn.data.features import Covariate, Features
-from sojourn.data.stages import Ending, Stage
 from sojourn.errors import require_choice
 from sojourn.survival.cox import fit_cox
 from sojourn.survival.forest.predictors import CurveForest
@@ -16,7 +15,7 @@ from sojourn.survival.forest.trainer import ForestTrainer
 from sojourn.survival.grid import interpolate, make_grid
 from sojourn.survival.kaplan_meier import fit_kaplan_meier
 from sojourn.survival.outcome_curves import OutcomeCurves
-from sojourn.survival.ties import TIME_TOLERANCE, distinct_times, reaches, read_steps
+from sojourn.survival.ties import TIME_TOLERANCE, distinct_times, read_steps
 
 CensoringKind: TypeAlias = Literal["cox", "kaplan-meier", "forest"]
 CENSORING_KINDS = ("cox", "kaplan-meier", "forest")
@@ -86,41 +85,20 @@ def with_arm(features: Features, arm: Ints, n_arms: int) -> Features:
     return features.with_column(Covariate("arm", tuple(range(n_arms))), arm)
 
 
-def censored_before(stage: Stage, horizon: float) -> Bools:
-    """Mark the entrants who were lost in this stage before the horizon on the study's clock."""
-    lost: Bools = (stage.ending == Ending.CENSORED) & ~reaches(stage.start + stage.length, horizon)
-    return lost
-
-
 def fit_censoring(
-    features: Features, stage: Stage, horizon: float, kind: CensoringKind = "cox"
+    features: Features, arm: Ints, n_arms: int, length: Floats, censored: Bools, kind: CensoringKind
 ) -> CensoringModel:
     """Model censoring within one stage.
 
-    At a tie, events and changes of stage come first. Reaching the horizon is not censoring. G stays above 0
-    and is level after the last censoring; callers choose their own floor.
-
-    Parameters
-    ----------
-    features : Features
-        The entrants' histories.
-    stage : Stage
-    horizon : float
-        On the study's clock; may be infinite.
-    kind : {"cox", "kaplan-meier", "forest"}
-        A ridge Cox model of the history and the arm, one curve for everyone, or a forest with a fixed seed.
-
-    Returns
-    -------
-    CensoringModel
+    "cox" is a ridge Cox model of the history and the arm, "kaplan-meier" one curve for everyone, and "forest"
+    has a fixed seed. At a tie, events and changes of stage come first. G stays above 0, and is level after
+    the last censoring.
     """
     require_choice("censoring", kind, CENSORING_KINDS)
-    censored = censored_before(stage, horizon)
     if not censored.any():
         return ProportionalCensoring(np.empty(0), np.empty(0))
-    length, n_arms = np.clip(horizon - stage.start, 0, stage.length), stage.open_arms.shape[1]
     if kind == "forest" and length.any():
-        return ForestCensoring(_grow_forest(with_arm(features, stage.arm, n_arms), length, censored), n_arms)
+        return ForestCensoring(_grow_forest(with_arm(features, arm, n_arms), length, censored), n_arms)
     times, position = distinct_times(length)
     # Only the order matters, so ranks can put each censoring just after the other endings that it ties with.
     rank = 2.0 * position + censored
@@ -130,7 +108,7 @@ def fit_censoring(
         events, at_risk = curve.events[curve.events > 0], curve.at_risk[curve.events > 0]
         # Were the last rows all censored, G would be 0 for a new patient who outlasts them: leave half a row.
         return ProportionalCensoring(jumps, np.cumsum(np.log(at_risk / np.maximum(at_risk - events, 0.5))))
-    known = with_arm(features, stage.arm, n_arms)
+    known = with_arm(features, arm, n_arms)
     terms = LinearTerms.fit(known)
     x = terms(known)
     # This ridge is a prior under which the log risk has a variance of about 1, however many terms there are.

@@ -8,6 +8,7 @@ from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.design import LinearTerms
 from sojourn.data.features import Features
 from sojourn.data.stages import Stage
+from sojourn.regimes.stage.risk_set import FLOOR
 from sojourn.survival.linear import LogisticLikelihood, contrasts, log_softmax
 from sojourn.survival.newton import maximise
 
@@ -35,18 +36,9 @@ class PropensityModel:
         scores = self.coefficients[0] + self.terms(features) @ self.coefficients[1:]
         return np.exp(log_softmax(scores.T, open_arms.T)).T
 
-    def received(self, features: Features, stage: Stage) -> Floats:
-        """Return the chance of the arm that each entrant received: the known one if the data hold it."""
-        if stage.propensity is not None:
-            return stage.propensity
-        return self.probabilities(features, stage.open_arms)[np.arange(len(stage)), stage.arm]
-
 
 def fit_propensity(features: Features, stage: Stage, *, covariates: bool = True) -> PropensityModel:
     """Model how arms were given at one stage.
-
-    Known propensities that are one constant per arm are reproduced exactly. If they vary between patients,
-    `received` returns them, and a fitted model supplies the chances of the arms not received.
 
     Parameters
     ----------
@@ -61,8 +53,6 @@ def fit_propensity(features: Features, stage: Stage, *, covariates: bool = True)
     PropensityModel
     """
     no_terms = LinearTerms.fit(Features(np.empty((0, 0)), ()))
-    if (constants := _known_constants(stage)) is not None:
-        return PropensityModel(no_terms, np.log(constants)[None])
     had_choice = stage.open_arms.sum(axis=1) > 1
     if not had_choice.any():
         return PropensityModel(no_terms, np.zeros((1, stage.open_arms.shape[1])))
@@ -72,13 +62,19 @@ def fit_propensity(features: Features, stage: Stage, *, covariates: bool = True)
     return PropensityModel(terms, _fit_logistic(x, stage.arm[had_choice], stage.open_arms[had_choice]))
 
 
-def _known_constants(stage: Stage) -> Floats | None:
-    if stage.propensity is None or not stage.open_arms.all():
-        return None
-    constants = np.zeros(stage.open_arms.shape[1])
-    constants[stage.arm] = stage.propensity
-    complete = constants.all() and abs(constants.sum() - 1) < 1e-6
-    return constants if complete and np.array_equal(constants[stage.arm], stage.propensity) else None
+def chance_received(
+    features: Features, stage: Stage, training: Bools | slice = slice(None), *, covariates: bool = True
+) -> tuple[Floats, Bools]:
+    """Return the chance of the arm that each entrant received, and mark those that were raised to the floor.
+
+    It is the known one if the data hold it, and otherwise fitted to the `training` rows.
+    """
+    if stage.propensity is not None:
+        return stage.propensity, np.zeros(len(stage), bool)
+    model = fit_propensity(features[training], stage[training], covariates=covariates)
+    chance = model.probabilities(features, stage.open_arms)[np.arange(len(stage)), stage.arm]
+    floor = min(FLOOR, 0.1 / stage.open_arms.shape[1])  # with many arms, even equal chances come near FLOOR
+    return np.maximum(chance, floor), chance <= floor
 
 
 def _fit_logistic(x: Floats, arm: Ints, open_arms: Bools) -> Floats:

@@ -11,7 +11,7 @@ from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import require_count
 from sojourn.regimes.regime import Regime
-from sojourn.survival.criteria import Criterion, RestrictedMean
+from sojourn.survival.criteria import Criterion
 
 #: Arrays with a row per patient: "covariates" are recorded, "elapsed" is the time so far, the rest is hidden.
 State: TypeAlias = dict[str, Floats]
@@ -100,9 +100,7 @@ class World(ABC):
     ) -> float:
         """Return the true value of a regime, up to simulation error; the arguments are those of `play`."""
         times = self.play(regime, n, random_state)
-        if isinstance(criterion, RestrictedMean):
-            return float(np.minimum(times, criterion.horizon).mean())
-        return float((times > criterion.time).mean())
+        return float(criterion.worth(times).mean())
 
     def _run(self, regime: Regime | Oracle | None, n: int, seed: int | None, censored: bool) -> pd.DataFrame:
         require_count("n", n)

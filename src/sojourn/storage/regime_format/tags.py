@@ -25,20 +25,20 @@ PATHS = {
     "training-sample": "regimes.training_sample:TrainingSample",
     "regime/fixed": "regimes.rules:FixedRegime",
     "regime/learner": "regimes.learner:RegimeLearner",
-    "stage/curves": "regimes.stage_curves:StageCurves",
-    "stage/median-entry": "regimes.entry:AtMedianEntry",
+    "stage/curves": "regimes.models.stage_curves:StageCurves",
+    "stage/median-entry": "regimes.entry_time:AtMedianEntry",
     "stage/cox-settings": "regimes.models.cox:CoxModel",
-    "stage/cox": "regimes.models.cox:CoxFit",
+    "stage/cox": "regimes.models.cox:ArmCoxFits",
     "stage/forest": "regimes.models.forest:ForestFit",
-    "stage/default": "regimes.models.default.model:AdaptiveFit",
+    "stage/default": "regimes.models.default.model:DefaultFit",
     "default/hazard": "regimes.models.default.hazards:Hazard",
-    "default/after-move": "regimes.models.default.afterwards:Afterwards",
+    "default/after-move": "regimes.models.default.hazards:AfterMove",
     "default/correction": "regimes.models.default.correction:Correction",
-    "default/log-risk": "regimes.models.default.shapes:LogRisk",
-    "default/basis": "regimes.models.default.shapes:Shapes",
+    "default/log-risk": "regimes.models.default.basis:LogRisk",
+    "default/basis": "regimes.models.default.basis:Shapes",
     "regime/tree": "regimes.explanation.tree:RegimeTree",
-    "tree/fork": "regimes.explanation.growing:Fork",
-    "tree/leaf": "regimes.explanation.growing:Leaf",
+    "tree/fork": "regimes.explanation.tree_search:Fork",
+    "tree/leaf": "regimes.explanation.tree_search:Leaf",
     "tree/question": "regimes.explanation.questions:Question",
     "regime/best-fixed": "regimes.comparators.best_fixed:BestFixedRegime",
     "regime/backward-aft": "regimes.comparators.accelerated:BackwardAFT",
@@ -54,7 +54,7 @@ PATHS = {
     "regression/forest-settings": "regimes.comparators.regressors:RegressionForest",
 }
 #: By tag, the stored fields whose attribute now has another name.
-RENAMED: dict[str, dict[str, str]] = {}
+RENAMED = {"stage/default": {"afterwards": "after_move"}}
 
 _TAGS = {f"sojourn.{path}": tag for tag, path in PATHS.items()}
 _CLASSES: dict[str, type] = {}

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints
-from sojourn.regimes.models.default.shapes import N_SHAPES
+from sojourn.regimes.models.default.basis import N_SHAPES
 from sojourn.regimes.models.default.stacking import Stack
 from sojourn.survival.linear import contrasts
 

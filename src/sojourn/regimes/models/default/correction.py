@@ -13,13 +13,12 @@ from sojourn.aliases import Floats, Ints
 from sojourn.data.features import Covariate, Features
 from sojourn.parallel import chunks
 from sojourn.regimes.models.default.candidates import arm_contrasts
-from sojourn.regimes.models.problem import StageProblem
-from sojourn.regimes.values import criterion_values
-from sojourn.survival.criteria import Criterion, RestrictedMean
+from sojourn.regimes.models.stage_model import StageProblem
+from sojourn.regimes.stage.risk_set import in_time
+from sojourn.survival.criteria import Criterion
 from sojourn.survival.forest.predictors import MeanForest
 from sojourn.survival.forest.trainer import ForestTrainer
 from sojourn.survival.grid import midpoints
-from sojourn.survival.ties import reaches
 
 N_TREES = 100
 LEAST_ROWS, MOST_ROWS = 100, 100_000
@@ -46,7 +45,7 @@ class Correction:
         n_jobs: int | None,
     ) -> Self | None:
         """Learn what all arms share, then each contrast, from the residuals of the curves of `predict`."""
-        rows = np.flatnonzero(~reaches(problem.stage.start, _judged_at(problem.criterion)))
+        rows = np.flatnonzero(in_time(problem.stage, problem.criterion.judged_at))
         if len(rows) < LEAST_ROWS:
             return None
         rows = np.sort(np.random.default_rng(seed).permutation(rows)[:MOST_ROWS])
@@ -80,7 +79,7 @@ class Correction:
         self, grid: Floats, curves: Floats, features: Features, start: Floats, n_jobs: int | None
     ) -> Floats:
         """Bend curves to the corrected values, so that curves, values and the chosen arm still agree."""
-        values = criterion_values(self.criterion, grid, curves, start)
+        values = self.criterion.of_arms(grid, curves, start)
         known = _with_values(features, values)
         wanted = (
             values
@@ -89,16 +88,12 @@ class Correction:
         # S + b S (1 − S) is a survival curve for any b from −1 to 1, and its value is linear in b.
         for _ in range(3):
             room = curves * (1 - curves)
-            reach = criterion_values(self.criterion, grid, curves + room, start) - values
+            reach = self.criterion.of_arms(grid, curves + room, start) - values
             bend = np.clip(
                 np.divide(wanted - values, reach, out=np.zeros_like(reach), where=reach > 0), -1, 1
             )
             curves, values = curves + bend[:, :, None].astype(np.float32) * room, values + bend * reach
         return curves
-
-
-def _judged_at(criterion: Criterion) -> float:
-    return criterion.horizon if isinstance(criterion, RestrictedMean) else criterion.time
 
 
 def _patterns(n_arms: int) -> Floats:
@@ -125,15 +120,11 @@ def _residuals(
     curves = predict(features)
     survival = curves[np.arange(len(rows)), problem.arm[rows]] + np.float32(1e-6)
     before = np.column_stack([np.ones(len(rows), np.float32), survival[:, :-1]])
-    counted = reaches(_judged_at(problem.criterion), stage.start[:, None] + midpoints(grid))
-    if isinstance(problem.criterion, RestrictedMean):
-        widths = np.diff(midpoints(grid), append=grid[-1]) * counted
-        to_gain = np.cumsum((survival * widths)[:, ::-1], axis=1)[:, ::-1] / survival
-    else:
-        to_gain = counted * survival[np.arange(len(rows)), counted.sum(axis=1) - 1, None] / survival
+    gains = survival * problem.criterion.cell_weights(grid, stage.start)
+    to_gain = np.cumsum(gains[:, ::-1], axis=1)[:, ::-1] / survival
     at_risk, events = problem.outcomes[rows].dense()
     uncensored = np.maximum(
         problem.censoring().survival(features, stage.arm, midpoints(grid)[None]), LEAST_UNCENSORED
     )
     residual = ((at_risk * (1 - survival / before) - events) * to_gain / uncensored).sum(axis=1)
-    return criterion_values(problem.criterion, grid, curves, stage.start), residual
+    return problem.criterion.of_arms(grid, curves, stage.start), residual

@@ -4,23 +4,25 @@ Fitting the parts apart keeps an arm's effect on one from being diluted by the n
 stages share their hazards. Censoring within the stage only shortens the time at risk, so it cannot bias them.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from sojourn.aliases import Floats
 from sojourn.data.features import Features
 from sojourn.data.stages import Ending
-from sojourn.data.trajectories import History, Trajectories
+from sojourn.data.trajectories import Trajectories
 from sojourn.kernels import kernel_array
-from sojourn.regimes.models.default.afterwards import Afterwards
-from sojourn.regimes.models.default.composing import compose
+from sojourn.regimes.models.default.basis import LogRisk
 from sojourn.regimes.models.default.correction import Correction
-from sojourn.regimes.models.default.hazards import Hazard, ending_outcomes
+from sojourn.regimes.models.default.hazards import AfterMove, Hazard
 from sojourn.regimes.models.default.regression import fit_log_risks
-from sojourn.regimes.models.default.shapes import LogRisk
-from sojourn.regimes.models.default.stacking import Block
-from sojourn.regimes.models.problem import HeldOut, StageProblem
+from sojourn.regimes.models.default.stacking import StageRows
+from sojourn.regimes.models.stage_model import HeldOut, StageProblem
+from sojourn.regimes.stage.composing import compose
+from sojourn.regimes.stage.risk_set import RiskSet
 from sojourn.survival.curve_cox import proportional_curves
 from sojourn.survival.grid import is_instant, make_grid
 from sojourn.survival.outcome_curves import OutcomeCurves
@@ -31,13 +33,13 @@ N_TIMES = 40
 
 
 @dataclass(frozen=True)
-class AdaptiveFit:
-    """The fitted parts of one stage; `moving` and `afterwards` are None if nobody moved on."""
+class DefaultFit:
+    """The fitted parts of one stage; `moving` and `after_move` are None if nobody moved on."""
 
     grid: Floats
     event: Hazard
     moving: Hazard | None = None
-    afterwards: Afterwards | None = None
+    after_move: AfterMove | None = None
     correction: Correction | None = None
 
     def curves(self, features: Features, start: Floats, n_jobs: int | None = None) -> Floats:
@@ -49,24 +51,61 @@ class AdaptiveFit:
 
     def uncorrected(self, features: Features) -> Floats:
         """Return the curves of the hazard models alone."""
-        if self.moving is None or self.afterwards is None:
+        if self.moving is None or self.after_move is None:
             return proportional_curves(self.event.baselines, self.event.log_risk(features))
-        parts = self.event.log_risk, self.moving.log_risk, self.afterwards.relative_log_risk
-        risks = np.exp([log_risk(features) for log_risk in parts]).astype(np.float32)
-        within = np.stack([self.event.baselines, self.moving.baselines], axis=1)
-        hazards = np.concatenate([within, self.afterwards.hazards], axis=1, dtype=np.float32)
-        period, curves = self.afterwards.period, np.empty((*risks.shape[1:], len(self.grid)), np.float32)
+        parts = self.event.log_risk, self.moving.log_risk, self.after_move.relative_log_risk
+        risks = np.exp(np.stack([log_risk(features) for log_risk in parts], axis=2)).astype(np.float32)
+        hazards = np.stack([self.event.baselines, self.moving.baselines], axis=1, dtype=np.float32)
+        after, period = (
+            kernel_array(self.after_move.hazards, np.float32),
+            kernel_array(self.after_move.period, np.uint8),
+        )
+        curves = np.empty((*risks.shape[:2], len(self.grid)), np.float32)
         # The kernel does not check bounds, and these arrays may come from a file.
-        if not hazards.shape[::2] == period.shape == curves.shape[1:] or period.max() >= hazards.shape[1] - 2:
+        if (
+            not hazards.shape[::2] == after.shape[::2] == period.shape == curves.shape[1:]
+            or period.max() >= after.shape[1]
+        ):
             raise ValueError("the parts of the model do not fit together")
-        work = np.empty((2, sum(hazards.shape[1:])), np.float32)
-        compose(risks, hazards, kernel_array(period, np.uint8), is_instant(self.grid), work, curves)
+        work = np.empty((3, sum(after.shape[1:])), np.float32)
+        compose(risks, hazards, after, period, is_instant(self.grid), work, curves)
         return curves
 
 
 @dataclass(frozen=True)
-class AdaptiveModel:
-    """One stage's share of the log risks that `adaptive_models` fitted to all stages."""
+class DefaultModel:
+    """The default stage model, which has no settings."""
+
+    def stage_models(
+        self, data: Trajectories, risk_sets: Sequence[RiskSet], seed: np.random.SeedSequence
+    ) -> list["_DefaultStage"]:
+        """Fit the log risks of the event and of moving on to all stages together."""
+        events, moves, move_times, n_current, nobody = {}, {}, [], [], data.take(slice(0))
+        for position, (risk_set, schema) in enumerate(zip(risk_sets, data.schema.stages, strict=True)):
+            stage = risk_set.stage
+            n_current.append(len(nobody.features(position, "current").columns))
+            move_times.append(stage.length[stage.ending == Ending.MOVED_ON])
+            rows_with = partial(StageRows, risk_set.features, n_current[-1], stage.arm, schema.arms)
+            if len(risk_set):
+                event_times = stage.length[stage.ending == Ending.EVENT]
+                events[position] = rows_with(risk_set.event_steps(_grid(risk_set.horizon, event_times)))
+            if risk_set.moved_in_time.any():
+                moves[position] = rows_with(risk_set.move_steps(_grid(risk_set.horizon, move_times[-1])))
+        event, moving = (
+            dict(zip(stages, fit_log_risks(list(stages.values()), seed), strict=True)) if stages else {}
+            for stages in (events, moves)
+        )
+        return [
+            _DefaultStage(
+                event.get(position), moving.get(position), move_times[position], n_current[position]
+            )
+            for position in range(len(risk_sets))
+        ]
+
+
+@dataclass(frozen=True)
+class _DefaultStage:
+    """One stage's share of the log risks that were fitted to all stages."""
 
     event: LogRisk | None
     moving: LogRisk | None
@@ -79,56 +118,35 @@ class AdaptiveModel:
 
     def fit_stage(
         self, problem: StageProblem, seed: np.random.SeedSequence, n_jobs: int | None = None
-    ) -> tuple[AdaptiveFit, HeldOut]:
+    ) -> tuple[DefaultFit, HeldOut]:
         """Fit the other parts. Shrunk as they are, one row moves them little, so none is held out."""
-        features, stage, grid = problem.features, problem.stage, problem.outcomes.grid
+        risk_set, features, stage, grid = (
+            problem.risk_set,
+            problem.features,
+            problem.stage,
+            problem.outcomes.grid,
+        )
         seeds = seed.spawn(2)
 
-        def hazard(log_risk: LogRisk, ending: Ending) -> Hazard:
+        def hazard(log_risk: LogRisk, steps: OutcomeCurves) -> Hazard:
             tried = replace(log_risk, coefficients=log_risk.coefficients[:, problem.tried])
-            return Hazard.fit(tried, features, problem.arm, ending_outcomes(stage, ending, grid))
+            return Hazard.fit(tried, features, problem.arm, steps)
 
         assert self.event is not None  # a problem has rows
-        fit = AdaptiveFit(grid, hazard(self.event, Ending.EVENT))
+        fit = DefaultFit(grid, hazard(self.event, risk_set.event_steps(grid)))
         if self.moving is not None and problem.later is not None:
-            moved = stage.ending == Ending.MOVED_ON
-            in_time = ~reaches(stage.start + stage.length, grid[-1])
-            rows = np.flatnonzero(moved & in_time)
-            left = grid[-1] - stage.start[rows] - stage.length[rows]
+            rows = risk_set.moved_in_time
+            later = problem.later.values[rows[stage.ending == Ending.MOVED_ON]]
             outcomes = OutcomeCurves.from_curves(
-                problem.later.grid, problem.later.values[in_time[moved]], left
+                problem.later.grid, later, (risk_set.left - stage.length)[rows]
             )
-            movers = Block(
+            movers = StageRows(
                 features[rows], self.n_current, problem.arm[rows], tuple(range(problem.n_arms)), outcomes
             )
-            afterwards = Afterwards.fit(movers, stage.length[rows], grid, seeds[0])
-            fit = replace(fit, moving=hazard(self.moving, Ending.MOVED_ON), afterwards=afterwards)
+            after_move = AfterMove.fit(movers, stage.length[rows], grid, seeds[0])
+            fit = replace(fit, moving=hazard(self.moving, risk_set.move_steps(grid)), after_move=after_move)
         fit = replace(fit, correction=Correction.fit(problem, fit.uncorrected, seeds[1], n_jobs))
         return fit, lambda rows: fit.curves(features[rows], stage.start[rows], n_jobs)
-
-
-def adaptive_models(
-    data: Trajectories, history: History, horizon: float, seed: np.random.SeedSequence
-) -> list[AdaptiveModel]:
-    """Fit the log risks of the event and of moving on to all stages together; return each stage's model."""
-    blocks: dict[Ending, dict[int, Block]] = {Ending.EVENT: {}, Ending.MOVED_ON: {}}
-    models = []
-    for position, (entrants, schema) in enumerate(zip(data.stages, data.schema.stages, strict=True)):
-        usable = ~reaches(entrants.start, horizon)
-        stage, features = entrants[usable], data.features(position, history)[usable]
-        n_current = len(data.take(slice(0)).features(position, "current").columns)
-        models.append(AdaptiveModel(None, None, stage.length[stage.ending == Ending.MOVED_ON], n_current))
-        for ending, by_stage in blocks.items():
-            outcomes = ending_outcomes(stage, ending, _grid(horizon, stage.length[stage.ending == ending]))
-            if len(stage) and (ending == Ending.EVENT or outcomes.masses.events.any()):
-                by_stage[position] = Block(features, n_current, stage.arm, schema.arms, outcomes)
-    event, moving = (
-        dict(zip(by_stage, fit_log_risks(list(by_stage.values()), seed), strict=True)) if by_stage else {}
-        for by_stage in blocks.values()
-    )
-    return [
-        replace(model, event=event.get(index), moving=moving.get(index)) for index, model in enumerate(models)
-    ]
 
 
 def _grid(horizon: float, times: Floats) -> Floats:

@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from sojourn.aliases import Floats
+from sojourn.aliases import Bools, Floats
 from sojourn.parallel import chunks
+from sojourn.regimes.models.default.basis import LogRisk
 from sojourn.regimes.models.default.candidates import (
     LEVEL,
     PAIR,
@@ -19,30 +20,44 @@ from sojourn.regimes.models.default.candidates import (
     pair_effects,
     single_effects,
 )
-from sojourn.regimes.models.default.shapes import LogRisk
 from sojourn.regimes.models.default.shrinkage import Shrinkage
-from sojourn.regimes.models.default.stacking import Block, Stack
+from sojourn.regimes.models.default.stacking import Stack, StageRows
 from sojourn.survival.curve_cox import CurveLikelihood
 from sojourn.survival.newton import Objective, maximise
 
 #: Rounds before and after pairs join the candidates.
-ROUNDS = (3, 3)
-#: The terms, by their promise, whose pairs are tried.
-N_PAIRED = 10
+ROUNDS_WITHOUT_PAIRS, ROUNDS_WITH_PAIRS = 3, 3
+#: Newton steps in a round. The first and the last get more: one starts far off, and the other is the answer.
+FEW_STEPS, MANY_STEPS = 2, 6
+#: The search starts from the arms' levels alone, with this prior variance.
+FIRST_VARIANCE = 0.1
 #: A candidate is used if its prior variance times its precision is above this, up to so many coefficients.
 LEAST_USE, MOST_COEFFICIENTS = 0.1, 200
 #: The share of the old log variance that is kept, which stops rival candidates from taking turns.
 DAMPING = 0.35
+#: The variance of curves as outcomes, against that of events, is held within these.
+LEAST_DISPERSION, MOST_DISPERSION = 0.02, 1.5
+#: The terms, by their promise, whose pairs are tried.
+N_PAIRED = 10
+#: Among terms of like promise, a stage's own come before those of earlier stages.
+OWN_STAGE_BONUS = 0.05
+#: A pair's prior odds are multiplied, for each of its terms, by PAIR_ODDS × (promise + LEAST_PROMISE): so by
+#: 1 at a promise of 0.35, and never by 0, since two terms may matter only together.
+PAIR_ODDS, LEAST_PROMISE = 2.0, 0.15
 #: Terms are chosen on at most so many rows and values; the coefficients are then fitted to all rows.
 MOST_ROWS, MOST_VALUES = 40_000, 6_000_000
+#: However small a stage's share of those, it keeps this many rows.
+LEAST_ROWS = 200
 
 
-def fit_log_risks(blocks: list[Block], seed: np.random.SeedSequence, smooth: bool = False) -> list[LogRisk]:
+def fit_log_risks(
+    blocks: list[StageRows], seed: np.random.SeedSequence, smooth: bool = False
+) -> list[LogRisk]:
     """Fit each block's log risks, with a baseline hazard for each block.
 
     Parameters
     ----------
-    blocks : list of Block
+    blocks : list of StageRows
     seed : SeedSequence
         Draws the rows on which terms are chosen, if there are too many.
     smooth : bool
@@ -52,21 +67,16 @@ def fit_log_risks(blocks: list[Block], seed: np.random.SeedSequence, smooth: boo
     n_columns = len({column for block in blocks for column in block.features.columns})
     share = min(MOST_ROWS, MOST_VALUES / max(n_columns, 1)) / sum(map(len, blocks))
     rng = np.random.default_rng(seed)
+    sizes = [max(int(share * len(block)), LEAST_ROWS) for block in blocks]
     drawn = blocks
     if share < 1:
         drawn = [
-            block[np.sort(rng.permutation(len(block))[: max(int(share * len(block)), 200)])]
-            for block in blocks
+            block[np.sort(rng.permutation(len(block))[:size])]
+            for block, size in zip(blocks, sizes, strict=True)
         ]
     search = _Search(Stack(drawn), smooth)
     search.run()
-    product, pattern = np.nonzero(search.used)
-    units = [
-        search.stack.log_risk(
-            index, search.candidates.factors[:, product], search.scopes.patterns[cells][:, pattern].T
-        )
-        for index, cells in enumerate(search.stack.cells)
-    ]
+    units = search.unit_log_risks()
     point = search.coefficients[search.used]
     if share < 1:
         point = _refit(blocks, units, point, search.dispersion / search.prior_variances())
@@ -85,7 +95,7 @@ def _objective(parts: Callable[[], Iterable[tuple[Floats, CurveLikelihood]]]) ->
     return objective
 
 
-def _refit(blocks: list[Block], units: list[LogRisk], point: Floats, ridge: Floats) -> Floats:
+def _refit(blocks: list[StageRows], units: list[LogRisk], point: Floats, ridge: Floats) -> Floats:
     """Take a Newton step on all rows, in strata that fit in memory. From so good a start, one is enough."""
 
     def parts() -> Iterable[tuple[Floats, CurveLikelihood]]:
@@ -101,7 +111,22 @@ def _refit(blocks: list[Block], units: list[LogRisk], point: Floats, ridge: Floa
 
 
 class _Search:
-    """The state of the rounds. Tables of coefficients are products by patterns."""
+    """The state of the rounds.
+
+    Attributes
+    ----------
+    variance : ndarray of shape (n_effects, n_scopes)
+        Each candidate's prior variance; 0 for one that is not in use.
+    coefficients, used : ndarray of shape (n_products, n_patterns)
+    events, expected : ndarray of shape (n_rows,)
+        Each row's event mass, as observed and under the present fit.
+    information, score_at_zero : ndarray
+        Of the coefficients in use, by the quadratic that touches the likelihood at the present fit.
+    dispersion : float
+        The variance of the outcomes against that of events; it divides the log likelihood.
+    n_effective : float
+        The degrees of freedom that the fit has used.
+    """
 
     def __init__(self, stack: Stack, smooth: bool) -> None:
         self.stack, self.smooth, self.scopes = stack, smooth, Scopes(stack)
@@ -111,18 +136,30 @@ class _Search:
         self.effects = single_effects(stack)
         self.candidates = Candidates(stack, self.scopes, self.effects)
         self.shrinkage = Shrinkage(self.candidates, np.ones(self.candidates.possible.shape))
-        self.variance = 0.1 * (self.candidates.possible & (self.candidates.kind == LEVEL)[:, None])
+        self.variance = FIRST_VARIANCE * (self.candidates.possible & (self.candidates.kind == LEVEL)[:, None])
         self.coefficients = np.zeros(self.candidates.owner.shape)
         self.dispersion, self.n_effective = 1.0, 0.0
 
     def run(self) -> None:
         """Fit, reweigh and fit again."""
-        self._fit(2)
-        for index in range(sum(ROUNDS)):
-            if index == ROUNDS[0]:
+        self._fit(FEW_STEPS)
+        n_rounds = ROUNDS_WITHOUT_PAIRS + ROUNDS_WITH_PAIRS
+        for index in range(n_rounds):
+            if index == ROUNDS_WITHOUT_PAIRS:
                 self._add_pairs()
+            if self.smooth:
+                self._estimate_dispersion()
             self._reweigh()
-            self._fit(6 if index in (0, sum(ROUNDS) - 1) else 2)
+            self._fit(MANY_STEPS if index in (0, n_rounds - 1) else FEW_STEPS)
+
+    def unit_log_risks(self) -> list[LogRisk]:
+        """Return each stage's log risk with 1 for every coefficient in use."""
+        product, pattern = np.nonzero(self.used)
+        factors, patterns = self.candidates.factors[:, product], self.scopes.patterns[:, pattern]
+        return [
+            self.stack.log_risk(stage, factors, patterns[cells].T)
+            for stage, cells in enumerate(self.stack.cells)
+        ]
 
     def prior_variances(self) -> Floats:
         """Return the prior variance of each coefficient in use."""
@@ -140,60 +177,83 @@ class _Search:
         self.coefficients[:] = 0
         self.coefficients[self.used] = point
         _, gradient, self.information = objective(point)
-        self.pull = gradient + self.information @ point
+        self.score_at_zero = gradient + self.information @ point
         self.expected = np.concatenate([each.expand(rows @ point).expected for rows, each in parts])
 
     def _score_tests(self) -> tuple[Floats, Floats]:
         """Return each coefficient's score and information at the present fit, centred within cells."""
         products, patterns = self.candidates.products, self.scopes.patterns
-        residual, expected = (
-            self.in_cell * each[:, None].astype(np.float32)
-            for each in (self.events - self.expected, self.expected)
-        )
+        residual = self.in_cell * (self.events - self.expected)[:, None].astype(np.float32)
+        expected = self.in_cell * self.expected[:, None].astype(np.float32)
         mass = expected.sum(axis=0) + 1e-9
         means = products @ expected / mass
+        # U = Σ (x − x̄)(observed − expected), and I = Σ (x − x̄)² expected.
         score = (products @ residual - means * residual.sum(axis=0)) @ patterns
         squares = np.vstack([np.square(products[some]) @ expected for some in chunks(len(products), 64)])
         information = np.maximum(squares - means**2 * mass, 0) @ patterns**2
         return score / self.dispersion, information / self.dispersion
 
+    def _estimate_dispersion(self) -> None:
+        """Compare the squared residuals with those of events, whose variance is their expectation."""
+        squares = np.sum((self.events - self.expected) ** 2)
+        as_events = max(self.expected.sum() - self.n_effective * self.dispersion, 0)
+        # One event on each side steadies the ratio where there are few.
+        self.dispersion = float(np.clip((squares + 1) / (as_events + 1), LEAST_DISPERSION, MOST_DISPERSION))
+
     def _reweigh(self) -> None:
-        if self.smooth:
-            mass = max(self.expected.sum() - self.n_effective * self.dispersion, 0)
-            self.dispersion = float(
-                np.clip((np.sum((self.events - self.expected) ** 2) + 1) / (mass + 1), 0.02, 1.5)
-            )
+        """Give every candidate a new prior variance."""
         score, information = self._score_tests()
-        for _ in range(2):
+        for _ in range(2):  # the second pass sees how the first moved each coefficient's rivals
             prior = self.prior_variances()
             covariance = np.linalg.inv(self.information / self.dispersion + np.diag(1 / prior))
-            spread = np.diag(covariance)
-            information[self.used] = np.maximum(1 / spread - 1 / prior, 0)
-            score[self.used] = covariance @ self.pull / self.dispersion / spread
-            self.n_effective = float(np.sum(1 - spread / prior))
-            variance, precision, self.present = self.shrinkage.update(score, information)
-            damped = self.variance**DAMPING * variance ** (1 - DAMPING)
-            self.variance = np.where(self.variance > 0, damped, variance)
-        use = np.where(self.candidates.kind[:, None] == LEVEL, np.inf, self.variance * precision).ravel()
-        order = np.argsort(-use, kind="stable")
-        size = np.bincount(self.candidates.owner.ravel())[order] * np.isfinite(use[order])
-        use[order[np.cumsum(size) > MOST_COEFFICIENTS]] = 0
-        self.variance *= (use > LEAST_USE).reshape(self.variance.shape)
+            posterior_mean = covariance @ self.score_at_zero / self.dispersion
+            posterior_variance = np.diag(covariance)
+            # Taking a coefficient's own prior out of its posterior leaves what the data say of it.
+            information[self.used] = np.maximum(1 / posterior_variance - 1 / prior, 0)
+            score[self.used] = posterior_mean / posterior_variance
+            self.n_effective = float(np.sum(1 - posterior_variance / prior))
+            self.weighed = self.shrinkage.update(score, information)
+            damped = self.variance**DAMPING * self.weighed.variance ** (1 - DAMPING)
+            self.variance = np.where(self.variance > 0, damped, self.weighed.variance)
+        self.variance *= self._worth_using()
+
+    def _worth_using(self) -> Bools:
+        """Mark the arms' levels, and as many as there is room for of those that the data move most."""
+        is_level = self.candidates.kind[:, None] == LEVEL
+        use = np.where(is_level, np.inf, self.variance * self.weighed.precision).ravel()
+        most_useful_first = np.argsort(-use, kind="stable")
+        n_coefficients = np.bincount(self.candidates.owner.ravel()) * np.isfinite(use)
+        no_room = np.cumsum(n_coefficients[most_useful_first]) > MOST_COEFFICIENTS
+        use[most_useful_first[no_room]] = 0
+        return (use > LEAST_USE).reshape(self.variance.shape)
+
+    def _promise(self, scopes: Bools) -> Floats:
+        """Return each term's best chance of mattering in these scopes; the last entry stands for no term."""
+        promise = np.zeros(len(self.stack.current) + 1)
+        by_effect = self.weighed.matters[:, scopes].max(axis=1, initial=0)
+        np.maximum.at(promise, self.candidates.terms[0], by_effect)
+        return promise
 
     def _add_pairs(self) -> None:
         """Add pairs of the most promising terms, with better odds where both matter on their own."""
         stack, is_contrast = self.stack, self.scopes.is_contrast
-        activity = np.zeros((2, len(stack.current) + 1))
-        for row, scopes in zip(activity, (~is_contrast, is_contrast), strict=True):
-            np.maximum.at(row, self.candidates.terms[0], self.present[:, scopes].max(axis=1, initial=0))
-        activity[0] = np.maximum(activity[0] / 2, activity[1])
-        order = np.argsort(-activity.sum(axis=0)[:-1] - 0.05 * stack.current, kind="stable")
+        for_contrast = self._promise(is_contrast)
+        # Prognostic terms are common, so being one counts for half.
+        for_all_arms = np.maximum(self._promise(~is_contrast) / 2, for_contrast)
+        merit = (for_all_arms + for_contrast)[:-1] + OWN_STAGE_BONUS * stack.current
+        best_first = np.argsort(-merit, kind="stable")
         if self.smooth:
-            order = order[stack.place[order, 0] < len(stack.blocks[0].features.columns) - 1]
-        self.candidates = Candidates(stack, self.scopes, self.effects + pair_effects(stack, order[:N_PAIRED]))
-        odds = 4 * (activity[:, self.candidates.terms] + 0.15).prod(axis=1)[is_contrast.astype(np.int64)].T
+            length_column = len(stack.blocks[0].features.columns) - 1
+            best_first = best_first[stack.place[best_first, 0] < length_column]
+        self.candidates = Candidates(
+            stack, self.scopes, self.effects + pair_effects(stack, best_first[:N_PAIRED])
+        )
+
+        promise = np.where(is_contrast, for_contrast[:, None], for_all_arms[:, None])
+        one, other = PAIR_ODDS * (promise[self.candidates.terms] + LEAST_PROMISE)
+        odds = np.where(self.candidates.kind[:, None] == PAIR, one * other, 1)
         learned = self.shrinkage.chances
-        self.shrinkage = Shrinkage(self.candidates, np.where(self.candidates.kind[:, None] == PAIR, odds, 1))
+        self.shrinkage = Shrinkage(self.candidates, odds)
         self.shrinkage.chances = learned
         self.variance = _lengthened(self.variance, len(odds))
         self.coefficients = _lengthened(self.coefficients, len(self.candidates.owner))

@@ -7,12 +7,12 @@ import numpy as np
 from sojourn.aliases import Bools, Floats, Ints, Label
 from sojourn.data.design import LinearTerms
 from sojourn.data.features import Features
-from sojourn.regimes.models.default.shapes import N_SHAPES, LogRisk, Shapes
+from sojourn.regimes.models.default.basis import N_SHAPES, LogRisk, Shapes
 from sojourn.survival.outcome_curves import OutcomeCurves
 
 
 @dataclass(frozen=True)
-class Block:
+class StageRows:
     """One stage's rows. The first `n_current` features are its own; the rest come from earlier stages."""
 
     features: Features
@@ -24,7 +24,7 @@ class Block:
     def __len__(self) -> int:
         return len(self.arm)
 
-    def __getitem__(self, rows: Ints) -> "Block":
+    def __getitem__(self, rows: Ints) -> "StageRows":
         return replace(self, features=self.features[rows], arm=self.arm[rows], outcomes=self.outcomes[rows])
 
 
@@ -46,7 +46,7 @@ class Stack:
         Whether a term is some stage's own.
     """
 
-    def __init__(self, blocks: list[Block]) -> None:
+    def __init__(self, blocks: list[StageRows]) -> None:
         self.blocks = blocks
         self.rows = _runs([len(block) for block in blocks])
         self.cells = _runs([len(block.arms) for block in blocks])

@@ -7,8 +7,8 @@ import numpy as np
 from sojourn.aliases import Floats
 from sojourn.data.features import Covariate, Features
 from sojourn.data.trajectories import Trajectories
-from sojourn.regimes.models.problem import StageFit
-from sojourn.regimes.stage_curves import StageCurves
+from sojourn.regimes.models.stage_curves import StageCurves
+from sojourn.regimes.models.stage_model import StageFit
 
 ENTRY = Covariate("time of entry")
 

@@ -11,7 +11,7 @@ from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.features import Covariate, Features
 from sojourn.kernels import kernel, kernel_array
 from sojourn.parallel import chunks
-from sojourn.regimes.evaluation.endings import Endings
+from sojourn.regimes.stage.risk_set import RiskSet
 from sojourn.survival.forest.trainer import ForestTrainer
 from sojourn.survival.forest.trees import Trees
 from sojourn.survival.grid import interpolate, make_grid
@@ -99,28 +99,25 @@ class ForestOutcomes:
     """See `OutcomeModel`. It assumes no form for the hazards, or for how later stages depend on this one."""
 
     neighbours: tuple[ArmNeighbours, ...]
-    endings: Endings
-    arm: Ints
+    risk_set: RiskSet
+    grid: Floats
     movers: Ints
 
     def losses(self, rows: Ints, inflow: Floats, later: Floats) -> Floats:
         """See `OutcomeModel.losses`."""
-        endings, (n_plans, _, n_knots) = self.endings, later.shape
-        since = endings.grid - endings.length[self.movers, None]
+        n_plans, _, n_knots = later.shape
+        cell, event = kernel_array(self.risk_set.last_cell(self.grid), np.int64), self.risk_set.event
+        since = self.grid - self.risk_set.length[self.movers, None]
         after = kernel_array(
-            np.hstack([1 - interpolate(endings.grid, plan, since) for plan in later]), np.float32
+            np.hstack([1 - interpolate(self.grid, plan, since) for plan in later]), np.float32
         )
-        mover = np.full(len(self.arm), -1)
+        mover = np.full(len(cell), -1)
         mover[self.movers] = np.arange(len(self.movers))
         losses = np.zeros((n_plans, len(self.neighbours) + 1, len(rows), n_knots), np.float32)
         for arm, found in enumerate(self.neighbours):
-            members = (
-                kernel_array(endings.cell[found.members], np.int64),
-                endings.died[found.members],
-                mover[found.members],
-            )
+            members = cell[found.members], event[found.members], mover[found.members]
             for chunk, weights in found.weights(rows):
-                received = self.arm[rows[chunk]] == arm
+                received = self.risk_set.stage.arm[rows[chunk]] == arm
                 both = np.zeros((2, len(received), n_plans * n_knots), np.float32)
                 listed = (
                     kernel_array(weights.indptr, np.int64),

@@ -15,7 +15,7 @@ from scipy.interpolate import BSpline, make_interp_spline
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.stages import Ending
 from sojourn.data.trajectories import Trajectories
-from sojourn.regimes.comparators.follow_up import marginal_uncensored
+from sojourn.regimes.stage.risk_set import RiskSet, marginal_uncensored
 from sojourn.survival.cox import fit_cox
 from sojourn.survival.ties import jumps_passed, reaches
 
@@ -70,7 +70,7 @@ class AugmentedCurve:
         surplus = 1 - (stage.arm == np.arange(2)[:, None]) / chance
         spread = sparse.csr_array(BSpline.design_matrix(log_risk, spline.t, DEGREE).T * surplus.ravel())
         masses = np.ascontiguousarray(spline.c.transpose(1, 2, 0))
-        died = event & reaches(horizon, stage.length)
+        died = RiskSet.of(data, 0, horizon).event
         return cls(times, stage.arm, chance, jumps_passed(times, stage.length), died, spread, masses)
 
     def survival(self, second: Floats) -> Floats:

@@ -13,11 +13,11 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from sojourn.aliases import Bools, Floats, Ints
-from sojourn.data.features import Features
-from sojourn.data.stages import Ending, Stage
-from sojourn.regimes.evaluation.weights import censoring_weights
+from sojourn.data.stages import Ending
 from sojourn.regimes.stage.censoring import CensoringModel
-from sojourn.survival.ties import distinct_times, jumps_passed, reaches, read_steps
+from sojourn.regimes.stage.risk_set import RiskSet
+from sojourn.survival.criteria import Criterion
+from sojourn.survival.ties import distinct_times, jumps_passed, read_steps
 
 #: Censoring weights are exact up to this many event times. Beyond, runs of times share the middle one's.
 MOST_RUNS = 100
@@ -62,15 +62,11 @@ class WeightedKaplanMeier:
     stages: tuple[_StageRisk, ...]
 
     @classmethod
-    def of(
-        cls,
-        stages: Sequence[Stage],
-        censoring: Sequence[tuple[CensoringModel, Features]] | None,
-        horizon: float,
-    ) -> Self:
-        """Prepare stages, given each one's censoring model and the entrants' histories, or None for G = 1."""
+    def of(cls, risk_sets: Sequence[RiskSet], censoring: Sequence[CensoringModel | None]) -> Self:
+        """Prepare the stages, given each one's censoring model, or None for G = 1."""
+        stages = [each.stage for each in risk_sets]
         n_stages, sizes = len(stages), np.cumsum([len(stage) for stage in stages])
-        moments, position = distinct_times(np.concatenate([stage.start + stage.length for stage in stages]))
+        moments, position = distinct_times(np.concatenate([each.stop for each in risk_sets]))
         # An instant is split by stage: a stage of length 0 begins, and so ends, after the one before it.
         ends = np.split(position * n_stages, sizes[:-1])
         starts = [np.zeros(sizes[0], np.int64)]
@@ -80,21 +76,15 @@ class WeightedKaplanMeier:
             end[stage.ending == Ending.CENSORED] += (
                 n_stages - 1 - end[stage.ending == Ending.CENSORED] % n_stages
             )
-        died = [
-            (stage.ending == Ending.EVENT) & reaches(horizon, stage.start + stage.length) for stage in stages
-        ]
-        slots = np.unique(np.concatenate([end[dead] for end, dead in zip(ends, died, strict=True)]))
+        slots = np.unique(
+            np.concatenate([end[each.event] for end, each in zip(ends, risk_sets, strict=True)])
+        )
         times = moments[slots // n_stages]
         risks = [
             _stage_risk(
-                stage,
-                None if censoring is None else censoring[number],
-                times,
-                np.searchsorted(slots, starts[number]),
-                np.searchsorted(slots, ends[number], side="right"),
-                died[number],
+                each, model, times, np.searchsorted(slots, start), np.searchsorted(slots, end, "right")
             )
-            for number, stage in enumerate(stages)
+            for each, model, start, end in zip(risk_sets, censoring, starts[:-1], ends, strict=True)
         ]
         return cls(times, tuple(risks))
 
@@ -103,21 +93,24 @@ class WeightedKaplanMeier:
         return read_steps(self.times, np.cumprod(1 - self._hazard(self._weights(ratios))[0]), times, 1)
 
     def influence(
-        self, ratios: Sequence[Floats], times: ArrayLike, horizon: float | None = None
+        self, ratios: Sequence[Floats], times: ArrayLike, criteria: Sequence[Criterion] = ()
     ) -> tuple[Floats, Floats]:
         """Return the curve at the times and each patient's influence on it, of shape (n_patients, n_times).
 
-        With a horizon, the restricted mean comes first as one more column.
+        The criteria come first, as more columns.
         """
         weights = self._weights(ratios)
         hazard, at_risk = self._hazard(weights)
         curve = np.cumprod(1 - hazard)
         estimate = read_steps(self.times, curve, times, 1)
         stakes = estimate * (np.arange(len(curve))[:, None] < jumps_passed(self.times, times))
-        if horizon is not None:
-            areas = np.append(1, curve) * np.diff(np.minimum(self.times, horizon), prepend=0, append=horizon)
-            area_after = np.cumsum(areas[::-1])[::-1]
-            estimate, stakes = np.append(area_after[0], estimate), np.column_stack([area_after[1:], stakes])
+        for criterion in reversed(criteria):
+            parts = np.append(1, curve) * criterion.step_weights(self.times)
+            from_each_jump = np.cumsum(parts[::-1])[::-1]
+            estimate, stakes = (
+                np.append(from_each_jump[0], estimate),
+                np.column_stack([from_each_jump[1:], stakes]),
+            )
         n_patients, left = len(weights[0]), at_risk * (1 - hazard)
         stakes *= np.divide(n_patients, left, out=np.zeros(len(left)), where=left > 1e-9)[:, None]
         still_to_come = np.cumsum(np.vstack([stakes * hazard[:, None], 0 * estimate])[::-1], axis=0)[::-1]
@@ -147,21 +140,17 @@ class WeightedKaplanMeier:
 
 
 def _stage_risk(
-    stage: Stage,
-    censoring: tuple[CensoringModel, Features] | None,
-    times: Floats,
-    first: Ints,
-    end: Ints,
-    died: Bools,
+    entrants: RiskSet, censoring: CensoringModel | None, times: Floats, first: Ints, end: Ints
 ) -> _StageRisk:
     """Lay out entrants who are at risk at the event times from `first` until just before `end`."""
+    stage, died = entrants.stage, entrants.event
     n_runs = 1 if censoring is None else max(min(len(times), MOST_RUNS), 1)
     edges = np.arange(n_runs + 1) * len(times) // n_runs
     weight: Floats = np.ones((len(stage), n_runs))
     carry: Floats = np.ones(len(stage))
     if censoring is not None and len(times):
         since = np.maximum(times[(edges[:-1] + edges[1:]) // 2] - stage.start[:, None], 0)
-        weight, carry = (censoring_weights(*censoring, stage.arm, at) for at in (since, stage.length))
+        weight, carry = (entrants.weight_at(censoring, at) for at in (since, stage.length))
     row, run = np.nonzero(np.maximum(edges[:-1], first[:, None]) < np.minimum(edges[1:], end[:, None]))
     places = np.append(np.maximum(edges[run], first[row]), np.minimum(edges[run + 1], end[row]))
     steps = np.append(weight[row, run], -weight[row, run])

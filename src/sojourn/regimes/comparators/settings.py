@@ -1,4 +1,4 @@
-"""The covariates that a method's settings name, as positions among each stage's features."""
+"""The established methods' settings: what they refuse, and the covariates that they name."""
 
 from collections.abc import Sequence
 from typing import TypeAlias
@@ -9,9 +9,40 @@ from sojourn.aliases import Ints
 from sojourn.data.schema import at_stage
 from sojourn.data.trajectories import History, Trajectories
 from sojourn.errors import InputError, require_choice, some
+from sojourn.regimes.support import check_support
+from sojourn.survival.criteria import Criterion, require_criterion
+from sojourn.survival.ties import reaches
 
 #: Names of covariates for all stages, or a list of them for each stage; None stands for the whole history.
 Named: TypeAlias = Sequence[str] | Sequence[Sequence[str]] | None
+
+
+def require_two_arms(method: str, data: Trajectories, instead: str) -> None:
+    """Refuse a stage with more than two arms."""
+    for stage in data.schema.stages:
+        if len(stage.arms) > 2:
+            raise InputError(
+                f"{method} chooses between two arms, and stage {stage.label} has {len(stage.arms)} "
+                f"({some(stage.arms)}). Use {instead}."
+            )
+
+
+def require_weightable(method: str, data: Trajectories, criterion: Criterion) -> None:
+    """Refuse a criterion that weighting cannot reach, since nobody could stand in for the censored."""
+    require_criterion(criterion)
+    if criterion.tie_break is not None:
+        raise InputError(
+            f"{method} cannot break ties by a second criterion. Give a time or a horizon alone, "
+            "or use RegimeLearner."
+        )
+    check_support(data, criterion)
+    total, event = data.last_seen()
+    longest = float(total.max())
+    if not reaches(longest, criterion.end) and not np.all(event[reaches(total, longest)]):
+        raise InputError(
+            f"Follow-up ends at {longest:g} with patients still free of the event, so {method} cannot weight "
+            f"them to {criterion.end:g}. Choose an earlier time."
+        )
 
 
 def named_columns(setting: str, named: Named, data: Trajectories, history: History) -> list[Ints | None]:

@@ -8,22 +8,45 @@ scores
 where M is the martingale of censoring and F_u the loss of a patient who is still in the stage at u.
 """
 
-from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.stages import Ending
-from sojourn.regimes.evaluation.cox_outcomes import CoxOutcomes, ending_log_risks
-from sojourn.regimes.evaluation.endings import Endings, OutcomeModel
-from sojourn.regimes.evaluation.forest_outcomes import ArmNeighbours, ForestOutcomes
-from sojourn.regimes.evaluation.linear import ArmDesign
-from sojourn.regimes.evaluation.study import Measures, Study
-from sojourn.regimes.evaluation.weights import StageWeights, censoring_weights
-from sojourn.regimes.stage.censoring import censored_before
+from sojourn.regimes.stage.risk_set import RiskSet
+from sojourn.regimes.value.cox_outcomes import ArmDesign, CoxOutcomes, ending_log_risks
+from sojourn.regimes.value.forest_outcomes import ArmNeighbours, ForestOutcomes
+from sojourn.regimes.value.study import Measures, StageWeights, Study
 from sojourn.survival.grid import midpoints
 from sojourn.survival.linear import ridge_regression
+
+
+class OutcomeModel(Protocol):
+    """The chance of the event by each knot, for the entrants of a stage.
+
+    It follows a mass of patients through the stage: in each cell some have the event, and some move on, to be
+    lost later as the next stage's curves say. A unit mass that enters at time 0 gives the ordinary curve.
+    Mass that enters at time u gives F_u, which protects the estimate against a wrong model of censoring.
+    """
+
+    def losses(self, rows: Ints, inflow: Floats, later: Floats) -> Floats:
+        """Follow mass through the stage.
+
+        Parameters
+        ----------
+        rows : ndarray of shape (n_rows,)
+            Entrants of the stage.
+        inflow : ndarray of shape (n_rows, n_knots)
+            Mass, of either sign, that enters just after each knot.
+        later : ndarray of shape (n_plans, n_moved, n_knots)
+            The next stage's survival curves of the training patients who moved on, under each plan.
+
+        Returns
+        -------
+        float32 array of shape (n_plans, n_arms + 1, n_rows, n_knots)
+            The loss of a unit mass under each arm, then the loss of `inflow` under the arm received.
+        """
 
 
 class StageScorer(Protocol):
@@ -40,28 +63,24 @@ class StageScorer(Protocol):
         """Turn one plan's predictions into each arm's expected loss and the stage's own completed loss."""
 
 
-@dataclass(frozen=True)
-class _Entrants:
-    """What both scorers start from."""
+def _design(study: Study, position: int, training: Bools) -> ArmDesign:
+    stage, features = study.data.stages[position], study.risk_sets[position].features
+    return ArmDesign.of(features, stage.arm, stage.open_arms.shape[1], training, study.outcome_model != "arm")
 
-    study: Study
-    position: int
-    training: Bools
 
-    def design(self) -> ArmDesign:
-        stage, covariates = self.study.data.stages[self.position], self.study.outcome_model != "arm"
-        features = self.study.features[self.position]
-        return ArmDesign.of(features, stage.arm, stage.open_arms.shape[1], self.training, covariates)
-
-    def neighbours(
-        self, indices: Floats, targets: list[tuple[Floats, Bools]], seed: np.random.SeedSequence
-    ) -> tuple[ArmNeighbours, ...]:
-        features, received = self.study.features[self.position], self.study.data.stages[self.position].arm
-        training = np.flatnonzero(self.training)
-        return tuple(
-            ArmNeighbours.grow(features, indices[arm], training, received == arm, targets, child)
-            for arm, child in enumerate(seed.spawn(len(indices)))
+def _neighbours(
+    entrants: RiskSet,
+    training: Ints,
+    indices: Floats,
+    targets: list[tuple[Floats, Bools]],
+    seed: np.random.SeedSequence,
+) -> tuple[ArmNeighbours, ...]:
+    return tuple(
+        ArmNeighbours.grow(
+            entrants.features, indices[arm], training, entrants.stage.arm == arm, targets, child
         )
+        for arm, child in enumerate(seed.spawn(len(indices)))
+    )
 
 
 class TimeScorer:
@@ -76,42 +95,42 @@ class TimeScorer:
         grid: Floats,
         seed: np.random.SeedSequence,
     ) -> None:
-        self.stage = stage = study.data.stages[position]
-        self.weights, self.endings = weights, Endings.of(stage, grid)
-        endings, entrants, rows = self.endings, _Entrants(study, position, training), np.flatnonzero(training)
-        self.moved_in_time = endings.moved[training & (stage.ending == Ending.MOVED_ON)]
-        if study.outcome_model == "forest":
-            left = np.maximum(study.horizon - stage.start, 0)
-            life = np.maximum(study.follow_up[stage.patients] - stage.start, 0)
-            targets = [(np.minimum(life, left), study.event[stage.patients] & (life <= left))]
-            if endings.moved[rows].any():
-                targets.append((endings.length, endings.died | endings.moved))
-            found = entrants.neighbours(ending_log_risks(entrants.design(), endings, rows), targets, seed)
-            self.model: OutcomeModel = ForestOutcomes(found, endings, stage.arm, rows[endings.moved[rows]])
-        else:
-            self.model = CoxOutcomes.fit(entrants.design(), endings, rows)
-        # dM / G, gathered at the nearest knot: a censoring counts 1 / G, and time at risk the rise in 1 / G.
-        risen = censoring_weights(
-            weights.censoring, study.features[position], stage.arm, midpoints(grid)[None, 1:]
+        entrants, rows, design = (
+            study.risk_sets[position],
+            np.flatnonzero(training),
+            _design(study, position, training),
         )
-        carry = weights.carry[:, None]
+        self.entrants, self.grid, self.carry = entrants, grid, weights.carry
+        stage, moved = entrants.stage, entrants.moved
+        self.moved_by_horizon = moved[training & (stage.ending == Ending.MOVED_ON)]
+        if study.outcome_model == "forest":
+            total, event = study.data.last_seen()
+            life = np.maximum(total[stage.patients] - stage.start, 0)
+            targets = [(np.minimum(life, entrants.left), event[stage.patients] & (life <= entrants.left))]
+            if moved[rows].any():
+                targets.append((entrants.length, entrants.event | moved))
+            found = _neighbours(entrants, rows, ending_log_risks(design, entrants, rows), targets, seed)
+            self.model: OutcomeModel = ForestOutcomes(found, entrants, grid, rows[moved[rows]])
+        else:
+            self.model = CoxOutcomes.fit(design, entrants, grid, rows)
+
+        # dM / G, gathered at the nearest knot: a censoring counts 1 / G, and time at risk the rise in 1 / G.
+        risen, carry = entrants.weight_at(weights.censoring, midpoints(grid)[None, 1:]), self.carry[:, None]
         self.inflow = -np.diff(np.minimum(risen, carry), prepend=1, append=carry)
-        lost = np.flatnonzero(censored_before(stage, study.horizon))
-        self.inflow[lost, endings.cell[lost]] += weights.carry[lost]
+        lost = np.flatnonzero(entrants.censored)
+        self.inflow[lost, entrants.last_cell(grid)[lost]] += self.carry[lost]
 
     def predict(self, rows: Ints, later: Floats) -> Floats:
         """See `StageScorer.predict`. The last slot is 1 minus the integral against the martingale."""
-        losses = self.model.losses(rows, self.inflow[rows], later[:, self.moved_in_time])
+        losses = self.model.losses(rows, self.inflow[rows], later[:, self.moved_by_horizon])
         return np.subtract(1, losses, out=losses)
 
     def read(self, rows: Ints, predicted: Floats, measures: Measures) -> tuple[Floats, Floats]:
         """See `StageScorer.read`."""
-        grid, start = self.endings.grid, self.stage.start[rows]
-        lost = np.stack([measures.lost_by_curves(grid, curves, start) for curves in predicted])
-        died = self.endings.died[rows]
-        dead = rows[died]
-        lost[-1, died] += (
-            measures.lost_by_event(start[died] + self.stage.length[dead]) * self.weights.carry[dead, None]
+        start, event = self.entrants.stage.start[rows], self.entrants.event[rows]
+        lost = np.stack([measures.lost_by_curves(self.grid, curves, start) for curves in predicted])
+        lost[-1, event] += (
+            measures.lost_by_event(self.entrants.stop[rows[event]]) * self.carry[rows[event], None]
         )
         return lost[:-1], lost[-1]
 
@@ -120,10 +139,10 @@ class RewardScorer:
     """Scores a stage that yields an uncensored reward. It predicts the sum of this reward and later ones."""
 
     def __init__(self, study: Study, position: int, training: Bools, seed: np.random.SeedSequence) -> None:
-        stage, entrants = study.data.stages[position], _Entrants(study, position, training)
+        stage = study.data.stages[position]
         self.reward, self.training = np.asarray(stage.reward), np.flatnonzero(training)
         self.movers = np.flatnonzero(training & (stage.ending == Ending.MOVED_ON))
-        self.design = entrants.design()
+        self.design = _design(study, position, training)
         self.neighbours: tuple[ArmNeighbours, ...] = ()
         if study.outcome_model == "forest" and training.any():
             totals = np.zeros(len(study.data))
@@ -132,7 +151,8 @@ class RewardScorer:
             # A survival forest splits ranks as well as it splits times.
             rank = np.unique(totals[stage.patients], return_inverse=True)[1] + 1.0
             indices = self._regress(np.arange(len(stage)), rank[:, None] / len(rank))
-            self.neighbours = entrants.neighbours(indices, [(rank, np.ones(len(rank), bool))], seed)
+            targets = [(rank, np.ones(len(rank), bool))]
+            self.neighbours = _neighbours(study.risk_sets[position], self.training, indices, targets, seed)
 
     def predict(self, rows: Ints, later: Floats) -> Floats:
         """See `StageScorer.predict`."""

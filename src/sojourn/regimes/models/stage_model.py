@@ -1,6 +1,6 @@
 """What a stage model is given, and what it must return."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
@@ -8,13 +8,12 @@ import numpy as np
 
 from sojourn.aliases import Floats, Ints
 from sojourn.data.features import Features
-from sojourn.data.stages import Ending, Stage
-from sojourn.parallel import chunks
+from sojourn.data.stages import Stage
+from sojourn.data.trajectories import Trajectories
 from sojourn.regimes.stage.censoring import CensoringModel
+from sojourn.regimes.stage.risk_set import RiskSet
 from sojourn.survival.criteria import Criterion
-from sojourn.survival.grid import interpolate, midpoints
-from sojourn.survival.outcome_curves import OutcomeCurves, continued
-from sojourn.survival.ties import TIME_TOLERANCE
+from sojourn.survival.outcome_curves import OutcomeCurves
 
 
 class Curves(NamedTuple):
@@ -30,8 +29,7 @@ class StageProblem:
 
     Attributes
     ----------
-    features : Features
-    stage : Stage
+    risk_set : RiskSet
     tried : ndarray of shape (n_arms,)
         The codes of the arms that some row received. The model knows only these.
     arm : ndarray of shape (n_rows,)
@@ -41,17 +39,26 @@ class StageProblem:
         The next stage's curves, for the rows that moved on.
     censoring : callable
         Gives the stage's censoring model.
-    criterion : RestrictedMean or SurvivalAt
+    criterion : Criterion
     """
 
-    features: Features
-    stage: Stage
+    risk_set: RiskSet
     tried: Ints
     arm: Ints
     outcomes: OutcomeCurves
     later: Curves | None
     censoring: Callable[[], CensoringModel]
     criterion: Criterion
+
+    @property
+    def features(self) -> Features:
+        """What was known of each row."""
+        return self.risk_set.features
+
+    @property
+    def stage(self) -> Stage:
+        """The rows as they were recorded."""
+        return self.risk_set.stage
 
     @property
     def n_arms(self) -> int:
@@ -83,39 +90,11 @@ class StageModel(Protocol):
         """Fit each arm's curves."""
 
 
-def outcome_curves(
-    stage: Stage,
-    features: Features,
-    later: Curves | None,
-    censoring: Callable[[], CensoringModel],
-    grid: Floats,
-) -> OutcomeCurves:
-    """Give each entrant of a stage its outcome curve, up to the end of the grid on the study's clock.
+@runtime_checkable
+class JointModel(Protocol):
+    """The settings of a model whose stages borrow strength from each other."""
 
-    Parameters
-    ----------
-    stage : Stage
-    features : Features
-    later : Curves or None
-        The next stage's curves, for the rows that moved on.
-    censoring : callable
-        Gives the stage's censoring model, if one is needed.
-    grid : ndarray of shape (n_knots,)
-    """
-    # All rows stop at the horizon. If only those still in the stage did, the others would crowd the risk set.
-    left = np.maximum(grid[-1] - stage.start, 0)
-    seen = (stage.ending == Ending.EVENT) & (stage.length <= left + TIME_TOLERANCE * grid[-1])
-    steps = OutcomeCurves.from_times(grid, np.minimum(stage.length, left), seen)
-    moved = np.flatnonzero(stage.ending == Ending.MOVED_ON)
-    if later is None or not len(moved):
-        return steps
-    model, curves = censoring(), np.empty((len(moved), 2 * len(grid)), np.float32)
-    for chunk in chunks(len(moved)):
-        rows = moved[chunk]
-        known, arm, length = features[rows], stage.arm[rows], stage.length[rows]
-        survival = interpolate(later.grid, later.values[chunk], grid - length[:, None])
-        # A row that moved on can no longer be censored, so it fades as it would have been: G(t−) / G(X−).
-        uncensored = np.maximum(model.survival(known, arm, length), 1e-300)
-        fading = np.minimum(model.survival(known, arm, midpoints(grid)[None]) / uncensored[:, None], 1)
-        curves[chunk] = continued(grid, survival, fading, left[rows])
-    return steps.with_curves(moved, curves)
+    def stage_models(
+        self, data: Trajectories, risk_sets: Sequence[RiskSet], seed: np.random.SeedSequence
+    ) -> Sequence[StageModel]:
+        """Fit what the stages share, from those who entered each in time, and return each stage's model."""

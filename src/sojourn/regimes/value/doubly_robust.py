@@ -9,11 +9,9 @@ import numpy as np
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.stages import Ending
 from sojourn.data.trajectories import Trajectories
-from sojourn.errors import InputError
-from sojourn.regimes.evaluation.stage_scorers import RewardScorer, StageScorer, TimeScorer
-from sojourn.regimes.evaluation.study import Measures, Plan, Study
-from sojourn.regimes.evaluation.weights import StageWeights
 from sojourn.regimes.stage.censoring import CensoringKind
+from sojourn.regimes.value.stage_scorers import RewardScorer, StageScorer, TimeScorer
+from sojourn.regimes.value.study import Measures, Plan, Study
 from sojourn.survival.criteria import Criterion
 from sojourn.survival.grid import make_grid
 
@@ -24,7 +22,7 @@ Sequel: TypeAlias = tuple[int, bytes]
 
 
 @dataclass(frozen=True)
-class Terms:
+class ScoreTerms:
     """The pieces of the score for some entrants of one stage.
 
     Attributes
@@ -45,7 +43,7 @@ class Terms:
     carry: Floats
 
 
-def plan_losses(terms: Sequence[Terms], plan: Plan | None) -> Floats:
+def plan_losses(terms: Sequence[ScoreTerms], plan: Plan | None) -> Floats:
     """Return each patient's score of what is lost under a plan, or under observed practice for None."""
     losses = np.empty((0, terms[0].residual.shape[1]))
     for position, stage in reversed(list(enumerate(terms))):
@@ -67,9 +65,7 @@ class Scorer:
     def __init__(self, study: Study, training: Bools, seed: np.random.SeedSequence) -> None:
         self.study, stages = study, study.data.stages
         self.training = [training[stage.patients] for stage in stages]
-        self.weights = [
-            StageWeights.fit(study, position, rows) for position, rows in enumerate(self.training)
-        ]
+        self.weights = [study.fit_weights(position, rows) for position, rows in enumerate(self.training)]
         parts = list(
             zip(range(len(stages)), self.training, self.weights, seed.spawn(len(stages)), strict=True)
         )
@@ -103,7 +99,7 @@ class Scorer:
             for sequel, predicted in zip(new, self._stages[position].predict(rows, later), strict=True):
                 self._predictions[sequel] = rows, predicted
 
-    def terms(self, plans: Sequence[Plan], patients: Bools, measures: Measures) -> list[list[Terms]]:
+    def terms(self, plans: Sequence[Plan], patients: Bools, measures: Measures) -> list[list[ScoreTerms]]:
         """Return each plan's terms at each stage, for these patients."""
         self.predict(plans, patients)
         sequels = [[_sequel(plan, position) for position in range(len(plan))] for plan in plans]
@@ -116,7 +112,7 @@ class Scorer:
         rows = np.flatnonzero(self.training[position])
         return self._predictions[_sequel(plan, position)][1][plan[position][rows], rows]
 
-    def _terms(self, sequel: Sequel, patients: Bools, measures: Measures) -> Terms:
+    def _terms(self, sequel: Sequel, patients: Bools, measures: Measures) -> ScoreTerms:
         stage, weights = self.study.data.stages[sequel[0]], self.weights[sequel[0]]
         rows, (covered, predicted) = np.flatnonzero(patients[stage.patients]), self._predictions[sequel]
         by_arm, own = self._stages[sequel[0]].read(
@@ -124,7 +120,7 @@ class Scorer:
         )
         arm, moved = stage.arm[rows], stage.ending[rows] == Ending.MOVED_ON
         residual = own - by_arm[arm, np.arange(len(rows))]
-        return Terms(
+        return ScoreTerms(
             rows, by_arm, residual, arm, weights.propensity[rows], moved, weights.carry[rows[moved], None]
         )
 
@@ -133,14 +129,17 @@ def _sequel(plan: Plan, position: int) -> Sequel:
     return position, b"".join(arms.astype(np.uint8).tobytes() for arms in plan[position + 1 :])
 
 
+def observed_terms(study: Study) -> list[ScoreTerms]:
+    """Return the terms of the criterion's score under the arms received, from models fitted to everybody."""
+    everyone = np.ones(len(study.data), bool)
+    return Scorer(study, everyone, np.random.SeedSequence(0)).terms([study.observed], everyone, study.aim)[0]
+
+
 def completed_outcomes(data: Trajectories, criterion: Criterion, censoring: CensoringKind = "cox") -> Floats:
     """Return each patient's outcome under the arms received, with censoring made good.
 
     Its mean given the history and the arm is the criterion's value if either the model of censoring or a Cox
     model of the outcome is right. Without censoring it is the outcome itself.
     """
-    if data.stages[0].reward is not None:
-        raise InputError("These data hold rewards, not times to an event, so there is nothing to complete.")
-    study, everyone = Study.of(data, criterion, "cox", censoring, "constant"), np.ones(len(data), bool)
-    (terms,) = Scorer(study, everyone, np.random.SeedSequence(0)).terms([study.observed], everyone, study.aim)
-    return (study.aim.ceiling - plan_losses(terms, None))[:, 0]
+    study = Study.of(data, criterion, "cox", censoring, "constant")
+    return criterion.ceiling - plan_losses(observed_terms(study), None)[:, 0]

@@ -1,6 +1,6 @@
 """A study's fixed regimes: which to list, what to call them, and which looks best in training."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
@@ -11,9 +11,10 @@ import numpy as np
 
 from sojourn.aliases import Label
 from sojourn.errors import some
-from sojourn.regimes.evaluation.study import Plan, Study
 from sojourn.regimes.rules import open_arm
 from sojourn.regimes.support import FEW
+from sojourn.regimes.value.doubly_robust import ScoreTerms, plan_losses
+from sojourn.regimes.value.study import Plan, Study
 from sojourn.tables.labels import arm_in_words
 
 #: An arm's code for each stage.
@@ -48,7 +49,7 @@ class FixedRegimes:
         """List every sequence if there are at most `most`, and otherwise those that never change arm."""
         stages, schemas = study.data.stages, study.data.schema.stages
         offered = tuple(
-            np.unique(stage.arm[study.in_time(k)]).tolist() or [0] for k, stage in enumerate(stages)
+            np.unique(stage.arm[study.risk_sets[k].in_time]).tolist() or [0] for k, stage in enumerate(stages)
         )
         complete = prod(map(len, offered)) <= max(most, len(offered[0]))
         if complete:
@@ -70,7 +71,7 @@ class FixedRegimes:
         """Return whether the data show what a sequence does at every stage."""
         so_far, stages = np.ones(len(self.study.data), bool), self.study.data.stages
         for position, (stage, wanted, given) in enumerate(zip(stages, arms, self.plan(arms), strict=True)):
-            eligible = so_far[stage.patients] & self.study.in_time(position)
+            eligible = so_far[stage.patients] & self.study.risk_sets[position].in_time
             # An arm that is open to none of them would only lend its name to the fallback.
             if eligible.any() and not stage.open_arms[eligible, wanted].any():
                 return False
@@ -108,15 +109,16 @@ class FixedRegimes:
             )
         return tuple(notes)
 
-    def best(self, value_of: Callable[[Plan], float]) -> Arms:
-        """Return the sequence of highest value; among many, by changing one stage at a time."""
+    def best(self, terms: Sequence[ScoreTerms]) -> Arms:
+        """Return the sequence with the best score; among many, by changing one stage at a time."""
+        sign = -1 if self.study.data.better == "longer" else 1
+
+        def value(arms: Arms) -> float:
+            return sign * float(plan_losses(terms, self.plan(arms)).mean())
+
         if self.complete and self.listed:
-            return max(self.listed, key=lambda arms: value_of(self.plan(arms)))
-
-        @cache
-        def merit(arms: Arms) -> tuple[bool, float]:
-            return self.followed(arms), value_of(self.plan(arms))
-
+            return max(self.listed, key=value)
+        merit = cache(lambda arms: (self.followed(arms), value(arms)))
         starts = [(first, *(offered[0] for offered in self.offered[1:])) for first in self.offered[0]]
         return max((self._climb(start, merit) for start in (*starts, *self.listed)), key=merit)
 

@@ -1,0 +1,191 @@
+"""Learning and fitting without some patients and scoring those, as every scheme of evaluation does."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Literal, Self, TypeAlias
+
+import numpy as np
+from sklearn.base import clone
+
+from sojourn.aliases import Bools, Floats, Ints
+from sojourn.data.trajectories import Trajectories
+from sojourn.errors import InputError
+from sojourn.regimes.evaluation.overlap import HeldOutWeights
+from sojourn.regimes.evaluation.plans import plan_of
+from sojourn.regimes.evaluation.result import BEST_FIXED, OBSERVED, Estimate
+from sojourn.regimes.regime import Regime
+from sojourn.regimes.value.doubly_robust import Scorer, ScoreTerms, plan_losses
+from sojourn.regimes.value.fixed_regimes import Arms, FixedRegimes
+from sojourn.regimes.value.study import Plan, Study
+from sojourn.survival.criteria import Criterion
+
+Estimator: TypeAlias = Literal["doubly-robust", "weighted"]
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Some patients' scores: whole for the named measures, and summed for the curve.
+
+    With weights w and scores s, the sums are those of w s, w² s and w² s².
+    """
+
+    scores: Floats
+    weights: Floats
+    curve_sum: Floats
+    curve_cross: Floats
+    curve_squares: Floats
+
+    @classmethod
+    def of(cls, scores: Floats, n_named: int, weights: Floats | None = None) -> "Tally":
+        """Reduce scores of shape (n_rows, n_measures)."""
+        curve, weights = scores[:, n_named:], np.ones(len(scores)) if weights is None else weights
+        squares = np.einsum("i,ij,ij->j", weights**2, curve, curve)
+        return cls(scores[:, :n_named].copy(), weights, weights @ curve, weights**2 @ curve, squares)
+
+    @classmethod
+    def pooled(cls, folds: Sequence["Fold"], name: str) -> Self:
+        """Join a regime's tallies from all folds, in the order of the patients."""
+        parts = [fold.tallies[name] for fold in folds]
+        order = np.argsort(np.concatenate([np.flatnonzero(fold.held_out) for fold in folds]))
+        return cls(
+            np.concatenate([part.scores for part in parts])[order],
+            np.concatenate([part.weights for part in parts])[order],
+            np.sum([part.curve_sum for part in parts], axis=0),
+            np.sum([part.curve_cross for part in parts], axis=0),
+            np.sum([part.curve_squares for part in parts], axis=0),
+        )
+
+
+@dataclass(frozen=True)
+class Fold:
+    """What was learned outside a fold, and the scores inside it.
+
+    Attributes
+    ----------
+    held_out : ndarray of shape (n_patients,)
+    plans : dict
+        The plans of the learners and of the best fixed regime, for all patients.
+    best_fixed : tuple of int
+    tallies : dict
+        By regime; only that of observed practice under the weighted estimator.
+    terms : list of ScoreTerms
+        Those of observed practice, with which any other fold's plan can be scored roughly.
+    weights : list of HeldOutWeights
+    """
+
+    held_out: Bools
+    plans: dict[str, Plan]
+    best_fixed: Arms
+    tallies: dict[str, Tally]
+    terms: list[ScoreTerms]
+    weights: list[HeldOutWeights]
+
+
+@dataclass(frozen=True)
+class Scheme(ABC):
+    """A way to divide a study's patients into those who teach and those who are scored, and to pool scores.
+
+    Attributes
+    ----------
+    study : Study
+    evaluated : tuple of str
+        The names of the regimes that were asked about.
+    learners : dict
+        Those of them that are learned anew for each fold.
+    given : dict
+        The plans of the others, and of the fixed regimes.
+    fixed : FixedRegimes
+    estimator : {"doubly-robust", "weighted"}
+    """
+
+    study: Study
+    evaluated: tuple[str, ...]
+    learners: Mapping[str, Regime]
+    given: Mapping[str, Plan]
+    fixed: FixedRegimes
+    estimator: Estimator
+
+    @staticmethod
+    def eligible(
+        data: Trajectories, criterion: Criterion | None, estimator: Estimator, n_folds: int
+    ) -> Trajectories:
+        """Return the patients who can take part, in the order in which the scheme needs them."""
+        return data
+
+    @abstractmethod
+    def assign_folds(self, n_folds: int, seed: np.random.SeedSequence) -> Ints:
+        """Return the fold in which each patient is scored, or -1 for one who only teaches."""
+
+    @abstractmethod
+    def held_out_plan(self, folds: Sequence[Fold], name: str) -> Plan:
+        """Return the arms that each patient gets from the regime that was learned without them."""
+
+    @abstractmethod
+    def estimates(self, folds: Sequence[Fold], plans: Mapping[str, Plan]) -> dict[str, Estimate]:
+        """Pool the folds, for each plan and for observed practice."""
+
+    def patient_weights(self, plans: Mapping[str, Plan]) -> Floats:
+        """Return how much each patient's score counts."""
+        return np.ones(len(self.study.data))
+
+    def notes(self, n_patients: int, fold_of: Ints) -> tuple[str, ...]:
+        """Say who was scored, unless everybody was."""
+        return ()
+
+    def run_fold(self, task: tuple[Bools, np.random.SeedSequence]) -> Fold:
+        """Relearn the learners and fit the models without the held-out patients, then score them."""
+        (held_out, seed), study = task, self.study
+        data, measures, n_named = study.data, study.measures, len(study.measure_names)
+        learner_seed, model_seed = seed.spawn(2)
+        training = data.take(~held_out) if self.learners else data
+        plans = {
+            name: plan_of(_relearn(each, training, learner_seed), data)
+            for name, each in self.learners.items()
+        }
+
+        scorer = Scorer(study, ~held_out, model_seed)
+        scorer.predict([study.observed], np.ones(len(data), bool))
+        # One set of models ranks all fixed regimes, however many: refitting for each would change little.
+        best = self.fixed.best(scorer.terms([study.observed], ~held_out, study.aim)[0])
+        plans[BEST_FIXED] = self.fixed.plan(best)
+
+        scored = {**plans, **self.given} if self.estimator == "doubly-robust" else {}
+        observed, *others = scorer.terms([study.observed, *scored.values()], held_out, measures)
+        counts = self.patient_weights(scored)[held_out]
+        tallies = {
+            name: Tally.of(measures.ceiling - plan_losses(terms, plan), n_named, counts)
+            for (name, plan), terms in zip(
+                {OBSERVED: None, **scored}.items(), (observed, *others), strict=True
+            )
+        }
+        weights = [
+            HeldOutWeights.of(study, k, fitted, ~scorer.training[k])
+            for k, fitted in enumerate(scorer.weights)
+        ]
+        return Fold(held_out, plans, best, tallies, observed, weights)
+
+
+def _relearn(learner: Regime, training: Trajectories, seed: np.random.SeedSequence) -> Regime:
+    fresh: Regime = clone(learner)
+    if fresh.get_params(deep=False).get("random_state", 0) is None:
+        fresh.set_params(random_state=int(seed.generate_state(1)[0] >> 1))
+    try:
+        return fresh.fit(training)
+    except InputError as error:
+        raise InputError(
+            f"{type(learner).__name__} could not learn from one fold's training patients: {error}"
+        ) from error
+
+
+def held_out_weights(folds: Sequence[Fold]) -> list[HeldOutWeights]:
+    """Return each stage's weights for all its entrants, each from the models fitted without them."""
+    stages = []
+    for position in range(len(folds[0].terms)):
+        order = np.argsort(np.concatenate([fold.terms[position].rows for fold in folds]))
+        columns = (
+            [getattr(fold.weights[position], field.name) for fold in folds]
+            for field in fields(HeldOutWeights)
+        )
+        stages.append(HeldOutWeights(*(np.concatenate(column)[order] for column in columns)))
+    return stages

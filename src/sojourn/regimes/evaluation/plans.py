@@ -1,0 +1,80 @@
+"""The arm that a regime gives to every entrant of every stage, in the codes of the data at hand."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from sojourn.aliases import Ints
+from sojourn.data.trajectories import Trajectories
+from sojourn.errors import InputError, some
+from sojourn.parallel import chunks
+from sojourn.regimes.regime import Regime
+from sojourn.regimes.rules import StatedRegime
+from sojourn.regimes.value.study import Plan, Study
+from sojourn.tables.labels import find_label
+
+
+def plan_of(regime: Regime, data: Trajectories) -> Plan:
+    """Return a fitted regime's arm for every entrant of every stage."""
+    arms: list[list[Ints]] = [[np.empty(0, np.int64)] for _ in data.stages]
+    # A written rule sees all patients at once, in case it compares them with each other.
+    for patients in [slice(None)] if isinstance(regime, StatedRegime) else chunks(len(data)):
+        chunk = data.take(patients)
+        for position, stage in enumerate(chunk.stages):
+            if len(stage):
+                arms[position].append(regime.choose(chunk, position).arm)
+    return tuple(map(np.concatenate, arms))
+
+
+def plan_as_it_stands(regime: Regime, study: Study) -> Plan:
+    """Return the plan of a stated regime, or of one that was fitted to other patients."""
+    data = study.data
+    if isinstance(regime, StatedRegime):
+        plan = plan_of(clone(regime).fit(data), data)
+    else:
+        plan = _plan_of_fitted(regime, data)
+    require_received(study, plan)
+    return plan
+
+
+def _plan_of_fitted(regime: Regime, data: Trajectories) -> Plan:
+    """Return, in the data's own codes, the arms that a regime fitted elsewhere gives."""
+    regime.require_fitted()
+    if regime.better_ != data.better:
+        raise InputError(
+            f"The regime was learned with {regime.better_} better, but the data have better={data.better!r}."
+        )
+    recoded = data.recoded(regime.schema_)
+    if regime.training_sample_.overlaps(recoded):
+        raise InputError(
+            "The regime was fitted to these patients, or to many of them, so its score here would flatter "
+            "it. Use other patients, or refit=True (--refit) to relearn it inside each fold."
+        )
+    schemas = list(zip(regime.schema_.stages, data.schema.stages, strict=False))
+    codes = [np.array([find_label(arm, here.arms) for arm in there.arms]) for there, here in schemas]
+    # The regime must be free to want an arm that these data lack, or another would be scored in its place.
+    opened = [
+        replace(stage, open_arms=stage.open_arms | (here < 0))
+        for stage, here in zip(recoded.stages, codes, strict=False)
+    ]
+    plan = plan_of(regime, replace(recoded, stages=tuple(opened)))
+    for (there, _), here, arms in zip(schemas, codes, plan, strict=True):
+        if len(lacking := np.unique(arms[here[arms] < 0])):
+            raise _never_received([there.arms[arm] for arm in lacking], there.label)
+    return tuple(here[arms] for here, arms in zip(codes, plan, strict=True))
+
+
+def require_received(study: Study, plan: Plan) -> None:
+    """Refuse a plan that gives an arm which nobody received."""
+    for position, (stage, schema) in enumerate(zip(study.data.stages, study.data.schema.stages, strict=True)):
+        if len(lacking := np.setdiff1d(plan[position][study.risk_sets[position].in_time], stage.arm)):
+            raise _never_received([schema.arms[arm] for arm in lacking], schema.label)
+
+
+def _never_received(arms: list[Any], stage: object) -> InputError:
+    return InputError(
+        f"The regime gives arm {some(arms)} at stage {stage}, which nobody in these data received there, so "
+        "its value cannot be estimated. Use data that include it."
+    )

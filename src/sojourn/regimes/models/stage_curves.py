@@ -1,0 +1,96 @@
+"""One stage's curves inside the backward recursion: the problem that its model is set, and the fit."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from sojourn.aliases import Floats, Ints
+from sojourn.data.features import Features
+from sojourn.data.stages import Ending
+from sojourn.data.trajectories import Trajectories
+from sojourn.parallel import chunks
+from sojourn.regimes.models.stage_model import (
+    Curves,
+    StageFit,
+    StageProblem,
+)
+from sojourn.regimes.stage.censoring import CensoringKind, CensoringModel
+from sojourn.regimes.stage.risk_set import RiskSet
+from sojourn.survival.criteria import Criterion
+from sojourn.survival.grid import interpolate, midpoints
+from sojourn.survival.outcome_curves import continued
+
+
+@dataclass(frozen=True)
+class StageCurves:
+    """Every arm's survival curve from the start of one stage.
+
+    Attributes
+    ----------
+    grid : ndarray of shape (n_knots,)
+    n_arms : int
+    tried : ndarray
+        The arms that somebody received before the horizon. Nothing is known of the others.
+    fit : StageFit or None
+        None if nobody entered the stage before the horizon.
+    """
+
+    grid: Floats
+    n_arms: int
+    tried: Ints
+    fit: StageFit | None
+
+    def predict(self, features: Features, start: Floats, n_jobs: int | None = None) -> Floats:
+        """Return curves of shape (n_rows, n_arms, n_knots), which are 1 for an arm not tried."""
+        if self.fit is None:
+            return np.ones((len(features), self.n_arms, len(self.grid)), np.float32)
+        return self.for_all_arms(self.fit.curves(features, start, n_jobs))
+
+    def for_all_arms(self, curves: Floats) -> Floats:
+        """Make room among the curves of the arms tried for those of the others."""
+        if len(self.tried) == self.n_arms:
+            return curves
+        padded = np.ones((len(curves), self.n_arms, len(self.grid)), np.float32)
+        padded[:, self.tried] = curves
+        return padded
+
+
+def event_times(data: Trajectories, position: int) -> Floats:
+    """Return the times from the start of a stage to the events seen in it or later."""
+    began = np.zeros(len(data))
+    began[data.stages[position].patients] = data.stages[position].start
+    return np.concatenate(
+        [
+            (stage.start - began[stage.patients] + stage.length)[stage.ending == Ending.EVENT]
+            for stage in data.stages[position:]
+        ]
+    )
+
+
+def pose_problem(
+    risk_set: RiskSet, later: Curves | None, grid: Floats, criterion: Criterion, kind: CensoringKind
+) -> StageProblem:
+    """Give each entrant its outcome curve, from the next stage's curves for those who moved on."""
+    stage, censoring = risk_set.stage, cache(lambda: risk_set.fit_censoring(kind))
+    outcomes, moved = risk_set.event_steps(grid), np.flatnonzero(stage.ending == Ending.MOVED_ON)
+    if later is not None and len(moved):
+        curves = np.empty((len(moved), 2 * len(grid)), np.float32)
+        for chunk in chunks(len(moved)):
+            curves[chunk] = _continue(
+                risk_set[moved[chunk]], Curves(later.grid, later.values[chunk]), censoring(), grid
+            )
+        outcomes = outcomes.with_curves(moved, curves)
+    tried, arm = np.unique(stage.arm, return_inverse=True)
+    return StageProblem(risk_set, tried, arm, outcomes, later, censoring, criterion)
+
+
+def _continue(movers: RiskSet, later: Curves, censoring: CensoringModel, grid: Floats) -> Floats:
+    """Return the masses of rows whose outcome goes on as the next stage's curve."""
+    features, arm, length = movers.features, movers.stage.arm, movers.stage.length
+    survival = interpolate(later.grid, later.values, grid - length[:, None])
+    # A row that moved on can no longer be censored, so it fades as it would have been: G(t−) / G(X−).
+    uncensored = np.maximum(censoring.survival(features, arm, length), 1e-300)
+    fading = np.minimum(censoring.survival(features, arm, midpoints(grid)[None]) / uncensored[:, None], 1)
+    # All rows stop at the horizon. If only those still in the stage did, the others would crowd the risk set.
+    return continued(grid, survival, fading, movers.left)
