@@ -40,6 +40,7 @@ def actg175():
         arm="arms",
         time="days",
         event="cens",
+        event_value=1,
         covariates=BASELINE.split(),
     )
     return data, sj.RestrictedMean(1000)

@@ -87,7 +87,13 @@ def main():
     elif arguments.check == "ring":
         repeat(partial(ring_run, arguments), arguments, "best fixed")
     else:
-        roles = {"arm": "arms", "time": "days", "event": "cens", "covariates": BASELINE.split()}
+        roles = {
+            "arm": "arms",
+            "time": "days",
+            "event": "cens",
+            "event_value": 1,
+            "covariates": BASELINE.split(),
+        }
         trial = sj.Trajectories.from_long(SHARED / "data" / "actg175.csv", **roles)
         repeat(partial(shuffled_run, arguments, trial), arguments, "observed")
 

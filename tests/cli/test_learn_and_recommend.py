@@ -19,7 +19,10 @@ TRIALS = {
         "--id id --stage stage --arm treatment --time duration --event outcome --event-value event "
         "--no-event-values censored,next_stage --covariates age,sex,race,wbc --horizon 48",
     ),
-    "actg175": (2139, f"--id pidnum --arm arms --time days --event cens --covariates {ACTG} --horizon 1000"),
+    "actg175": (
+        2139,
+        f"--id pidnum --arm arms --time days --event cens --event-value 1 --covariates {ACTG} --horizon 1000",
+    ),
     "pbc": (
         312,
         "--id id --arm trt --time time --event status --event-value 2 --no-event-values 0,1 "
@@ -63,7 +66,9 @@ def test_real_trials_are_learned_and_every_patient_is_accounted_for(name, shared
 
 def test_two_seeds_agree_on_nine_in_ten_patients_of_a_real_trial(shared):
     file = shared / "data" / "actg175.csv"
-    data = sj.Trajectories.from_long(file, arm="arms", time="days", event="cens", covariates=ACTG.split(","))
+    data = sj.Trajectories.from_long(
+        file, arm="arms", time="days", event="cens", event_value=1, covariates=ACTG.split(",")
+    )
     one, other = (sj.RegimeLearner(sj.RestrictedMean(1000), random_state=seed).fit(data) for seed in (1, 2))
     assert (one.recommend(file)["arm"] == other.recommend(file)["arm"]).mean() >= 0.9
 

@@ -13,15 +13,9 @@ from sojourn.regimes.models.stage_model import StageFit
 ENTRY = Covariate("time of entry")
 
 
-def is_log(data: Trajectories) -> bool:
-    """Tell whether these are an experiment's one decision, with entries, follow-up and known propensities."""
-    known = data.entry, data.follow_up, data.stages[0].propensity
-    return len(data.stages) == 1 and data.stages[0].reward is None and all(each is not None for each in known)
-
-
 def with_entry(data: Trajectories) -> Trajectories:
     """Give a log's patients one more covariate: their place in the order of entry, from -1 to 1."""
-    if not is_log(data):
+    if not data.adaptive:
         return data
     (stage,), (schema,), entry = data.stages, data.schema.stages, np.asarray(data.entry)
     ordered = np.sort(entry)
@@ -47,6 +41,6 @@ class AtMedianEntry:
 def without_entry(stages: tuple[StageCurves, ...], data: Trajectories) -> tuple[StageCurves, ...]:
     """Make curves that were fitted to `with_entry(data)` read the patients' own covariates alone."""
     return tuple(
-        replace(stage, fit=AtMedianEntry(stage.fit)) if is_log(data) and stage.fit else stage
+        replace(stage, fit=AtMedianEntry(stage.fit)) if data.adaptive and stage.fit else stage
         for stage in stages
     )

@@ -26,6 +26,7 @@ from sojourn.survival.criteria import Criterion
 from sojourn.survival.forest.estimator import SurvivalForest
 from sojourn.survival.grid import interpolate
 from sojourn.survival.ties import TIME_TOLERANCE
+from sojourn.tables.reader import Where
 
 Model: TypeAlias = SurvivalForest | StageModel | JointModel | None
 
@@ -179,7 +180,14 @@ class RegimeLearner(Regime):
         past = ~in_time(entrants, self.criterion.end)[:, None]
         return Choice(arm, np.where(known | (past & entrants.open_arms), values, np.nan), n_leaders > 1)
 
-    def predict_curves(self, table: Table, times: ArrayLike | None = None) -> pd.DataFrame:
+    def predict_curves(
+        self,
+        table: Table,
+        times: ArrayLike | None = None,
+        *,
+        where: Where = None,
+        encoding: str | None = None,
+    ) -> pd.DataFrame:
         """Return each open arm's survival curve for new patients, if the regime is followed afterwards.
 
         Parameters
@@ -189,13 +197,15 @@ class RegimeLearner(Regime):
         times : array-like, optional
             On the study's clock, up to the criterion's end; by default 101 evenly spaced times. A curve is 1
             until the patient's open decision.
+        where, encoding : optional
+            As for `recommend`.
 
         Returns
         -------
         pandas.DataFrame
             A row for each patient and open arm, indexed by `id` and `arm`, and a column for each time.
         """
-        patients, end = self._read(table), self.criterion.end
+        patients, end = self.read_patients(table, where, encoding), self.criterion.end
         at = np.linspace(0, end, 101) if times is None else np.asarray(times, float).reshape(-1)
         if not ((at >= 0) & (at <= end * (1 + TIME_TOLERANCE))).all():
             raise InputError(

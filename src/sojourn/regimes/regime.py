@@ -18,6 +18,7 @@ from sojourn.errors import InputError
 from sojourn.parallel import chunks, one_blas_thread
 from sojourn.regimes.recursion import reporting_to
 from sojourn.regimes.training_sample import TrainingSample
+from sojourn.tables.reader import Where
 
 #: Values this close, relative to their size, are tied. Curves are single precision.
 TIE_TOLERANCE = 1e-6
@@ -117,7 +118,7 @@ class Regime(BaseEstimator, ABC):
     def choose(self, data: Trajectories, stage: int) -> Choice:
         """Decide for every entrant of a stage (counted from 0), in data coded with the regime's schema."""
 
-    def recommend(self, table: Table) -> pd.DataFrame:
+    def recommend(self, table: Table, *, where: Where = None, encoding: str | None = None) -> pd.DataFrame:
         """Recommend an arm for each patient's open decision.
 
         Parameters
@@ -125,6 +126,10 @@ class Regime(BaseEstimator, ABC):
         table : frame or path
             In the training layout. Each patient's last row is the open decision: its arm, time and event
             may be empty or absent.
+        where : dict, optional
+            Keep only the rows with these values, as ``{"PARAMCD": "OS"}``.
+        encoding : str, optional
+            Of a text file that is not in UTF-8, UTF-16 or Windows-1252.
 
         Returns
         -------
@@ -133,7 +138,7 @@ class Regime(BaseEstimator, ABC):
             (empty where it is not open) and `tied`. Its `attrs` repeat `better`, and hold `notes` on what
             was skipped in reading.
         """
-        patients = self._read(table)
+        patients = self.read_patients(table, where, encoding)
         arms = list(dict.fromkeys(arm for stage in self.schema_.stages for arm in stage.arms))
         stage_of, arm_of = np.zeros((2, len(patients)), np.int64)
         values, tied = np.full((len(patients), len(arms)), np.nan), np.zeros(len(patients), bool)
@@ -168,6 +173,9 @@ class Regime(BaseEstimator, ABC):
         if not hasattr(self, "schema_"):
             raise InputError(f"This {type(self).__name__} has learned nothing yet: call fit first.")
 
-    def _read(self, table: Table) -> Trajectories:
+    def read_patients(self, table: Table, where: Where, encoding: str | None) -> Trajectories:
+        """Read patients who await a decision, as the training data were read."""
         self.require_fitted()
-        return Trajectories.awaiting_decision(table, self.schema_, self.better_)
+        return Trajectories.awaiting_decision(
+            table, self.schema_, self.better_, where=where, encoding=encoding
+        )

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sojourn.cli.lists import items
 from sojourn.cli.outputs import check_outputs, write_table
 from sojourn.cli.regimes.data_options import DataOptions, print_reading
 from sojourn.cli.regimes.evaluate import EvaluationOptions
@@ -57,7 +58,7 @@ def compare(
     if plot:
         style.require_picture_path(plot)
     criterion = None if data.reward and goal == CriterionOptions() else goal.criterion()
-    names = [name.strip() for name in (methods or (FOR_REWARDS if data.reward else FOR_TIMES)).split(",")]
+    names = items(methods or (FOR_REWARDS if data.reward else FOR_TIMES))
     learners = replace(learning, n_jobs=1).learners(names, criterion)  # the folds share the cores
     patients = data.read(file)
     print_reading(patients)

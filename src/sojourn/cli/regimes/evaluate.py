@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from cyclopts import Parameter
 
+from sojourn.cli.lists import items
 from sojourn.cli.outputs import check_outputs, write_table
 from sojourn.cli.regimes.data_options import DataOptions, print_reading
 from sojourn.cli.regimes.learner_options import CriterionOptions, LearnerOptions, LearningOptions
@@ -106,7 +107,7 @@ def evaluate(
     if regime is not None:
         learner = sojourn.load(regime)
     elif fixed is not None:
-        learner = sojourn.FixedRegime(fixed.split(","), fallback.split(",") if fallback else None)
+        learner = sojourn.FixedRegime(items(fixed), items(fallback) or None)
     else:
         learner = replace(learning, n_jobs=1).learner(criterion)  # the folds share the cores
     patients = data.read(file)

@@ -8,6 +8,7 @@ from cyclopts import Parameter
 from sojourn.cli.outputs import check_outputs
 from sojourn.cli.regimes.data_options import print_reading
 from sojourn.cli.regimes.learner_options import CriterionOptions
+from sojourn.cli.table_options import TableOptions
 from sojourn.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ def explain(
     out: Path | None = None,
     evaluate: Switch = False,
     goal: CriterionOptions = CriterionOptions(),
+    table: TableOptions = TableOptions(),
     drop_unassigned: Switch = False,
     seed: Annotated[int, Parameter(alias="--random-state")] = 0,
     n_jobs: int = -1,
@@ -72,7 +74,7 @@ def explain(
         raise InputError("--out and --evaluate concern the tree: leave them out, or leave out --patient.")
     fitted = sojourn.load(regime)
     if patient is not None:
-        _explain_patient(fitted, file, patient, plot)
+        _explain_patient(fitted, file, patient, plot, table)
         return
     patients = _read_recorded(fitted, file, drop_unassigned)
     print_reading(patients)
@@ -127,12 +129,14 @@ def _print_explanation(explanation: "Explanation") -> None:
         print(note)
 
 
-def _explain_patient(regime: "Regime", file: Path, patient: str, plot: Path | None) -> None:
+def _explain_patient(
+    regime: "Regime", file: Path, patient: str, plot: Path | None, table: TableOptions
+) -> None:
     import sojourn
     from sojourn.cli.terminal import print_table, working
 
     with working("Explaining"):
-        reasons = sojourn.explain_patient(regime, file, patient)
+        reasons = sojourn.explain_patient(regime, file, patient, **table.table_arguments())
     if plot:
         from sojourn.reports.style import save
 

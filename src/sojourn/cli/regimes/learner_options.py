@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from sojourn.cli.lists import flag, numbers
 from sojourn.cli.regimes.method_options import METHODS, WITHOUT_CRITERION, Method, MethodOptions
 from sojourn.errors import InputError, require_choice
 
@@ -107,7 +108,7 @@ class ForestOptions:
         if given.get("max_samples", 0) > 1 and given["max_samples"].is_integer():
             given["max_samples"] = int(given["max_samples"])
         if self.time_grid and not self.time_grid.isalpha():
-            given["time_grid"] = self.time_grid.split(",")
+            given["time_grid"] = numbers("time_grid", self.time_grid)
         return given
 
 
@@ -158,7 +159,7 @@ class LearningOptions:
         built = {method: self._build(method, flags, criterion) for method in methods}
         if ignored := [name for name in flags if not any(name in used for _, used in built.values())]:
             raise InputError(
-                f"--{ignored[0].replace('_', '-')} has no part in {' or '.join(methods)} as set here; "
+                f"{flag(ignored[0])} has no part in {' or '.join(methods)} as set here; "
                 f"it needs {_home_of(ignored[0])}."
             )
         return {method: learner for method, (learner, _) in built.items()}
@@ -218,9 +219,9 @@ def _arguments(class_name: str) -> set[str]:
     return set(signature(getattr(sojourn, class_name)).parameters)
 
 
-def _home_of(flag: str) -> str:
+def _home_of(setting: str) -> str:
     """Say what would give a flag an effect."""
-    homes = [f"--method {method}" for method, name in METHODS.items() if flag in _arguments(name)]
-    if flag in (field.name for field in fields(ForestOptions)):
-        homes += ["--model forest", *["--regressor forest"] * (flag in _arguments("RegressionForest"))]
+    homes = [f"--method {method}" for method, name in METHODS.items() if setting in _arguments(name)]
+    if setting in (field.name for field in fields(ForestOptions)):
+        homes += ["--model forest", *["--regressor forest"] * (setting in _arguments("RegressionForest"))]
     return " or ".join(homes)

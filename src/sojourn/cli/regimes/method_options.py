@@ -1,10 +1,11 @@
 """The methods of learning a regime as the command line names them, and the flags of the established ones."""
 
-import csv
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, TypeAlias
 
 from cyclopts import Parameter
+
+from sojourn.cli.lists import items, rows
 
 Method: TypeAlias = Literal[
     "regime-learner",
@@ -90,9 +91,6 @@ class MethodOptions:
         """Return the flags that were given, as arguments of the methods."""
         given = {name: value for name, value in asdict(self).items() if value is not None}
         for name in set(_NAME_LISTS) & set(given):
-            lists = [
-                [item.strip() for item in row if item.strip()]
-                for row in csv.reader(given[name].split(";"), skipinitialspace=True)
-            ]
+            lists = [items(row) for row in rows(given[name])]
             given[name] = lists if len(lists) > 1 else lists[0]
         return given

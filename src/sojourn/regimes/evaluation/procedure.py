@@ -12,7 +12,6 @@ from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, SojournWarning, require_choice, require_count, warn
 from sojourn.limits import MOST_GRID_TIMES
 from sojourn.parallel import in_parallel, require_jobs, seed_sequence
-from sojourn.regimes.entry_time import is_log
 from sojourn.regimes.evaluation.cross_fitting import CrossFitting
 from sojourn.regimes.evaluation.folds import Estimator, Tally, held_out_weights
 from sojourn.regimes.evaluation.overlap import measure_overlap
@@ -42,8 +41,9 @@ def evaluate(
 
     A learner is learned anew outside each fold, fitted or not, and scored inside it. The estimate assumes
     that the history holds everything that drove both the choice of arm and the outcome, and that censoring
-    within a stage depends only on the history and the arm. An experiment's log is scored in order of entry,
-    each block by what earlier entrants teach, among those who could be followed to the criterion's end.
+    within a stage depends only on the history and the arm. Data that say they are `adaptive`, as an
+    experiment's log does, are scored in order of entry: each block by what earlier entrants teach, among
+    those who could be followed to the criterion's end.
 
     Parameters
     ----------
@@ -134,7 +134,7 @@ def evaluate_together(
     regimes = _as_regimes(learners)
     criterion = _checked_criterion(criterion, regimes, data, estimator)
     outcome_model = outcome_model if estimator == "doubly-robust" else "arm"
-    kind = Sequential if is_log(data) else CrossFitting
+    kind = Sequential if data.adaptive else CrossFitting
     eligible = kind.eligible(data, criterion, estimator, folds)
     study = Study.of(eligible, criterion, outcome_model, censoring, propensity_model, curve_steps)
     _require_follow_up(study, folds)

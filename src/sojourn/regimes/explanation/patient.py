@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from sojourn.aliases import Better, Label, Table
-from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, some
 from sojourn.regimes.explanation.explain import require_regime
 from sojourn.regimes.learner import RegimeLearner
 from sojourn.regimes.regime import Regime, open_decisions
 from sojourn.survival.grid import interpolate
 from sojourn.tables.labels import arm_in_words, find_label
+from sojourn.tables.reader import Where
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,7 +68,14 @@ class PatientExplanation:
         return f"{self.verdict}\n{self.arms.to_string(float_format='{:.4g}'.format, na_rep='')}"
 
 
-def explain_patient(regime: Regime, table: Table, patient: Label | None = None) -> PatientExplanation:
+def explain_patient(
+    regime: Regime,
+    table: Table,
+    patient: Label | None = None,
+    *,
+    where: Where = None,
+    encoding: str | None = None,
+) -> PatientExplanation:
     """Show why a regime recommends an arm to one patient.
 
     Parameters
@@ -79,13 +86,15 @@ def explain_patient(regime: Regime, table: Table, patient: Label | None = None) 
         As for `recommend`: the patient's last row is the open decision.
     patient : label, optional
         The id, unless the table holds only one patient.
+    where, encoding : optional
+        As for `recommend`.
 
     Returns
     -------
     PatientExplanation
     """
     require_regime(regime)
-    patients = Trajectories.awaiting_decision(table, regime.schema_, regime.better_)
+    patients = regime.read_patients(table, where, encoding)
     if patient is None and len(patients) > 1:
         raise InputError(f"The table holds {len(patients):,} patients: name one of {some(patients.ids)}.")
     row = 0 if patient is None else find_label(patient, patients.ids.tolist())
