@@ -3,9 +3,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from sojourn import InputError
-from sojourn.survival.brier import mean_brier_score
 from sojourn.survival.cox import fit_cox
 from sojourn.survival.curve_cox import CurveLikelihood, baseline_hazard
+from sojourn.survival.forest.estimator import mean_brier_score
 from sojourn.survival.grid import integrate, interpolate, make_grid
 from sojourn.survival.kaplan_meier import fit_kaplan_meier
 from sojourn.survival.newton import maximise

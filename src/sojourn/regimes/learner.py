@@ -1,6 +1,7 @@
 """Learning a regime by backward recursion on survival curves."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -31,6 +32,7 @@ from sojourn.tables.reader import Where
 Model: TypeAlias = SurvivalForest | StageModel | JointModel | None
 
 
+@dataclass(eq=False, repr=False)
 class RegimeLearner(Regime):
     """Learn which arm to give each patient at each stage, from censored times.
 
@@ -63,24 +65,14 @@ class RegimeLearner(Regime):
         The seed used, which repeats the fit as `random_state`.
     """
 
-    def __init__(
-        self,
-        criterion: Criterion,
-        model: Model | Sequence[Model] = None,
-        history: History = "full",
-        random_state: int | None = None,
-        n_jobs: int | None = None,
-        *,
-        ties: Literal["first", "last", "random"] = "first",
-        censoring: CensoringKind = "cox",
-    ) -> None:
-        self.criterion = criterion
-        self.model = model
-        self.history = history
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.ties = ties
-        self.censoring = censoring
+    criterion: Criterion
+    model: Model | Sequence[Model] = None
+    history: History = "full"
+    random_state: int | None = None
+    n_jobs: int | None = None
+    _: KW_ONLY
+    ties: Literal["first", "last", "random"] = "first"
+    censoring: CensoringKind = "cox"
 
     def _learn(self, data: Trajectories) -> None:
         require_choice("history", self.history, ("full", "current"))

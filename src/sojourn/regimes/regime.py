@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 
 import sojourn
 from sojourn.aliases import Better, Bools, Floats, Ints, Progress, Table
@@ -167,6 +167,13 @@ class Regime(BaseEstimator, ABC):
         path : str or path
         """
         sojourn.save(self, path)
+
+    def seeded_copy(self, seed: int) -> Self:
+        """Return an unfitted copy, with this seed if it takes one and has none of its own."""
+        fresh: Self = clone(self)
+        if fresh.get_params(deep=False).get("random_state", 0) is None:
+            fresh.set_params(random_state=seed)
+        return fresh
 
     def require_fitted(self) -> None:
         """Refuse to go on before `fit`."""

@@ -5,7 +5,6 @@ from collections import Counter
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
-from math import floor, log10
 from os import PathLike
 from typing import Any
 
@@ -13,7 +12,7 @@ import pandas as pd
 
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import SojournWarning
-from sojourn.regimes.evaluation.result import BEST_FIXED, LEARNED, OBSERVED, Evaluation
+from sojourn.regimes.evaluation.result import BEST_FIXED, LEARNED, OBSERVED, Evaluation, decimals
 from sojourn.regimes.explanation.explain import TREE, Explanation, explain, given_up
 from sojourn.regimes.explanation.importance import LITTLE
 from sojourn.regimes.regime import Regime
@@ -150,8 +149,7 @@ def _measure_in_words(evaluation: Evaluation) -> str:
 
 def _value_rows(evaluation: Evaluation) -> list[dict[str, Any]]:
     summary, contrasts = evaluation.summary, evaluation.contrasts
-    error = summary["se"].max()
-    digits = max(1 - floor(log10(error)), 0) if error > 1e-12 else 2
+    digits = decimals(summary["se"].max(), exact=2)
 
     def cells(table: pd.DataFrame, name: str, sign: str) -> tuple[str, str]:
         estimate, _, lower, upper = (f"{number:{sign}z,.{digits}f}" for number in table.loc[name])

@@ -8,9 +8,9 @@ from sklearn.svm import SVC
 import sojourn as sj
 from sojourn.data.design import LinearTerms
 from sojourn.errors import InputError
-from sojourn.regimes.comparators.aft_recursion import logistic_chance
-from sojourn.regimes.comparators.hinge import fit_hinge
-from sojourn.regimes.comparators.rule_values import RuleValues
+from sojourn.regimes.comparators.accelerated import logistic_chance
+from sojourn.regimes.comparators.outcome_weighted import fit_hinge
+from sojourn.regimes.comparators.rule_search import RuleValues
 from sojourn.survival.kaplan_meier import fit_kaplan_meier
 from tests.regimes.comparators.trials import clinic, one_stage, read_clinic
 

@@ -1,6 +1,8 @@
 """Outcome weighted learning: the best arm as a weighted classification."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -13,7 +15,6 @@ from sojourn.data.stages import Stage
 from sojourn.data.trajectories import History, Trajectories
 from sojourn.errors import InputError, require_choice, require_positive
 from sojourn.parallel import in_parallel, require_jobs, seed_sequence
-from sojourn.regimes.comparators.hinge import WIDTHS, fit_hinge
 from sojourn.regimes.comparators.settings import Named, named_columns, require_two_arms, require_weightable
 from sojourn.regimes.comparators.sign_rules import choose_by_sign, deciding, only_side, rule_table
 from sojourn.regimes.recursion import backward, carried_back
@@ -24,11 +25,16 @@ from sojourn.regimes.stage.risk_set import RiskSet
 from sojourn.regimes.value.doubly_robust import completed_outcomes
 from sojourn.survival.criteria import Criterion
 from sojourn.survival.linear import ridge_regression
+from sojourn.survival.newton import maximise
 
 PENALTIES = (10.0, 1.0, 0.1, 0.01, 1e-3, 1e-4)
 N_FOLDS = 5
 #: Random frequencies, each with a sine and a cosine, that stand in for the Gaussian kernel.
 N_FREQUENCIES = 64
+#: The hinge's corner is rounded over each of these widths in turn, so that Newton's method applies.
+WIDTHS = (0.5, 0.1, 0.02, 0.004)
+#: Keeps the intercept finite where the loss is flat along it.
+INTERCEPT_RIDGE = 1e-8
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,7 @@ def _basis(x: Floats, frequencies: Floats | None) -> Floats:
     return np.column_stack([x[:, 0], height * np.cos(phases), height * np.sin(phases)])
 
 
+@dataclass(eq=False, repr=False)
 class OutcomeWeightedLearning(Regime):
     """Outcome weighted learning for censored times (Zhao and colleagues, 2012 and 2015), for two arms.
 
@@ -84,30 +91,17 @@ class OutcomeWeightedLearning(Regime):
     seed_ : int
     """
 
-    def __init__(
-        self,
-        criterion: Criterion,
-        rule_covariates: Named = None,
-        history: History = "full",
-        random_state: int | None = None,
-        n_jobs: int | None = None,
-        *,
-        kernel: Literal["linear", "gaussian"] = "linear",
-        penalty: float | None = None,
-        outcome: Literal["doubly-robust", "weighted"] | None = None,
-        residualise: bool = True,
-        censoring: CensoringKind = "cox",
-    ) -> None:
-        self.criterion = criterion
-        self.rule_covariates = rule_covariates
-        self.history = history
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.kernel = kernel
-        self.penalty = penalty
-        self.outcome = outcome
-        self.residualise = residualise
-        self.censoring = censoring
+    criterion: Criterion
+    rule_covariates: Named = None
+    history: History = "full"
+    random_state: int | None = None
+    n_jobs: int | None = None
+    _: KW_ONLY
+    kernel: Literal["linear", "gaussian"] = "linear"
+    penalty: float | None = None
+    outcome: Literal["doubly-robust", "weighted"] | None = None
+    residualise: bool = True
+    censoring: CensoringKind = "cox"
 
     def _learn(self, data: Trajectories) -> None:
         self._check(data)
@@ -206,3 +200,38 @@ def _best_penalty(x: Floats, gains: Floats, folds: Ints, n_jobs: int | None) -> 
         return totals
 
     return PENALTIES[int(np.sum(in_parallel(held_out_gains, range(N_FOLDS), n_jobs), axis=0).argmax())]
+
+
+def fit_hinge(
+    x: Floats, gains: Floats, penalty: float, start: Floats | None = None, widths: Sequence[float] = WIDTHS
+) -> Floats:
+    """Minimise ``mean(|gain| * max(0, 1 - sign(gain) * x @ b)) + penalty * |b[1:]|²`` over b.
+
+    The first column of `x` is the intercept. If all gains have one sign, the rule is that constant.
+    """
+    point: Floats = np.zeros(x.shape[1])
+    if not gains.min(initial=0) < 0 < gains.max(initial=0):
+        point[0] = np.sign(gains.sum())
+        return point
+    counted = gains != 0
+    signed, weights = x[counted] * np.sign(gains[counted, None]), np.abs(gains[counted]) / len(gains)
+    ridge = np.append(INTERCEPT_RIDGE, np.full(len(point) - 1, 2 * penalty))
+    point = point if start is None else start
+    for width in widths:
+        best = maximise(partial(_rounded_hinge, signed, weights, width), point, ridge, tolerance=1e-6)
+        point = best.point
+    return best.checked("the support vector machine")
+
+
+def _rounded_hinge(
+    signed: Floats, weights: Floats, width: float, point: Floats
+) -> tuple[float, Floats, Floats]:
+    """Return minus the loss with max(0, u) as (u + √(u² + width²)) / 2, its gradient and its information."""
+    short = 1 - signed @ point
+    root = np.sqrt(short**2 + width**2)
+    curvature = weights * width**2 / (2 * root * root * root)
+    return (
+        -float(weights @ (short + root)) / 2,
+        (weights * (1 + short / root)) @ signed / 2,
+        (signed.T * curvature) @ signed,
+    )

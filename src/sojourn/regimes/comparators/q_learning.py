@@ -1,7 +1,7 @@
 """Q-learning: for uncensored rewards, and with Goldberg and Kosorok's weights for censored times."""
 
 from abc import abstractmethod
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -120,6 +120,7 @@ class _QRecursion(Regime):
         return self._decide(means, data.stages[stage], self.better_)
 
 
+@dataclass(eq=False, repr=False)
 class QLearning(_QRecursion):
     """Q-learning for rewards, or for times to an event of which none is censored.
 
@@ -143,20 +144,12 @@ class QLearning(_QRecursion):
     seed_ : int
     """
 
-    def __init__(
-        self,
-        regressor: Regressor = "linear",
-        history: History = "full",
-        random_state: int | None = None,
-        n_jobs: int | None = None,
-        *,
-        pooled: bool = False,
-    ) -> None:
-        self.regressor = regressor
-        self.history = history
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.pooled = pooled
+    regressor: Regressor = "linear"
+    history: History = "full"
+    random_state: int | None = None
+    n_jobs: int | None = None
+    _: KW_ONLY
+    pooled: bool = False
 
     def _check(self, data: Trajectories) -> None:
         lost = np.concatenate([stage.patients[stage.ending == Ending.CENSORED] for stage in data.stages])
@@ -174,6 +167,7 @@ class QLearning(_QRecursion):
         return carried_back(stage, later, stage.start + stage.length) - stage.start, np.ones(len(stage))
 
 
+@dataclass(eq=False, repr=False)
 class CensoredQLearning(_QRecursion):
     """Q-learning with inverse weights for censoring (Goldberg and Kosorok, 2012).
 
@@ -202,24 +196,14 @@ class CensoredQLearning(_QRecursion):
     seed_ : int
     """
 
-    def __init__(
-        self,
-        criterion: Criterion,
-        regressor: Regressor = "linear",
-        history: History = "full",
-        random_state: int | None = None,
-        n_jobs: int | None = None,
-        *,
-        censoring: Literal["marginal"] | CensoringKind = "marginal",
-        pooled: bool = False,
-    ) -> None:
-        self.criterion = criterion
-        self.regressor = regressor
-        self.history = history
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.censoring = censoring
-        self.pooled = pooled
+    criterion: Criterion
+    regressor: Regressor = "linear"
+    history: History = "full"
+    random_state: int | None = None
+    n_jobs: int | None = None
+    _: KW_ONLY
+    censoring: Literal["marginal"] | CensoringKind = "marginal"
+    pooled: bool = False
 
     def _check(self, data: Trajectories) -> None:
         require_choice("censoring", self.censoring, ("marginal", *CENSORING_KINDS))

@@ -6,7 +6,6 @@ from dataclasses import dataclass, fields
 from typing import Literal, Self, TypeAlias
 
 import numpy as np
-from sklearn.base import clone
 
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.trajectories import Trajectories
@@ -167,11 +166,8 @@ class Scheme(ABC):
 
 
 def _relearn(learner: Regime, training: Trajectories, seed: np.random.SeedSequence) -> Regime:
-    fresh: Regime = clone(learner)
-    if fresh.get_params(deep=False).get("random_state", 0) is None:
-        fresh.set_params(random_state=int(seed.generate_state(1)[0] >> 1))
     try:
-        return fresh.fit(training)
+        return learner.seeded_copy(int(seed.generate_state(1)[0] >> 1)).fit(training)
     except InputError as error:
         raise InputError(
             f"{type(learner).__name__} could not learn from one fold's training patients: {error}"

@@ -16,6 +16,11 @@ from sojourn.survival.kaplan_meier import normal_quantile
 LEARNED, OBSERVED, BEST_FIXED = "learned", "observed", "best fixed"
 
 
+def decimals(error: float, exact: int = 0) -> int:
+    """Return how many decimals show two digits of a standard error, or `exact` if there is no error."""
+    return max(1 - floor(log10(error)), 0) if error > 1e-12 else exact
+
+
 @dataclass(frozen=True)
 class Estimate:
     """One regime's value.
@@ -188,7 +193,7 @@ class Evaluation:
         else:
             claim = f"There is no evidence that {subject} beats giving everyone {arms}"
         estimate, error, lower, upper = contrasts.loc[rival].to_numpy()
-        digits = max(1 - floor(log10(error)), 0) if error > 1e-12 else 0
+        digits = decimals(error)
         direction = self.better if self.criterion else {"longer": "more", "shorter": "less"}[self.better]
         caution = (
             " The data cover this regime thinly: see the advice." if self.overlaps[regime].advice else ""

@@ -11,7 +11,7 @@ from sojourn.aliases import Better, Label
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, require_count, some
 from sojourn.regimes.evaluation.procedure import evaluate_together
-from sojourn.regimes.evaluation.result import LEARNED, Evaluation
+from sojourn.regimes.evaluation.result import LEARNED, Evaluation, decimals
 from sojourn.regimes.explanation.importance import CHOICE, OUTLOOK
 from sojourn.regimes.explanation.tree import Imitation, RegimeTree, imitate
 from sojourn.regimes.explanation.tree_search import decide
@@ -133,7 +133,7 @@ def given_up(evaluation: Evaluation) -> str:
     opening = "On patients that neither was learned from, the tree"
     if contrast["se"] < 1e-12:
         return f"{opening} and the full regime are worth the same."
-    digits = max(1 - int(np.floor(np.log10(contrast["se"]))), 0)
+    digits = decimals(float(np.asarray(contrast["se"])))
     losses = sign * np.asarray(contrast[["estimate", "lower", "upper"]], float)
     loss, lower, upper = (
         f"{abs(number):.{digits}f} {'worse' if number > 0 else 'better'}"

@@ -94,10 +94,8 @@ class RegimeTree(Regime):
         if not isinstance(self.learner, Regime):
             raise InputError(f"learner must be one such as RegimeLearner(criterion), not {self.learner!r}.")
         require_count("max_depth", self.max_depth, 1, MOST_DEPTH)
-        seed, regime = int(np.asarray(seed_sequence(self.random_state).entropy)), clone(self.learner)
-        if regime.get_params(deep=False).get("random_state", 0) is None:
-            regime.set_params(random_state=seed)
-        self._keep(imitate(regime.fit(data), data, self.max_depth, seed), seed)
+        seed = int(np.asarray(seed_sequence(self.random_state).entropy))
+        self._keep(imitate(self.learner.seeded_copy(seed).fit(data), data, self.max_depth, seed), seed)
 
     def _keep(self, stages: list[Imitation], seed: int) -> None:
         self.seed_, self.roots_ = seed, tuple(stage.root for stage in stages)

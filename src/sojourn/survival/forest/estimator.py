@@ -1,24 +1,25 @@
 """The survival forest as a scikit-learn estimator."""
 
-from dataclasses import fields, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from sojourn.aliases import Floats
+from sojourn.aliases import Bools, Floats
 from sojourn.data.features import Features
 from sojourn.errors import InputError, require_positive
 from sojourn.parallel import require_jobs, seed_sequence
-from sojourn.survival.brier import mean_brier_score
 from sojourn.survival.forest.inputs import read_outcome, read_rows
 from sojourn.survival.forest.trainer import ForestTrainer
 from sojourn.survival.grid import Spacing, integrate, interpolate, make_grid, midpoints
+from sojourn.survival.kaplan_meier import fit_kaplan_meier
 from sojourn.survival.outcome_curves import OutcomeCurves
-from sojourn.survival.ties import TIME_TOLERANCE
+from sojourn.survival.ties import TIME_TOLERANCE, reaches
 
 
+@dataclass(eq=False, repr=False)
 class SurvivalForest(BaseEstimator):
     """The generalised random survival forest of Cho, Holloway, Couper and Kosorok.
 
@@ -76,46 +77,25 @@ class SurvivalForest(BaseEstimator):
     n_features_in_ : int
     """
 
-    def __init__(
-        self,
-        n_estimators: int = 300,
-        min_samples_leaf: int | None = None,
-        max_features: int | float | Literal["sqrt"] | None = "sqrt",
-        max_samples: int | float | Literal["auto"] = "auto",
-        n_times: int = 100,
-        random_state: int | None = None,
-        n_jobs: int | None = None,
-        *,
-        bootstrap: bool = False,
-        min_events_leaf: float = 2,
-        min_child_share: float = 0,
-        split_rule: Literal["logrank", "mean"] = "logrank",
-        splitter: Literal["best", "random", "uniform"] = "best",
-        n_cuts: int | None = None,
-        random_split: float = 0.05,
-        stratified_split: float = 0.25,
-        time_grid: Spacing | ArrayLike = "auto",
-        horizon: float | None = None,
-        pooled: bool = False,
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.min_samples_leaf = min_samples_leaf
-        self.max_features = max_features
-        self.max_samples = max_samples
-        self.n_times = n_times
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.bootstrap = bootstrap
-        self.min_events_leaf = min_events_leaf
-        self.min_child_share = min_child_share
-        self.split_rule = split_rule
-        self.splitter = splitter
-        self.n_cuts = n_cuts
-        self.random_split = random_split
-        self.stratified_split = stratified_split
-        self.time_grid = time_grid
-        self.horizon = horizon
-        self.pooled = pooled
+    n_estimators: int = 300
+    min_samples_leaf: int | None = None
+    max_features: int | float | Literal["sqrt"] | None = "sqrt"
+    max_samples: int | float | Literal["auto"] = "auto"
+    n_times: int = 100
+    random_state: int | None = None
+    n_jobs: int | None = None
+    _: KW_ONLY
+    bootstrap: bool = False
+    min_events_leaf: float = 2
+    min_child_share: float = 0
+    split_rule: Literal["logrank", "mean"] = "logrank"
+    splitter: Literal["best", "random", "uniform"] = "best"
+    n_cuts: int | None = None
+    random_split: float = 0.05
+    stratified_split: float = 0.25
+    time_grid: Spacing | ArrayLike = "auto"
+    horizon: float | None = None
+    pooled: bool = False
 
     def fit(self, X: Any, y: Any) -> Self:
         """Grow the forest.
@@ -195,3 +175,16 @@ class SurvivalForest(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.target_tags.required = True
         return tags
+
+
+def mean_brier_score(survival: Floats, times: Floats, time: Floats, event: Bools) -> float:
+    """Return the squared error of curves, averaged over rows and `times`, under independent censoring.
+
+    At each time, the rows with the event so far share the mass that Kaplan-Meier has lost, and the rows still
+    followed share the rest. That equals weighting by the inverse chance of being uncensored.
+    """
+    curve = fit_kaplan_meier(time, event)
+    jump = event * curve.at(time, left=True) / curve.at_risk_at(time)
+    passed = reaches(times, time[:, None])
+    followed = ~passed * curve.at(times) / np.maximum((~passed).sum(axis=0), 1)
+    return float((passed * jump[:, None] * survival**2 + followed * (1 - survival) ** 2).sum(axis=0).mean())
