@@ -365,3 +365,29 @@ def test_a_covariate_that_no_new_patient_has_is_noted():
     new = pd.DataFrame({"age": [55, None], "bmi": [None, None]})
     notes = Trajectories.awaiting_decision(new, data.schema, "longer").notes
     assert notes == ("At stage 1 no patient has a value of 'bmi'; read as missing.",)
+
+
+def test_a_log_is_adaptive_only_if_it_says_so():
+    table = pd.DataFrame(
+        {"arm": list("aabb"), "time": 1, "event": 1, "p": [0.5, 0.7, 0.5, 0.3], "at": range(4)}
+    )
+    roles = {
+        "arm": "arm",
+        "time": "time",
+        "event": "event",
+        "covariates": [],
+        "propensity": "p",
+        "entry": "at",
+    }
+    table["close"] = 9
+
+    def is_adaptive(table, **options):
+        return Trajectories.from_long(table, **roles, **options).adaptive
+
+    assert is_adaptive(table.assign(adaptive=True), follow_up="close")
+    assert is_adaptive(table, follow_up="close", adaptive=True)
+    assert not is_adaptive(table, follow_up="close", adaptive=False)
+    assert not is_adaptive(table.assign(p=0.5), follow_up="close")
+    for options in ({"follow_up": "close"}, {"adaptive": True}):
+        with pytest.raises(InputError, match="adaptive"):
+            is_adaptive(table, **options)

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sojourn.errors import InputError
-from sojourn.tables.dates import format_moment, read_moment, read_moments
+from sojourn.tables.dates import read_moment, read_moments
 from sojourn.tables.reader import read_table
 
 MARCH_31 = 19813  # as.numeric(as.Date("2024-03-31")) in R
@@ -20,7 +20,16 @@ def moments(cells, order=None):
 @pytest.mark.parametrize(
     "written",
     [
-        *["2024-03-31", "2024/3/31", "31/03/2024", "3/31/2024", "31.03.24", "31 March 2024", "31MAR2024"],
+        *[
+            "2024-03-31",
+            "2024/3/31",
+            "31/03/2024",
+            "3/31/2024",
+            "31.03.2024",
+            "3/31/24",
+            "31 March 2024",
+            "31MAR2024",
+        ],
         *[
             "March 31st, 2024",
             "31-Mar-24",
@@ -54,7 +63,7 @@ def test_timestamps_are_fractions_of_a_day_in_utc(written, kind):
     assert moments([written])[1].tolist() == [MARCH_31 + 0.75]
 
 
-@pytest.mark.parametrize("written", ["01/02/2024", "24-01-03"])
+@pytest.mark.parametrize("written", ["01/02/2024", "24-01-03", "24/03/15", "31.03.24"])
 def test_an_ambiguous_date_is_refused(written):
     with pytest.raises(InputError, match="date_order"):
         read_moment(written)
@@ -63,7 +72,8 @@ def test_an_ambiguous_date_is_refused(written):
 
 
 def test_the_order_comes_from_the_user_or_from_the_rest_of_the_column():
-    assert format_moment(*read_moment("01/02/2024", "mdy")) == "2024-01-02"
+    assert read_moment("04/01/2024", "mdy").value == MARCH_31 + 1
+    assert read_moment("24/03/31", "ymd").value == read_moment("24-Mar-31", "ymd").value == MARCH_31
     assert moments(["01/04/2024", "31/03/2024"])[1].tolist() == [MARCH_31 + 1, MARCH_31]
     with pytest.raises(InputError, match="row 2"):
         moments(["31/03/2024", "03/31/2024"])
@@ -106,8 +116,7 @@ def test_numbers_and_dates_do_not_mix():
 
 
 @given(st.datetimes(datetime(1950, 1, 1), datetime(2100, 1, 1), timezones=st.sampled_from([None, UTC])))
-def test_a_moment_is_the_same_alone_in_a_column_and_written_back(stamp):
+def test_a_moment_is_the_same_alone_and_in_a_column(stamp):
     stamp = stamp.replace(microsecond=stamp.microsecond // 1000 * 1000)
     moment = read_moment(stamp)
     assert moments([stamp, stamp])[1][0] == moments([stamp.isoformat()])[1][0] == moment.value
-    assert read_moment(format_moment(*moment)) == moment

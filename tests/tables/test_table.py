@@ -1,4 +1,5 @@
 import io
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -310,4 +311,10 @@ def test_a_mangled_file_is_read_whole_or_refused_with_a_message(saved, edits):
         text = text[:at] + character + text[at + 1 :]
     with suppress(InputError):
         sheet = read_table(saved(text), NAMES)
-        assert len(sheet["marker"].numbers()) == len(sheet["arm"].labels()[0]) == len(sheet)
+        codes, ids = sheet["id"].ids()
+        read = dict(zip(ids[codes].tolist(), sheet["time"].times().tolist(), strict=True))
+        lines = re.split("\r\n|\r|\n", text)
+        # A line that the edits spared is there with its own values, unless a quotation mark took it in.
+        for line, (id, time) in zip(CLEAN.splitlines()[1:], FRAME[["id", "time"]].to_numpy(), strict=True):
+            if line in lines and '"' not in text:
+                assert read[id] == time

@@ -10,10 +10,10 @@ import pandas as pd
 
 from sojourn.aliases import Bools, Floats, Ints, Table
 from sojourn.data.features import Covariate, Features
-from sojourn.errors import InputError
+from sojourn.errors import InputError, some
 from sojourn.tables import numerals
-from sojourn.tables.columns import Column
-from sojourn.tables.labels import folded, label_key, several, spelling
+from sojourn.tables.columns import Codebook, Column
+from sojourn.tables.labels import codes_of, folded, label_key, several, spelling
 from sojourn.tables.reader import Sheet, read_table
 
 _NUMBERED = re.compile(r"[-+<>~$€£( ]*[0-9]")
@@ -22,7 +22,8 @@ _ONE_NUMBER = re.compile(r"[-+<>~$€£( ]*[0-9][0-9.,]*[^0-9]*")
 
 def learn_covariate(name: str, column: Column, categorical: bool) -> tuple[Covariate, Floats]:
     """Decide whether a column holds numbers or categories, and code it."""
-    if not categorical and column.categories is None:
+    missing_ranges = column.codebook.missing_ranges
+    if not categorical and column.categories is None and not _mostly_labelled(column):
         numbers, words = column.numbers_and_words()
         if not words.any():
             column.refuse(
@@ -30,10 +31,30 @@ def learn_covariate(name: str, column: Column, categorical: bool) -> tuple[Covar
                 "has infinite values",
                 "Replace them with finite numbers, or empty the cells.",
             )
-            return Covariate(name), numbers
+            missing_ranges += tuple((code, code) for code in column.missing_codes())
+            covariate = Covariate(name, missing_ranges=missing_ranges)
+            numbers[declared_missing(numbers, covariate)] = np.nan
+            return covariate, numbers
         _refuse_spoilt_numbers(column, numbers, words)
     codes, levels = column.labels()
-    return Covariate(name, levels), np.where(codes < 0, np.nan, codes)
+    return Covariate(name, levels, codes_of(levels), missing_ranges), np.where(codes < 0, np.nan, codes)
+
+
+def _mostly_labelled(column: Column) -> bool:
+    """Tell codes from a measurement or a scale, of which only the ends or the missing codes have labels."""
+    labels = column.codebook.value_labels
+    if len(labels) <= len(column.missing_codes()):
+        return False
+    present = list(filter(None, column.distinct[1]))
+    return 2 * sum(key in labels for key in present) > len(present)
+
+
+def declared_missing(numbers: Floats, covariate: Covariate) -> Bools:
+    """Mark the numbers that stood for a missing value in the training file."""
+    missing = np.zeros(len(numbers), bool)
+    for least, greatest in covariate.missing_ranges:
+        missing |= (least <= numbers) & (numbers <= greatest)
+    return missing
 
 
 def _refuse_spoilt_numbers(column: Column, numbers: Floats, words: Bools) -> None:
@@ -53,6 +74,9 @@ def _refuse_spoilt_numbers(column: Column, numbers: Floats, words: Bools) -> Non
 
 def code_covariate(covariate: Covariate, column: Column) -> Floats:
     """Code a column as the training data's was, and refuse a category that they did not have."""
+    if covariate.missing_ranges:
+        missing = declared_missing(column.numbers_and_words()[0], covariate)
+        column = replace(column, cells=np.where(missing, np.nan, column.cells)) if missing.any() else column
     if covariate.levels is None:
         return column.numbers()
     codes = column.codes(covariate.levels)
@@ -73,11 +97,14 @@ class RunningCovariate:
         None until the values tell. Start with False for a covariate that is declared categorical.
     levels : mapping
         The first spelling of each category so far.
+    in_words : bool
+        Whether words made it a category, so that a number is more likely a code for one than a new level.
     """
 
     name: str
     numeric: bool | None = None
     levels: Mapping[str, str] = field(default_factory=dict)
+    in_words: bool = False
 
     def read(self, value: object) -> float | str | None:
         """Return a value as a number, a category, or None if it is missing."""
@@ -92,6 +119,11 @@ class RunningCovariate:
             )
         number = numerals.read_number(text, ".")
         is_number = numerals.is_number(text) or not np.isnan(number)
+        if self.in_words and is_number and _level_key(text) not in self.levels:
+            raise InputError(
+                f"The covariate {self.name!r} holds words ({some(self.levels.values())}), not {value!r}. "
+                "Write the category's name."
+            )
         if self.numeric is False or not (self.numeric or is_number):
             return self.levels.get(_level_key(text), text)
         if not is_number and numerals.is_missing(text):
@@ -116,29 +148,31 @@ class RunningCovariate:
         is_category = (
             self.numeric is False
             or numerals.is_number(value)  # only a category keeps a number as text
-            or np.count_nonzero(~numerals.missing(list(levels))) > 1
+            or sum(not numerals.is_missing(key) for key in levels) > 1
         )
-        return replace(self, numeric=False if is_category else None, levels=levels)
+        in_words = (self.in_words or self.numeric is None) and not re.search("[0-9]", "".join(levels))
+        return replace(
+            self, numeric=False if is_category else None, levels=levels, in_words=is_category and in_words
+        )
 
     def read_column(self, column: Column) -> list[float | str | None]:
-        """Return what `read` and `after` give row by row. Only the decimal mark is judged from the column."""
+        """Return what `read` and `after` give row by row. A file adds its decimal mark and value labels."""
         codes, keys, _ = column.distinct
         first_rows = np.unique(codes, return_index=True)[1]
-        numbers = (
-            np.full(len(keys), np.nan) if self.numeric is False else column.numbers_and_words()[0][first_rows]
-        )
+        if not self.numeric and _mostly_labelled(column) and self.levels.keys().isdisjoint(keys):
+            labels = np.array([column.codebook.value_labels.get(key, key) for key in keys], object)
+            named = replace(column, cells=labels[codes], codebook=Codebook())
+            return replace(self, numeric=False, in_words=False).read_column(named)
+        numbers = column.numbers_and_words()[0] if self.numeric is not False else np.full(len(codes), np.nan)
+        unknown = column.missing_codes()
         known, values = self, np.empty(len(keys), object)
-        kept_while_in_doubt = []
         for code in np.argsort(first_rows).tolist():
-            cell: object = keys[code] if known.numeric is False or np.isnan(numbers[code]) else numbers[code]
-            values[code] = known._read_rows(cell, column, codes, code)
+            row, had_text = first_rows[code], bool(known.levels)
+            cell = keys[code] if known.numeric is False or np.isnan(numbers[row]) else numbers[row]
+            values[code] = None if numbers[row] in unknown else known._read_rows(cell, column, codes, code)
             known = known.after(values[code])
-            if known.numeric is None and values[code] is not None:
-                kept_while_in_doubt.append(code)
-            elif known.numeric and kept_while_in_doubt:
-                proved_at = first_rows[code]
-                later = column[proved_at:]
-                return [*values[codes[:proved_at]].tolist(), *known.read_column(later)]
+            if known.numeric and had_text:  # from here on, the same text is read otherwise
+                return [*values[codes[:row]].tolist(), *known.read_column(column[row:])]
         return list(values[codes].tolist())
 
     def _read_rows(self, cell: object, column: Column, codes: Ints, code: int) -> float | str | None:

@@ -1,10 +1,13 @@
 """Covariates as models see them: a matrix of numbers."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sojourn.aliases import Bools, Floats, Ints, Label
+from sojourn.tables.labels import CodedLabel, with_codes
 
 
 @dataclass(frozen=True)
@@ -16,10 +19,20 @@ class Covariate:
     name : str
     levels : tuple or None
         The categories in the order of their codes, or None for a number.
+    file_codes : tuple
+        What stood for each level in a file with value labels.
+    missing_ranges : tuple of (float, float)
+        The least and the greatest of the numbers that such a file declared to be missing.
     """
 
     name: str
     levels: tuple[Label, ...] | None = None
+    file_codes: tuple[Label, ...] = ()
+    missing_ranges: tuple[tuple[float, float], ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.levels and self.file_codes:
+            object.__setattr__(self, "levels", with_codes(self.levels, self.file_codes))
 
 
 @dataclass(frozen=True)
@@ -50,3 +63,30 @@ class Features:
     def with_column(self, column: Covariate, values: Floats | Ints) -> "Features":
         """Append one column."""
         return Features(np.column_stack([self.values, values]), (*self.columns, column))
+
+    def to_frame(self, index: pd.Index) -> pd.DataFrame:
+        """Return the rows in the user's names and labels. A value label also answers to its code."""
+        columns: dict[str, Any] = {}
+        for column, values in zip(self.columns, self.values.T, strict=True):
+            if column.levels is None:
+                columns[column.name] = values
+                continue
+            coded = any(isinstance(level, CodedLabel) for level in column.levels)
+            levels = [*column.levels, *[None] * int(np.isnan(values).any())]
+            labels = pd.Series(levels, dtype=object if coded else None)
+            columns[column.name] = labels.iloc[np.nan_to_num(values, nan=-1).astype(np.int64)].set_axis(index)
+        return _LabelledFrame(columns, index)
+
+
+class _LabelledSeries(pd.Series):
+    """A column whose `isin` compares as == does. That of pandas hashes, and would miss a label's code."""
+
+    def isin(self, values: Any) -> Any:
+        wanted = list(values)
+        return super().isin(
+            [*wanted, *(x for x in self.unique() if isinstance(x, CodedLabel) and x in wanted)]
+        )
+
+
+class _LabelledFrame(pd.DataFrame):
+    _constructor_sliced = _LabelledSeries

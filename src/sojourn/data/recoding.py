@@ -6,17 +6,18 @@ from dataclasses import replace
 import numpy as np
 
 from sojourn.aliases import Floats, Ints, Label
+from sojourn.data.covariates import declared_missing
 from sojourn.data.features import Covariate
 from sojourn.data.stages import Stage, StageSchema
 from sojourn.errors import InputError, some
-from sojourn.tables.labels import find_labels, spelling
+from sojourn.tables.labels import codes_of, find_labels, match_labels
 
 
 def recode_stage(stage: Stage, own: StageSchema, other: StageSchema) -> Stage:
     """Return a stage's rows with the other schema's arms and covariates."""
     where = f"at stage {other.label}"
     arm = _recode(stage.arm, own.arms, other.arms, f"The arms {where}")
-    arm_here = np.array(find_labels([spelling(label) for label in other.arms], own.arms))
+    arm_here = np.array(match_labels(other.arms, own.arms))
     # An arm that nobody was given here is still open to those who had no restriction.
     open_arms = np.where(
         arm_here >= 0, stage.open_arms[:, arm_here], stage.open_arms.all(axis=1, keepdims=True)
@@ -33,6 +34,8 @@ def recode_stage(stage: Stage, own: StageSchema, other: StageSchema) -> Stage:
 
 
 def _recode_covariate(values: Floats, own: Covariate, other: Covariate) -> Floats:
+    if own.levels is None:
+        values = np.where(declared_missing(values, other), np.nan, values)
     if own.levels == other.levels:
         return values
     missing = np.isnan(values)
@@ -44,7 +47,7 @@ def _recode_covariate(values: Floats, own: Covariate, other: Covariate) -> Float
     if other.levels is not None:
         return np.where(missing, np.nan, _recode(known, levels, other.levels, f"The values of {own.name!r}"))
     try:
-        return np.array([*levels, np.nan], float)[known]
+        return np.array([*(codes_of(levels) or levels), np.nan], float)[known]
     except ValueError:
         raise InputError(
             f"The regime takes {own.name!r} as a number, but here it holds {some(levels)}."
@@ -52,7 +55,7 @@ def _recode_covariate(values: Floats, own: Covariate, other: Covariate) -> Float
 
 
 def _recode(codes: Ints, own: Sequence[Label], other: Sequence[Label], what: str) -> Ints:
-    recoded: Ints = np.array([*find_labels([spelling(label) for label in own], other), -1])[codes]
+    recoded: Ints = np.array([*match_labels(own, other), -1])[codes]
     if len(unseen := np.unique(codes[(recoded < 0) & (codes >= 0)])):
         raise InputError(
             f"{what} include {some(own[code] for code in unseen)}, which the regime has never seen. "

@@ -5,6 +5,7 @@ from enum import IntEnum
 
 from sojourn.aliases import Bools, Floats, Ints, Label
 from sojourn.data.features import Covariate
+from sojourn.tables.labels import with_codes
 
 
 class Ending(IntEnum):
@@ -31,12 +32,19 @@ class StageSchema:
         Sorted by name, so that the order of the user's columns changes nothing.
     repeated : tuple of str
         Covariates that, for every training patient, only repeat their value at the stage before.
+    arm_file_codes : tuple
+        What stood for each arm in a file with value labels.
     """
 
     label: Label
     arms: tuple[Label, ...]
     covariates: tuple[Covariate, ...]
     repeated: tuple[str, ...] = ()
+    arm_file_codes: tuple[Label, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.arm_file_codes:
+            object.__setattr__(self, "arms", with_codes(self.arms, self.arm_file_codes))
 
 
 @dataclass(frozen=True)

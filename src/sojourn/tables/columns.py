@@ -3,6 +3,7 @@
 Text is interpreted once for each distinct value, never once for each row.
 """
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
@@ -20,14 +21,48 @@ from sojourn.errors import InputError, some
 from sojourn.tables import numerals
 from sojourn.tables.events import event_column
 from sojourn.tables.labels import (
+    CodedLabel,
     as_label,
+    codes_of,
     find_labels,
     folded,
+    is_total,
     label_array,
+    loosely,
+    match_labels,
     natural_order,
     spelling,
     spellings,
 )
+
+#: What a spreadsheet makes of a long id, such as 1.23457E+17.
+_SCIENTIFIC = re.compile(r"[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+")
+#: A spreadsheet keeps this many digits of a number, and writes zeros for the rest.
+_SPREADSHEET_DIGITS = 15
+#: Beside these, NA is North America.
+_REGIONS = frozenset({"eu", "emea", "apac", "latam", "row", "anz", "mena", "europe", "asia"})
+
+
+@dataclass(frozen=True)
+class Codebook:
+    """What a file says about a column, besides its cells.
+
+    Attributes
+    ----------
+    description : str
+        The variable's label in a SAS, Stata or SPSS file.
+    value_labels : mapping
+        Such a file's label for each code. The cells hold the codes.
+    missing_ranges : tuple of (float, float)
+        The least and the greatest of the codes that are declared missing. Their cells are already empty.
+    fault : str
+        Why the column cannot be read, if it cannot.
+    """
+
+    description: str = ""
+    value_labels: Mapping[str, str] = field(default_factory=dict)
+    missing_ranges: tuple[tuple[float, float], ...] = ()
+    fault: str = ""
 
 
 @dataclass(frozen=True)
@@ -41,15 +76,21 @@ class Source:
     unit : str
         What messages call a row.
     decimal_mark : callable
-        Given the mark in a number such as 1,234, returns the table's decimal mark, or None if in doubt.
+        Given the mark in a number such as 1,234, and whether its column suggests thousands, returns the
+        table's decimal mark, or None if in doubt.
     notes : list of str
         What was skipped or reinterpreted.
+    codebooks : dict
+        By the column's position.
     """
 
     typed: bool = True
     unit: str = "row"
-    decimal_mark: Callable[[str], str | None] = lambda seen: "." if seen == "." else None
+    decimal_mark: Callable[[str, bool], str | None] = lambda seen, thousands: (
+        "." if seen == "." and not thousands else None
+    )
     notes: list[str] = field(default_factory=list)
+    codebooks: dict[int, Codebook] = field(default_factory=dict)
 
     def note(self, text: str) -> None:
         """Record something that the user should know, once."""
@@ -74,10 +115,7 @@ class Column:
         Whether their order has a meaning.
     zoned : bool
         Whether its timestamps had a time zone, and are now in UTC.
-    description : str
-        The variable's label in a SAS, Stata or SPSS file.
-    value_labels : mapping
-        Such a file's label for each code. The cells hold the codes.
+    codebook : Codebook
     """
 
     name: str
@@ -87,8 +125,7 @@ class Column:
     categories: tuple[Any, ...] | None = None
     ordered: bool = False
     zoned: bool = False
-    description: str = ""
-    value_labels: Mapping[str, str] = field(default_factory=dict)
+    codebook: Codebook = Codebook()
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -148,12 +185,15 @@ class Column:
     def numbers_and_words(self) -> tuple[Floats, Bools]:
         """Return the numbers, with NaN for other cells, and mark the cells that hold something else."""
         if self.cells.dtype.kind in "biuf":
-            return self.cells.astype(np.float64), np.zeros(len(self), bool)
+            return numerals.widened(self.cells).copy(), np.zeros(len(self), bool)
         codes, keys, values = self.distinct
         filled = ~numerals.missing(keys)
         stored = np.fromiter(map(isinstance, values, repeat((float, np.floating, Decimal))), bool, len(keys))
         numbers = np.full(len(keys), np.nan)
-        numbers[stored] = list(compress(values, stored))
+        numbers[stored] = [
+            float(str(value)) if isinstance(value, np.float32) else value
+            for value in compress(values, stored)
+        ]
         texts = list(compress(keys, filled & ~stored))
         numbers[filled & ~stored] = numerals.read_numbers(texts, self._decimal_mark(texts))
         return numbers[codes], (filled & np.isnan(numbers))[codes]
@@ -167,7 +207,7 @@ class Column:
         if not doubtful:
             return "."
         seen = "," if any("," in text for text in doubtful) else "."
-        mark = self.source.decimal_mark(seen)
+        mark = self.source.decimal_mark(seen, numerals.likely_thousands(texts))
         if mark is None:
             codes, keys, _ = self.distinct
             self.refuse(
@@ -190,9 +230,20 @@ class Column:
             self.refuse(np.isnan(numbers), "has no value", "Fill in these cells.")
         return numbers
 
+    def missing_codes(self) -> list[float]:
+        """Return the numbers whose value label says that they stand for none, as 999 = Unknown does."""
+        labels = self.codebook.value_labels
+        texts = [re.sub(r" \(code .*\)$", "", label) for label in labels.values()]
+        unknown = numerals.missing(texts, numerals.MISSING | numerals.UNKNOWN)
+        return [float(code) for code in compress(labels, unknown) if numerals.is_number(code)]
+
     def times(self) -> Floats:
         """Return lengths of time, none missing or negative."""
         times = self.numbers(required=True)
+        if unknown := self.missing_codes():
+            self.refuse(
+                np.isin(times, unknown), "has a code that is labelled as missing", "Fill in the time."
+            )
         self.refuse(times < 0, "has negative times", "A time is the length of a stage: 0 or more.")
         self.refuse(times > 1e30, "has times too large to add up", "Correct them, or use a larger unit.")
         return times
@@ -207,7 +258,12 @@ class Column:
             return doubtful
         if self.source.typed:  # such a table has a missing value of its own, so its text is meant
             return np.fromiter(map({"", "nan", "<NA>"}.__contains__, keys), bool, len(keys))
-        return numerals.missing(keys, numerals.MISSING - {"-"} if "+" in keys else numerals.MISSING)
+        spellings_of_missing = set(numerals.MISSING)
+        if any(key.endswith("+") and key.count("+") >= len(key) - 1 for key in keys) or "pos" in keys:
+            spellings_of_missing -= {"-", "--", "---", "–"}  # a negative result, beside +, ++ or 2+
+        if not _REGIONS.isdisjoint(map(str.lower, keys)):
+            spellings_of_missing -= {"na"}
+        return numerals.missing(keys, spellings_of_missing)
 
     def labels(self, required: bool = False, least: int = 0) -> tuple[Ints, tuple[Label, ...]]:
         """Return each row's code (-1 if missing) and the labels, in an order that the rows do not affect.
@@ -230,6 +286,8 @@ class Column:
             and not any(map(numerals.is_number, keys))
         ):
             absent[:] = False
+        if spelt := [repr(key) for key in compress(keys, absent) if key]:
+            self.source.note(f"Read {some(spelt)} in column {self.name!r} as missing.")
         groups = self._spellings(np.flatnonzero(~absent).tolist())
         own = [values[group[0]] for group in groups]
         levels: list[Label] = [keys[group[0]] for group in groups]
@@ -245,12 +303,18 @@ class Column:
         recode = np.full(len(keys), -1)
         for code, group in enumerate(order):
             recode[groups[group]] = code
-        return self._filled(recode[codes], required), tuple(levels[group] for group in order)
+        return self._filled(recode[codes], required), tuple(self._labelled(levels[group]) for group in order)
+
+    def _labelled(self, code: Label) -> Label:
+        label = self.codebook.value_labels.get(spelling(code))
+        return code if label is None else CodedLabel(label, code)
 
     def arms(self) -> tuple[Ints, tuple[Label, ...]]:
         """Return the `labels` of treatments, and refuse a stray word that would pass for one among codes."""
         codes, labels = self.labels(least=2)
-        words = np.array([not numerals.is_number(spelling(label)) for label in labels], bool)
+        words = np.array(
+            [not numerals.is_number(spelling(code)) for code in codes_of(labels) or labels], bool
+        )
         counts = np.bincount(codes[codes >= 0], minlength=len(labels))
         if self.categories is None and (~words).sum() > 1 and 20 * counts[words].sum() < counts.sum():
             remedy = "Correct them or, if they are arms, name all the arms in words."
@@ -259,13 +323,16 @@ class Column:
         return codes, labels
 
     def _spellings(self, present: list[int]) -> list[list[int]]:
-        """Group codes that differ only in case or spacing, the commonest spelling first."""
+        """Group codes that differ only in case, spacing or the writing of a number, the commonest first."""
         codes, keys, _ = self.distinct
-        groups: dict[str, list[int]] = {}
+        if self.categories is not None:
+            return [[code] for code in present]
+        self._refuse_padded_twins()
+        groups: dict[str | float, list[int]] = {}
         for code in present:
-            groups.setdefault(folded(keys[code]), []).append(code)
+            groups.setdefault(loosely(keys[code]), []).append(code)
         # Where nothing but case tells the values apart, as in the genotypes AA, Aa and aa, it has a meaning.
-        if len(groups) in (1, len(present)) or self.categories is not None:
+        if len(groups) == len(present) or len({folded(keys[code]) for code in present}) == 1:
             return [[code] for code in present]
         counts = np.bincount(codes)
         for group in groups.values():
@@ -275,6 +342,17 @@ class Column:
                 self.source.note(f"Read {others} in column {self.name!r} as {keys[group[0]]!r}.")
         return list(groups.values())
 
+    def _refuse_padded_twins(self) -> None:
+        """Refuse 01 beside 1, or 1,000 beside 1000, which may be one label or two."""
+        codes, keys, _ = self.distinct
+        known = set(keys)
+        bare = [re.sub(r"^0+(?=[0-9]+$)|(?<=[0-9])[,. ](?=[0-9]{3}$)", "", key) for key in keys]
+        twins = np.array(
+            [plain != key and plain in known for plain, key in zip(bare, keys, strict=True)], bool
+        )
+        remedy = "Spell it one way or, if these differ, pass a frame in which the column is categorical."
+        self.refuse(twins[codes], "has a number that it also spells without these zeros or marks,", remedy)
+
     def _filled(self, codes: Ints, required: bool) -> Ints:
         if required:
             self.refuse(codes < 0, "has no value", "Fill in these cells.")
@@ -283,7 +361,7 @@ class Column:
     def codes(self, known: Sequence[Label], required: bool = False) -> Ints:
         """Return each row's position among known labels (-1 if missing), and refuse any other label."""
         codes, keys, _ = self.distinct
-        found = find_labels(keys, known)
+        found = match_labels([self._labelled(key) for key in keys], known)
         if -1 in found:
             among_numbers = all(numerals.is_number(spelling(label)) for label in known)
             absent = numerals.missing(keys) if among_numbers else numerals.missing(keys, numerals.MISSING)
@@ -298,23 +376,44 @@ class Column:
         if cells.dtype.kind == "f":
             self.refuse(np.isnan(cells), "has no id", "Give every row an id.")
             if (cells == np.floor(cells)).all():
-                self.refuse(abs(cells) > 2**53, "has ids too long to be exact", "Store the ids as text.")
+                self.refuse(
+                    abs(cells) > 2.0 ** (np.finfo(cells.dtype).nmant + 1),
+                    "has ids too long to be exact, which may have been rounded,",
+                    "Store the ids as text.",
+                )
                 cells = cells.astype(np.int64)
         if cells.dtype.kind in "iu":
             return (np.zeros(1, np.int64), cells.copy()) if len(cells) == 1 else pd.factorize(cells)
         codes, keys, values = self.distinct
         self.refuse(self._absent()[codes], "has no id", "Give every row an id.")
+        self._refuse_spoilt_ids()
         is_text = self.source.typed and all(map(isinstance, values, repeat(str)))
         return codes, np.array(keys, object) if is_text else label_array(keys)
 
+    def _refuse_spoilt_ids(self) -> None:
+        """Refuse ids that a spreadsheet has rounded, and the heading of a total among numbered ids."""
+        codes, keys, values = self.distinct
+        joined = "\n".join(keys)
+        rounded = np.zeros(len(keys), bool)
+        if "+" in joined:
+            rounded |= [bool(_SCIENTIFIC.fullmatch(key)) for key in keys]
+        if max(map(len, keys), default=0) > _SPREADSHEET_DIGITS:
+            long = np.array([len(key) > _SPREADSHEET_DIGITS and key.isdigit() for key in keys])
+            tails = "".join(key.lstrip("0")[_SPREADSHEET_DIGITS:] for key in compress(keys, long))
+            zero_filled = len(tails) > 2 and not tails.strip("0") and not self.source.typed
+            rounded |= long & [zero_filled or isinstance(value, float) for value in values]
+        remedy = "Export them again from their source, as text: their last digits are lost."
+        self.refuse(rounded[codes], "has ids that a spreadsheet has rounded", remedy)
+        words = re.findall(r"(?m)^[^0-9\n]+$", joined)
+        if 2 * len(words) < len(keys) and (totals := list(filter(is_total, words))):
+            self.refuse(np.isin(keys, totals)[codes], "has the heading of a total", "Remove such rows.")
+
     def keys_among(self, named: Sequence[str]) -> Bools:
-        """Mark the `distinct` values that are named, by their code or else by their value label."""
-        keys = self.distinct[1]
+        """Mark the `distinct` values that are named, by their code or by their value label."""
+        keys, labels = self.distinct[1], self.codebook.value_labels
         among: Bools = np.greater_equal(find_labels(keys, named), 0)
-        if self.value_labels:
-            not_codes = [name for name in named if name not in self.value_labels]
-            labels = [self.value_labels.get(key, key) for key in keys]
-            among |= np.greater_equal(find_labels(labels, not_codes), 0)
+        if labels:
+            among |= np.greater_equal(find_labels([labels.get(key, key) for key in keys], named), 0)
         return among
 
     def events(

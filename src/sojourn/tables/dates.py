@@ -26,7 +26,8 @@ Kind: TypeAlias = Literal["number", "date", "timestamp", "zoned"]
 _EPOCH, _DAY = datetime(1970, 1, 1), timedelta(days=1)
 _ORDERS = ("dmy", "mdy", "ymd")
 _ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ].*)?")
-_SHORT_ISO = re.compile(r"[0-9]{2}-[0-9]{2}-[0-9]{2}(?![0-9])")
+#: With two digits for the year, it may come first as well as last.
+_SHORT_YEAR = re.compile(r"[0-9]{2}([-/. ]) ?[0-9]{1,2}\1 ?[0-9]{1,2}(?![0-9])")
 _DIGITS = re.compile(r"([0-9]{1,4})([-/. ]) ?([0-9]{1,2})\2 ?([0-9]{1,4})\.?(?:[T, ]+(.*))?")
 _SAS_CLOCK = re.compile(r"(?<=[A-Za-z]{3}[0-9]{4}):")
 _ORDER_REMEDY = "Write dates as 2024-03-31, or give date_order: dmy, mdy or ymd."
@@ -55,7 +56,7 @@ def read_moment(value: object, date_order: str | None = None) -> Moment:
         found for order in _orders(date_order, [str(value)]) if (found := _calendar(value, order)) is not None
     }
     if len(readings) > 1:
-        raise InputError(f"The day and the month of {value!r} cannot be told apart. {_ORDER_REMEDY}")
+        raise InputError(f"The day, month and year of {value!r} cannot be told apart. {_ORDER_REMEDY}")
     if not readings:
         raise InputError(
             f"{value!r} is not a number, a date or a timestamp. "
@@ -98,7 +99,9 @@ def read_moments(column: Column, date_order: str | None = None) -> tuple[Kind | 
     first, *others = (reading for reading, bad in zip(readings, unread, strict=True) if not bad.any())
     for other in others:
         differ = np.array([one != two for one, two in zip(first, other, strict=True)])
-        column.refuse(differ[codes], "has dates whose day and month cannot be told apart", _ORDER_REMEDY)
+        column.refuse(
+            differ[codes], "has dates whose day, month and year cannot be told apart", _ORDER_REMEDY
+        )
     _refuse_mixed_zones(column, first)
     moments = [None if found is None else _moment(found) for found in first]
     kind = max(moment.kind for moment in moments if moment)  # date < timestamp < zoned
@@ -106,16 +109,6 @@ def read_moments(column: Column, date_order: str | None = None) -> tuple[Kind | 
     if kind == "timestamp" and not (days % 1 > 0).any():
         kind = "date"  # frames and worksheets store dates as midnights
     return kind, days[codes]
-
-
-def format_moment(kind: Kind, value: float) -> float | str:
-    """Return a number as it is, and a date or a timestamp as ISO 8601 text."""
-    if kind == "number":
-        return value
-    moment = _EPOCH + timedelta(milliseconds=round(value * 86_400_000))
-    if kind == "date" and value % 1 == 0:
-        return moment.date().isoformat()
-    return (moment.replace(tzinfo=UTC) if kind == "zoned" else moment).isoformat()
 
 
 def _from_stamps(stamps: NDArray[np.datetime64], zoned: bool) -> tuple[Kind | None, Floats]:
@@ -128,7 +121,7 @@ def _from_stamps(stamps: NDArray[np.datetime64], zoned: bool) -> tuple[Kind | No
 def _orders(date_order: str | None, texts: list[str]) -> tuple[str, ...]:
     if date_order:
         return (date_order,)
-    return _ORDERS if any(map(_SHORT_ISO.match, texts)) else _ORDERS[:2]
+    return _ORDERS if any(map(_SHORT_YEAR.match, texts)) else _ORDERS[:2]
 
 
 def _refuse_mixed_zones(column: Column, moments: list[date | None]) -> None:
@@ -193,7 +186,8 @@ def _parse(text: str, order: str) -> date | None:
         parser.parse(
             _SAS_CLOCK.sub(" ", text),
             default=default,
-            dayfirst=not digits and not text[:4].isdigit(),
+            dayfirst=not digits and not text[:4].isdigit() and order != "ymd",
+            yearfirst=order == "ymd",
             tzinfos=_zone,
         )
         for default in (datetime(2000, 1, 1, 0), datetime(2004, 3, 2, 1))

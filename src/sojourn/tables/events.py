@@ -99,7 +99,7 @@ class EventCoding:
         rest = ~(event | numerals.missing(keys, numerals.MISSING))
         others = list(compress(keys, rest))
         # A lone other code means no event, unless the event's code is absent and so may be mistyped.
-        plainly_none = _among(others, NO).all() and not column.value_labels
+        plainly_none = _among(others, NO).all() and not column.codebook.value_labels
         is_lone = len(set(map(folded, others))) == 1 and (
             event.any() or plainly_none or self._is_known(column)
         )
@@ -107,11 +107,15 @@ class EventCoding:
 
     def _is_known(self, column: "Column") -> bool:
         """Say whether the file's value labels list the event's code, even if no row has it."""
-        return bool(_among([*column.value_labels, *column.value_labels.values()], self.event_value).any())
+        return bool(
+            _among(
+                [*column.codebook.value_labels, *column.codebook.value_labels.values()], self.event_value
+            ).any()
+        )
 
     def _remedy(self, column: "Column") -> str:
         present = sorted(filter(None, column.distinct[1][:100]), key=natural_order)
-        labels = column.value_labels
+        labels = column.codebook.value_labels
         codes = some((f"{key} ({labels[key]})" if key in labels else key for key in present), 8)
         if self.censored:
             return f"Its codes are {codes}. In censored, 0 is the event and 1, 2, ... are censored."
@@ -147,14 +151,14 @@ def _among(keys: Sequence[str], named: Sequence[str]) -> Bools:
 
 def refuse_backwards(column: "Column", censored: bool) -> None:
     """Refuse a column whose labels, name or description do not bear out the way it is about to be read."""
-    legend = column.value_labels or _legend(column.name) or _legend(column.description)
+    legend = column.codebook.value_labels or _legend(column.name) or _legend(column.codebook.description)
     zero, one = (folded(legend.get(code, "")) for code in "01")
     only_yes_or_no = zero in ("", *_DENYING) and one in ("", *_AFFIRMING)
     if only_yes_or_no:
         direction, evidence = direction_of(column.name), "its name"
         # A description mentions the event either way, so it counts only where it speaks against it.
-        if direction >= 0 and direction_of(column.description) < 0:
-            direction, evidence = -1, f"its label {column.description!r}"
+        if direction >= 0 and direction_of(column.codebook.description) < 0:
+            direction, evidence = -1, f"its label {column.codebook.description!r}"
         doubtful = direction > 0 if censored else direction < 0
     else:
         direction = _sense(one) - _sense(zero)

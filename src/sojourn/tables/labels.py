@@ -1,11 +1,13 @@
 """The one identity of an id or a label, whether it comes from a file, a frame, a flag or a request."""
 
+import operator
 import re
 import unicodedata
 from collections.abc import Sequence
 from datetime import date, timedelta
 from math import isfinite
-from typing import Any
+from numbers import Real
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +20,78 @@ _SPACE = re.compile(r"\s")
 _POINT_ZERO = re.compile(r"\x00(0|-?[1-9][0-9]*)\.0+(?=\x00)")
 _TRUTH = {"true": 1.0, "false": 0.0}
 _DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]*)(?:[.,][0-9]+)?")
-_DOSE = re.compile(_DECIMAL.pattern + r"(?:e[+-][0-9]{2})?")
+#: Not 1,000, which may be a thousand.
+_DOSE = re.compile(r"(?!.*,000$)[+-]?(?:(?:0|[1-9][0-9]*)(?:[.,][0-9]+)?|\.[0-9]+)(?:e[+-][0-9]{1,2})?")
+_AMOUNT = re.compile(r"((?:0|[1-9][0-9]*)(?:[.,][0-9]{1,2})?) ?([^\W\d][^\d]*|%)")
+#: How the last row of a table is headed, in the languages of common spreadsheets.
+_TOTAL = re.compile(
+    r"(?:grand |sub)?(?:totals?|totale|totaal|totalt|totais|sum|summe|summa|somme|somma|soma|suma|som|mean"
+    r"|average|count|(?:ins)?gesamt\w*|ergebnis|mittelwert|anzahl|moyenne|promedio|eindtotaal|i alt|yhteensä"
+    r"|razem|ogółem|celkem|spolu|összesen|ukupno|toplam|jumlah|итого?|всего|всього|разом|σύνολο|合計|合计|总计|總計"
+    r"|총계|합계|المجموع|סה\"כ)(?: (?:général|general|geral|generale|complessivo))?[ :]*(?:\(.*\))?"
+)
+
+
+class CodedLabel(str):
+    """A value label of a SAS, Stata or SPSS file. It is its text, and also answers to its `code`."""
+
+    code: Label
+
+    def __new__(cls, text: str, code: Label) -> Self:
+        """Attach the code to the text."""
+        label = super().__new__(cls, text)
+        label.code = code
+        return label
+
+    def __reduce__(self) -> tuple[type, tuple[str, Label]]:
+        return CodedLabel, (str(self), self.code)
+
+    def _sides(self, other: object) -> tuple[Any, Any]:
+        """Return what decides an order: the codes, except beside plain text."""
+        if isinstance(other, CodedLabel):
+            return self.code, other.code
+        return str(self) if isinstance(other, str) else self.code, other
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, CodedLabel):
+            return str(self) == str(other)
+        return isinstance(other, str | Real | np.bool_) and other in (str(self), self.code)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __lt__(self, other: Any) -> bool:
+        return bool(operator.lt(*self._sides(other)))
+
+    def __le__(self, other: Any) -> bool:
+        return bool(operator.le(*self._sides(other)))
+
+    def __gt__(self, other: Any) -> bool:
+        return bool(operator.gt(*self._sides(other)))
+
+    def __ge__(self, other: Any) -> bool:
+        return bool(operator.ge(*self._sides(other)))
+
+    __hash__ = str.__hash__
+
+
+def codes_of(labels: Sequence[Label]) -> tuple[Label, ...]:
+    """Return the code of each label, or nothing if none has one. A plain label is its own code."""
+    coded = any(isinstance(label, CodedLabel) for label in labels)
+    return tuple(getattr(label, "code", label) for label in labels) if coded else ()
+
+
+def with_codes(labels: Sequence[Label], codes: Sequence[Label]) -> tuple[Label, ...]:
+    """Undo the loss of `codes_of` these labels, which a saved regime holds as plain text."""
+    return tuple(
+        label if spelling(label) == spelling(code) else CodedLabel(str(label), code)
+        for label, code in zip(labels, codes, strict=True)
+    )
+
+
+def is_total(text: str) -> bool:
+    """Say whether text is a word that heads a row of totals."""
+    return bool(_TOTAL.fullmatch(folded(text)))
 
 
 def spelling(value: object) -> str:
@@ -80,33 +153,49 @@ def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).split()).casefold().removesuffix(".")
 
 
-def _loosely(key: str) -> str | float:
+def loosely(key: str) -> str | float:
+    """Return what is left of a label without the differences that people do not mean."""
     text = folded(key)
-    if _DOSE.fullmatch(text) and len(text) < 16:  # 0.5, 0.50, 0,5 and 5E-01 are one dose
+    if _DOSE.fullmatch(text) and len(text) < 16:  # 0.5, 0.50, .5, 0,5 and 5E-01 are one dose
         return float(text.replace(",", "."))
+    if amount := _AMOUNT.fullmatch(text):  # and so are 0.50 mg and 0.5mg
+        return f"{float(amount[1].replace(',', '.')):.15g} {amount[2]}"
     return _TRUTH.get(text, text)
 
 
 def find_labels(keys: Sequence[str], known: Sequence[Label]) -> list[int]:
-    """Return the position of each identity among known labels, or -1."""
-    exact = {spelling(label): position for position, label in enumerate(known)}
+    """Return the position of each identity among known labels or their codes, or -1."""
+    exact = {spelling(code): position for position, code in enumerate(codes_of(known))}
+    exact |= {spelling(label): position for position, label in enumerate(known)}
     if all(key in exact for key in keys):
         return [exact[key] for key in keys]
     loose: dict[str | float, int] = {}
     for key, position in exact.items():
-        loose[_loosely(key)] = -1 if _loosely(key) in loose else position
-    return [exact[key] if key in exact else loose.get(_loosely(key), -1) for key in keys]
+        loose[loosely(key)] = position if loose.get(loosely(key), position) == position else -1
+    return [exact[key] if key in exact else loose.get(loosely(key), -1) for key in keys]
+
+
+def match_labels(labels: Sequence[Label], known: Sequence[Label]) -> list[int]:
+    """Return the position of each label among known ones, or -1.
+
+    A value label that is not known is found by its code, unless that code is known to mean something else.
+    """
+    found = find_labels([spelling(label) for label in labels], known)
+    for at, code in enumerate(codes_of(labels)):
+        if found[at] < 0 and (by_code := find_labels([spelling(code)], known)[0]) >= 0:
+            found[at] = -1 if isinstance(known[by_code], CodedLabel) else by_code
+    return found
 
 
 def find_label(value: object, known: Sequence[Label]) -> int:
     """Return a label's position among known ones, or -1. Case counts only where it tells two apart."""
-    return find_labels([label_key(value)], known)[0]
+    return match_labels([value if isinstance(value, CodedLabel) else label_key(value)], known)[0]
 
 
 def natural_order(label: Label) -> tuple[Any, ...]:
     """Return a sort key that puts numbers first and "arm 2" before "Arm 10"."""
     key = spelling(label)
-    number = _loosely(key) if isinstance(label, str) else float(label)
+    number = loosely(key) if isinstance(label, str) else float(label)
     if isinstance(number, float) and isfinite(number):
         return (0, number, key)
     return (1, re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), folded(key)), key)

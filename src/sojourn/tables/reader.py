@@ -16,7 +16,7 @@ from sojourn import limits
 from sojourn.aliases import Bools, Ints, Label, Table
 from sojourn.errors import InputError, some, warn
 from sojourn.tables import numerals
-from sojourn.tables.columns import Column, Source
+from sojourn.tables.columns import Codebook, Column, Source
 from sojourn.tables.formats.margins import name_key
 from sojourn.tables.labels import folded, several, spelling
 
@@ -26,6 +26,7 @@ Where: TypeAlias = Mapping[str, Label | Sequence[Label | None] | None] | None
 #: CDISC's analysis files stack several endpoints, which these columns tell apart.
 _ENDPOINT_NAMES = ("PARAMCD", "PARAM", "PARAMN")
 _ENDPOINT_VALUES = ("AVAL", "CNSR")
+_NO_CODEBOOK = Codebook()
 
 
 class Sheet:
@@ -108,6 +109,9 @@ class Sheet:
 
     def __getitem__(self, name: object) -> Column:
         position = self.position(name)
+        codebook = self.source.codebooks.get(position, _NO_CODEBOOK)
+        if codebook.fault:
+            raise InputError(f"Column {self.names[position]!r} {codebook.fault}")
         cells, categories, ordered = self._cells(position), None, False
         zoned = isinstance(cells.dtype, pd.DatetimeTZDtype)
         if isinstance(cells, pd.Categorical):
@@ -119,7 +123,9 @@ class Sheet:
             plain = cells.dtype.kind == "f" or (cells.dtype.kind in "iub" and not cells.isna().any())
             cells = cells.to_numpy() if plain else cells.to_numpy(object, na_value=None)
         cells = cells if self._kept is None else cells[self._kept]
-        return Column(self.names[position], cells, self.places, self.source, categories, ordered, zoned)
+        return Column(
+            self.names[position], cells, self.places, self.source, categories, ordered, zoned, codebook
+        )
 
     def where(self, conditions: Mapping[str, object]) -> "Sheet":
         """Return the rows that have one of the given values in each of the given columns."""
@@ -139,7 +145,7 @@ class Sheet:
 def _rows_with(column: Column, wanted: list[str]) -> Bools:
     """Mark the rows with one of these values. One that no row has is refused, since it may be mistyped."""
     codes, keys, _ = column.distinct
-    shown = some((repr(column.value_labels.get(key, key)) for key in keys), 12)
+    shown = some((repr(column.codebook.value_labels.get(key, key)) for key in keys), 12)
     only_case_differs = len({folded(key) for key in keys if key}) == 1
     found = np.zeros(len(keys), bool)
     for value in wanted:
@@ -208,10 +214,10 @@ def _open(table: Table, expect: Sequence[object], encoding: str | None) -> Sheet
     if isinstance(table, str | os.PathLike):
         from sojourn.tables.formats.opening import read_file  # its libraries are not needed for a frame
 
-        grid = read_file(Path(table), {name_key(str(name)) for name in expect}, encoding)
-        if not isinstance(grid, pd.DataFrame):
-            return Sheet(grid.names, grid.columns.__getitem__, grid.places, grid.source, expect)
-        table = grid
+        found = read_file(Path(table), {name_key(str(name)) for name in expect}, encoding)
+        if not isinstance(found, pd.DataFrame):
+            return Sheet(found.names, found.columns.__getitem__, found.places, found.source, expect)
+        table = found
     if isinstance(table, pd.DataFrame):
         return _pandas_sheet(table, expect)
     other = nw.from_native(table, pass_through=True)
@@ -232,12 +238,22 @@ def _pandas_sheet(frame: pd.DataFrame, expect: Sequence[object]) -> Sheet:
     row = frame.to_numpy(object)[0] if len(frame) == 1 else None
 
     def cells(position: int) -> Any:
-        if row is not None and isinstance(cell := row[position], int | float | str):
+        if row is not None and isinstance(cell := row[position], int | float | str) and not _is_single(cell):
             return np.array([cell], object if isinstance(cell, str) else None)
         series = frame[names[position]] if frame.columns.is_unique else frame.iloc[:, position]
         return series.values if isinstance(series.dtype, np.dtype) else series.array
 
     return Sheet(names, cells, np.arange(1, len(frame) + 1), Source(), expect)
+
+
+def _is_single(cell: object) -> bool:
+    """Say whether a fraction may come from a column in single precision, whose type then matters."""
+    return (
+        isinstance(cell, float)
+        and abs(cell) < 1e30
+        and float(np.float32(cell)) == cell
+        and (not cell.is_integer() or abs(cell) > 2**24)
+    )
 
 
 def _other_cells(frame: nw.DataFrame[Any], position: int) -> Any:

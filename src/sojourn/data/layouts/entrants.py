@@ -13,7 +13,7 @@ from sojourn.aliases import Bools, Ints, Label
 from sojourn.data.schema import Layout, Names, at_stage
 from sojourn.errors import InputError, some
 from sojourn.tables.columns import Column
-from sojourn.tables.labels import find_labels, folded, label_key, spelling
+from sojourn.tables.labels import codes_of, folded, label_key, match_labels, spelling
 from sojourn.tables.numerals import read_number
 from sojourn.tables.reader import Sheet
 
@@ -87,7 +87,8 @@ def _read_ids(sheet: Sheet, name: str | None) -> tuple[Ints, NDArray[Any]]:
 
 def order_stages(column: Column, given: Sequence[Label]) -> tuple[Ints, tuple[Label, ...]]:
     """Return each row's stage, counted from 0, and the stages' labels from first to last."""
-    codes, labels = column.labels(required=True)
+    codes, named = column.labels(required=True)
+    labels = codes_of(named) or named  # a code has an order, and is what rules call the stage
     if len(labels) > limits.MOST_STAGES:
         raise InputError(
             f"Column {column.name!r} has {len(labels):,} stages; the limit is {limits.MOST_STAGES}. "
@@ -96,7 +97,7 @@ def order_stages(column: Column, given: Sequence[Label]) -> tuple[Ints, tuple[La
     keys = [spelling(label) for label in labels]
     ranks: Sequence[float] | None
     if given:
-        ranks = find_labels(keys, [label_key(label) for label in given])
+        ranks = match_labels(named, [label_key(label) for label in given])
         column.refuse(np.less(ranks, 0)[codes], "has stages that stage_order leaves out", "Add them to it.")
     else:
         ranks = range(len(labels)) if column.ordered else _ranks_in_names(keys)

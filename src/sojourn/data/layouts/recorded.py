@@ -27,7 +27,7 @@ from sojourn.errors import InputError, some
 from sojourn.tables.columns import Column
 from sojourn.tables.dates import read_moments
 from sojourn.tables.events import EventCoding
-from sojourn.tables.labels import several
+from sojourn.tables.labels import codes_of, several
 from sojourn.tables.reader import Sheet, Where, read_table
 
 #: The column, true in every row, by which an experiment marks the log that it exports.
@@ -99,7 +99,9 @@ def read_recorded(table: Table, layout: Layout, request: Request) -> dict[str, A
         )
         clock[patients] += length
         repeated = _repeated(columns[stage - 1 : stage + 1], stages[-2:]) if stage else ()
-        schemas.append(StageSchema(labels[stage], arms[stage], columns[stage], repeated))
+        schemas.append(
+            StageSchema(labels[stage], arms[stage], columns[stage], repeated, codes_of(arms[stage]))
+        )
     if layout.wide:
         layout = replace(layout, event_marks_moving_on=marks_moving_on(sheet, layout, assigned))
     entry, follow_up = _read_calendar(sheet, request, assigned, clock)
@@ -299,7 +301,12 @@ def _is_adaptive(sheet: Sheet, request: Request, stages: Sequence[Stage]) -> boo
         return bool(request.adaptive)
     if LOG_MARKER in sheet and EventCoding().marks(sheet[LOG_MARKER]).all():
         return True
-    return any(np.ptp(first.propensity[first.arm == arm]) for arm in np.unique(first.arm))
+    if any(np.ptp(first.propensity[first.arm == arm]) for arm in np.unique(first.arm)):
+        raise InputError(
+            "The propensities vary, as in an adaptive experiment's log. Set adaptive to true (--adaptive) if "
+            "people's chances depended on earlier outcomes, and to false (--no-adaptive) if they did not."
+        )
+    return False
 
 
 def _read_calendar(

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-import charset_normalizer
 import clevercsv
 import numpy as np
 import pandas as pd
@@ -16,27 +15,23 @@ import pandas as pd
 from sojourn import limits
 from sojourn.aliases import Ints
 from sojourn.errors import InputError, some
-from sojourn.tables.formats.margins import MARGIN, Grid, find_header, most_names, trim
+from sojourn.tables.formats.decoding import decode
+from sojourn.tables.formats.margins import MARGIN, FileTable, find_header, most_names, trim
 from sojourn.tables.safe_csv import GUARD
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _ONE_COLUMN = "\x1f"
 _MEASUREMENT = re.compile(r"-?[0-9]+\.[0-9]{6,}")
 
 
-def read_delimited(content: bytes, expect: set[str], encoding: str | None) -> Grid:
+def read_delimited(content: bytes, expect: set[str], encoding: str | None) -> FileTable:
     """Read the bytes of a text file. Cells keep their spelling, except long decimals in a long file."""
-    matches = charset_normalizer.from_bytes(
-        content, cp_isolation=[encoding] if encoding else _ENCODINGS, threshold=np.inf
-    )
-    # Tables are too unlike prose for the library's own ranking, which takes some UTF-8 for Windows-1252.
-    text = str(min(matches, key=lambda match: encoding or _ENCODINGS.index(match.encoding), default="\0"))
+    text = decode(content, encoding)
     if "\0" in text:
-        raise InputError("it is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.")
+        raise InputError("it is not text, or not in this encoding. Save it as CSV in UTF-8.")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     content = (GUARD.sub("", text) if "'" in text else text).encode()
-    del matches, text  # each holds a copy of the file
+    del text  # it holds a copy of the file
     separator = _separator(content[: 2**20].decode(errors="ignore").split("\n")[:MARGIN], expect)
 
     def records() -> Iterator[list[str]]:
@@ -70,9 +65,9 @@ def read_delimited(content: bytes, expect: set[str], encoding: str | None) -> Gr
         )
     if len(frame) != len(widths) - header - 1:
         raise InputError("its quotation marks do not pair up. Close or remove the stray one.")
-    grid = trim(names, [frame[at].to_numpy() for at in range(width)], header + 1, separator)
-    _check_widths(grid, widths, records())
-    return grid
+    table = trim(names, [frame[at].to_numpy() for at in range(width)], header + 1, separator)
+    _check_widths(table, widths, records())
+    return table
 
 
 def _separator(lines: list[str], expect: set[str]) -> str:
@@ -97,15 +92,15 @@ def _separator(lines: list[str], expect: set[str]) -> str:
     return str(dialect.delimiter) if dialect and dialect.delimiter else best[0]
 
 
-def _check_widths(grid: Grid, widths: Ints, records: Iterator[list[str]]) -> None:
+def _check_widths(table: FileTable, widths: Ints, records: Iterator[list[str]]) -> None:
     """Refuse rows whose cells may have slipped into the wrong columns."""
-    named = max(at for at, name in enumerate(grid.names) if name) + 1
-    counts = widths[grid.places - 1]
-    long = set(grid.places[counts > len(grid.names)].tolist())
+    named = max(at for at, name in enumerate(table.names) if name) + 1
+    counts = widths[table.places - 1]
+    long = set(table.places[counts > len(table.names)].tolist())
     bad = [
         place
         for place, row in enumerate(islice(records, max(long, default=0)), 1)
-        if place in long and "".join(row[len(grid.names) :]).strip()
+        if place in long and "".join(row[len(table.names) :]).strip()
     ]
     if bad:
         raise InputError(
@@ -116,12 +111,12 @@ def _check_widths(grid: Grid, widths: Ints, records: Iterator[list[str]]) -> Non
     if not short.any():
         return
     # Some programs leave out the empty cells at the end of a row, but then they do so in every row.
-    last = grid.columns[named - 1][~short]
+    last = table.columns[named - 1][~short]
     if short.sum() == 1 or (pd.isna(last) | (last == "")).any():
         raise InputError(
-            f"line {some(grid.places[short])} has fewer cells than the {named} that the header names, so "
+            f"line {some(table.places[short])} has fewer cells than the {named} that the header names, so "
             "values may be in the wrong columns or the file cut short. Give every row all its separators."
         )
-    grid.source.note(
-        f"Read the absent last cells of {short.sum():,} lines as empty ({some(grid.places[short])})."
+    table.source.note(
+        f"Read the absent last cells of {short.sum():,} lines as empty ({some(table.places[short])})."
     )

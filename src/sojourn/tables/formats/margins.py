@@ -15,16 +15,17 @@ from sojourn.aliases import Bools, Ints
 from sojourn.errors import InputError, some
 from sojourn.tables import numerals
 from sojourn.tables.columns import Source
-from sojourn.tables.labels import spelling
+from sojourn.tables.labels import is_total, spelling
 
 #: The header is looked for in this many rows, and notes below the table in as many.
 MARGIN = 100
 _PROSE = re.compile(r"^[#*`]|^[-=_]{3}|[^\W\d][\s:=]|\s[^\W\d]")
-_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average|count)\b[ :]*(\(.*\))?", re.IGNORECASE)
+#: So many positive numbers do not add up to the one below them by chance.
+_CONVINCING_SUM = 4
 
 
 @dataclass(frozen=True)
-class Grid:
+class FileTable:
     """The named columns of a file, and the number of each row in it."""
 
     names: list[str]
@@ -64,7 +65,9 @@ def find_header(rows: Sequence[Sequence[object]], expect: set[str]) -> int:
     return next(position for position, texts in enumerate(filled) if len(texts) >= wordiest)
 
 
-def trim(names: Sequence[object], columns: list[NDArray[Any]], above: int, separator: str | None) -> Grid:
+def trim(
+    names: Sequence[object], columns: list[NDArray[Any]], above: int, separator: str | None
+) -> FileTable:
     """Drop empty rows, repeats of the header and notes below the table.
 
     `above` counts the rows up to and including the header; `separator` is None for a worksheet.
@@ -83,11 +86,15 @@ def trim(names: Sequence[object], columns: list[NDArray[Any]], above: int, separ
         floats = separator is not None and any(column.dtype.kind == "f" for column in kept)
         return numerals.decimal_marks(cells) | ({"."} if floats else set())
 
-    def decimal_mark(seen: str) -> str | None:
+    def decimal_mark(seen: str, likely_thousands: bool) -> str | None:
         marks = shown_marks()
         if marks == {"."} or (marks == {","} and (seen == "," or separator != ",")):
             return min(marks)
-        return "." if seen == "." and ("." in marks or (not marks and separator != ";")) else None
+        return (
+            "."
+            if seen == "." and ("." in marks or (not marks and separator != ";" and not likely_thousands))
+            else None
+        )
 
     source = Source(False, "row" if separator is None else "line", decimal_mark)
     last = np.flatnonzero(keep)[-1] if keep.any() else 0
@@ -101,7 +108,7 @@ def trim(names: Sequence[object], columns: list[NDArray[Any]], above: int, separ
         if len(skipped):
             count = f"{len(skipped):,} {source.unit}{'s' * (len(skipped) > 1)}"
             source.note(f"Skipped {count} {what} ({some(skipped)}).")
-    return Grid(titles, kept, places[keep], source)
+    return FileTable(titles, kept, places[keep], source)
 
 
 def _rows_reading(columns: list[NDArray[Any]], texts: list[str]) -> Bools:
@@ -131,10 +138,17 @@ def _units(columns: list[NDArray[Any]]) -> Bools:
     return units
 
 
-def _adds_up(columns: list[NDArray[Any]], above: Ints, row: int) -> bool:
-    """Say whether a row holds the sums of two columns or more."""
-    numbers = (pd.to_numeric(column[np.append(above, row)], errors="coerce") for column in columns)
-    return sum(bool(each[-1] and np.isclose(np.nansum(each[:-1]), each[-1], 1e-3)) for each in numbers) > 1
+def _sums(columns: list[NDArray[Any]], above: Ints, row: int) -> list[int]:
+    """Return how many terms each sum in a row has: each cell that the positive cells above add up to."""
+    terms = []
+    for column in columns:
+        if not numerals.is_number(spelling(column[row])):
+            continue
+        texts = [spelling(cell) for cell in column[np.append(above, row)]]
+        numbers = numerals.read_numbers(texts, min(numerals.decimal_marks(texts[-200:]), default="."))
+        if numbers[-1] and np.isclose(np.nansum(np.abs(numbers[:-1])), numbers[-1], 1e-3):
+            terms.append(int(np.count_nonzero(numbers[:-1] > 0)))
+    return terms
 
 
 def _footer(columns: list[NDArray[Any]], blank: Bools) -> Bools:
@@ -148,11 +162,22 @@ def _footer(columns: list[NDArray[Any]], blank: Bools) -> Bools:
         column, top = filled[0][0], rows[: min(20, max(1, (len(rows) - count) // 2))]
         above = [spelling(cell) for cell in column[top]]
         fewest = min(sum(bool(spelling(each[other])) for each in columns) for other in top[:5])
-        if _TOTAL.fullmatch(text):  # unless it is a category, such as a kind of surgery
-            is_note = all(map(numerals.is_number, above)) or (
-                (column == column[row]).sum() == 1
-                and (len(filled) < fewest or _adds_up(columns, rows[:-count], row))
+        if is_total(text):  # unless it is a category, such as a kind of surgery
+            among_ids = all(any(map(str.isdigit, each)) for each in above) and len(set(above)) == len(above)
+            is_note = (
+                among_ids
+                or all(map(numerals.is_number, above))
+                or (
+                    (column == column[row]).sum() == 1
+                    and (len(filled) < fewest or len(_sums(columns, rows[:-count], row)) > 1)
+                )
             )
+        elif (
+            not any(map(str.isdigit, text))
+            and (column == column[row]).sum() == 1
+            and max(_sums(columns, rows[:-count], row), default=0) >= _CONVINCING_SUM
+        ):
+            is_note = True  # a total in a language that is not listed
         else:
             unlike = blank[row - 1] or not any(map(_PROSE.search, above))
             is_note = 2 * len(filled) <= fewest and unlike and bool(_PROSE.search(text))

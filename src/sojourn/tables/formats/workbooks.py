@@ -1,0 +1,192 @@
+"""Excel and OpenDocument workbooks: choosing the sheet, and what its cells' values do not show."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
+
+import numpy as np
+import python_calamine as calamine
+from numpy.typing import NDArray
+
+from sojourn.errors import InputError, some
+from sojourn.tables.columns import Codebook
+from sojourn.tables.formats.margins import MARGIN, FileTable, find_header, most_names, name_key, trim
+
+_FORMULA = re.compile(rb"<(?:\w+:)?f[ >/]")
+_ODS_SPECIAL = re.compile(rb"-spanned=|:formula=")
+_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_VALUE_TYPE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}value-type"
+_RELATION = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}id"
+
+
+class Cell(NamedTuple):
+    """A place on a sheet, counted from 0."""
+
+    row: int
+    column: int
+
+
+def read_workbook(path: Path, chosen: str | None, expect: set[str]) -> FileTable:
+    """Read the chosen sheet, or else the only one that fits the expected names best."""
+    try:
+        with calamine.CalamineWorkbook.from_path(path) as book:
+            is_ods = path.suffix.lower() == ".ods"
+            visible = [
+                sheet.name
+                for sheet in book.sheets_metadata
+                if sheet.visible == calamine.SheetVisibleEnum.Visible
+            ]
+            sheets = {
+                name: sheet
+                for name in (visible if chosen is None else [_sheet_called(chosen, book.sheet_names)])
+                if (sheet := book.get_sheet_by_name(name, load_merged_cells=not is_ods)).height
+            }
+        if not sheets:
+            raise InputError(
+                "the workbook is empty." if chosen is None else f"the sheet {chosen!r} is empty."
+            )
+        name = _best_sheet(sheets, expect, path)
+        if is_ods:
+            merged, uncalculated = _ods_oddities(path, name)
+        else:
+            merged = [(Cell(*first), Cell(*last)) for first, last in sheets[name].merged_cell_ranges]
+            uncalculated = (
+                list(_uncalculated(path, name)) if path.suffix.lower() in (".xlsx", ".xlsm") else []
+            )
+    except calamine.PasswordError:
+        raise InputError("it has a password. Save a copy without one.") from None
+    except (
+        calamine.CalamineError,
+        ElementTree.ParseError,
+        KeyError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
+        if "Cell limit" in str(error):
+            raise InputError(f"a sheet is too large ({error}). Delete any cell far from the table.") from None
+        raise InputError(
+            f"it is damaged or is not a workbook ({error}). Save it again, or correct its extension."
+        ) from None
+    table = _table(sheets[name], merged, uncalculated, expect)
+    if len(sheets) > 1:
+        table.source.note(f"Read the sheet {name!r} and no other.")
+    return table
+
+
+def _sheet_called(wanted: str, names: list[str]) -> str:
+    alike = [wanted] if wanted in names else [name for name in names if name_key(name) == name_key(wanted)]
+    if len(alike) != 1:
+        raise InputError(f"it has no sheet {wanted!r}. Its sheets are {some(map(repr, names), 20)}.")
+    return alike[0]
+
+
+def _best_sheet(sheets: dict[str, calamine.CalamineSheet], expect: set[str], path: Path) -> str:
+    hits = {
+        name: (most_names(sheet.to_python(nrows=MARGIN), expect)[0], min(sheet.width, sheet.height, 2))
+        for name, sheet in sheets.items()
+    }
+    best = [name for name in sheets if hits[name] == max(hits.values())]
+    if len(best) > 1:
+        raise InputError(
+            f"the table could be on any of the sheets {some(map(repr, best))}. "
+            f"Name one, as in {path.name}#{best[0]}."
+        )
+    return best[0]
+
+
+def _table(
+    sheet: calamine.CalamineSheet, merged: list[tuple[Cell, Cell]], uncalculated: list[Cell], expect: set[str]
+) -> FileTable:
+    # A failed formula must not pass for an empty cell, which can mean that a stage was never entered.
+    rows = [
+        [str(cell) if type(cell) is calamine.CellError else cell for cell in row]
+        for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    ]
+    header = find_header(rows, expect)
+    merged = [(first, last) for first, last in merged if first.row > header and first.row < len(rows)]
+    cells = _filled_down(np.array(rows, object), merged)
+    table = trim(rows[header], list(cells[header + 1 :].T), header + 1, None)
+
+    kept = set((table.places - 1).tolist())
+    spanning = [
+        Cell(first.row, column)
+        for first, last in merged
+        if first.row in kept and last.column > first.column and cells[first] != ""
+        for column in range(first.column + 1, last.column + 1)
+    ]
+    # A row of nothing but such formulas looks empty, unlike a total that was skipped.
+    uncalculated = [
+        cell
+        for cell in uncalculated
+        if cell.row in kept or (cell.row > header and (cells[cell.row : cell.row + 1] == "").all())
+    ]
+    for faulty, fault in (
+        (spanning, "is merged with the column before it in row {}. Give each cell its own value."),
+        (uncalculated, "has a formula that was never calculated in row {}. Open the workbook and save it."),
+    ):
+        for cell in reversed(faulty):
+            table.source.codebooks[cell.column] = Codebook(fault=fault.format(cell.row + 1))
+    return table
+
+
+def _filled_down(cells: NDArray[Any], merged: list[tuple[Cell, Cell]]) -> NDArray[Any]:
+    """Give each row that a merged cell covers its value, as a reader of the sheet would."""
+    for first, last in merged:
+        if first.column < cells.shape[1]:
+            cells[first.row : last.row + 1, first.column] = cells[first]
+    return cells
+
+
+def _uncalculated(path: Path, name: str) -> Iterator[Cell]:
+    """Yield the formulas that a program wrote with no result, or with a 0 that stands in for it."""
+    with zipfile.ZipFile(path) as archive:
+        book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+        relations = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+        targets = {relation.get("Id"): relation.attrib["Target"] for relation in relations}
+        parts = {
+            sheet.get("name"): targets.get(sheet.get(_RELATION), "") for sheet in book.iterfind(".//{*}sheet")
+        }
+        part = parts[name]
+        content = archive.read(part[1:] if part.startswith("/") else f"xl/{part}") if part else b""
+    if not _FORMULA.search(content):
+        return
+    awaits_calculation = book.find("{*}calcPr[@fullCalcOnLoad]") is not None
+    formulas = [cell for cell in ElementTree.fromstring(content).iterfind(".//{*}c[{*}f]") if cell.get("r")]
+    stand_ins = awaits_calculation and all(cell.findtext("{*}v") in (None, "", "0") for cell in formulas)
+    for cell in formulas:
+        if stand_ins or (not cell.findtext("{*}v") and cell.get("t") not in ("str", "inlineStr")):
+            letters = cell.attrib["r"].rstrip("0123456789")
+            column = sum(
+                (ord(letter) - ord("A") + 1) * 26**power for power, letter in enumerate(letters[::-1])
+            )
+            yield Cell(int(cell.attrib["r"][len(letters) :]) - 1, column - 1)
+
+
+def _ods_oddities(path: Path, name: str) -> tuple[list[tuple[Cell, Cell]], list[Cell]]:
+    """Return the merged ranges and the formulas without a result, which calamine does not give for ODS."""
+    with zipfile.ZipFile(path) as archive:
+        content = archive.read("content.xml")
+    tables = ElementTree.fromstring(content).iter(f"{_TABLE}table") if _ODS_SPECIAL.search(content) else ()
+    merged, uncalculated, row = [], [], 0
+
+    def count(element: ElementTree.Element, what: str) -> int:
+        return int(element.get(f"{_TABLE}number-{what}", 1))
+
+    for table in (table for table in tables if table.get(f"{_TABLE}name") == name):
+        for cells in table.iter(f"{_TABLE}table-row"):
+            column = 0
+            for cell in cells:
+                last = Cell(
+                    row + count(cell, "rows-spanned") - 1, column + count(cell, "columns-spanned") - 1
+                )
+                if last != (row, column):
+                    merged.append((Cell(row, column), last))
+                if cell.get(f"{_TABLE}formula") and not cell.get(_VALUE_TYPE) and not len(cell):
+                    uncalculated.append(Cell(row, column))
+                column += count(cell, "columns-repeated")
+            row += count(cells, "rows-repeated")
+    return merged, uncalculated

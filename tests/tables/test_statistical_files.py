@@ -1,0 +1,182 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyreadstat
+import pytest
+
+import sojourn as sj
+from sojourn.data.covariates import learn_features
+from sojourn.tables.dates import read_moments
+from sojourn.tables.numerals import shortest_decimals, widened
+from sojourn.tables.reader import read_table
+
+ROLES = {"arm": "arm", "time": "time", "event": "event", "covariates": ["race", "age"]}
+LABELS = {
+    "arm": {1: "Placebo", 2: "Drug"},
+    "race": {1: "white", 2: "black", 3: "asian"},
+    "age": {999: "Unknown"},
+    "event": {0: "Alive", 1: "Dead"},
+}
+
+
+@pytest.fixture(scope="module")
+def codes():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"arm": rng.integers(1, 3, 300), "race": rng.integers(1, 4, 300), "event": 1})
+    table["age"] = np.where(np.arange(300) % 10, rng.integers(30, 80, 300), 999)
+    return table.assign(time=rng.exponential(np.where((table.race == 2) == (table.arm == 2), 8, 1)))
+
+
+@pytest.fixture(scope="module", params=["sav", "dta"])
+def labelled(request, codes, tmp_path_factory):
+    path = tmp_path_factory.mktemp("labelled") / f"trial.{request.param}"
+    getattr(pyreadstat, f"write_{request.param}")(codes, path, variable_value_labels=LABELS)
+    return path
+
+
+def test_labelled_codes_are_categories_in_the_order_of_their_codes(labelled):
+    data = sj.Trajectories.from_long(labelled, **ROLES, where={"race": [1, "Black", 3]})
+    (stage,) = data.schema.stages
+    assert list(map(str, stage.arms)) == ["Placebo", "Drug"]
+    assert [column.levels for column in stage.covariates] == [None, ("white", "black", "asian")]
+    assert np.isnan(data.stages[0].covariates[:, 0]).sum() == 30
+    assert pickle.loads(pickle.dumps(stage)).arms[1].code == 2
+
+
+def test_a_regime_learned_from_labels_takes_labels_or_codes_after_saving(labelled, codes, tmp_path):
+    data = sj.Trajectories.from_long(labelled, **ROLES)
+    sj.RegimeLearner(sj.RestrictedMean(5), random_state=0).fit(data).save(tmp_path / "regime.sojourn")
+    regime = sj.load(tmp_path / "regime.sojourn")
+    advice = regime.recommend(labelled)
+    assert advice["arm"].tolist() == np.where(codes.race == 2, "Drug", "Placebo").tolist()
+    codes.to_csv(tmp_path / "codes.csv", index=False)
+    pd.testing.assert_frame_equal(regime.recommend(tmp_path / "codes.csv"), advice)
+    pd.testing.assert_frame_equal(regime.recommend(codes.assign(race=codes.race.map(LABELS["race"]))), advice)
+    pyreadstat.write_sav(codes, tmp_path / "other.sav", variable_value_labels={"race": {1: "other"}})
+    with pytest.raises(sj.InputError, match="not among the known labels"):
+        regime.recommend(tmp_path / "other.sav")
+
+
+@pytest.mark.parametrize("categorical", [[], ["race"]])
+def test_a_regime_learned_from_codes_reads_a_labelled_file_by_its_codes(labelled, codes, categorical):
+    data = sj.Trajectories.from_long(codes, **ROLES, categorical=categorical)
+    regime = sj.RegimeLearner(sj.RestrictedMean(5), random_state=0).fit(data)
+    pd.testing.assert_frame_equal(regime.recommend(labelled), regime.recommend(codes))
+    recoded = sj.Trajectories.from_long(labelled, **ROLES).recoded(data.schema).stages[0]
+    np.testing.assert_array_equal(recoded.arm, data.stages[0].arm)
+    np.testing.assert_array_equal(recoded.covariates[:, 1], data.stages[0].covariates[:, 1])
+
+
+def test_a_history_answers_to_labels_and_to_codes(labelled, codes):
+    race = sj.Trajectories.from_long(labelled, **ROLES).features(0).to_frame(codes.index)["race"]
+    for found in (race == 2, race == "black", race.isin([2]), race.isin(["black"]), (race > 1) & (race != 3)):
+        assert found.tolist() == (codes.race == 2).tolist()
+
+
+def test_groups_and_strata_keep_the_order_and_the_names_of_their_codes(labelled, codes):
+    roles = {"time": "time", "event": "event"}
+    test, plain = (sj.logrank_test(table, **roles, group="race").summary for table in (labelled, codes))
+    assert list(map(str, test.index)) == ["white", "black", "asian"]
+    np.testing.assert_array_equal(test, plain)
+    fit, plain = (
+        sj.cox_regression(each, **roles, covariates="arm", strata="race") for each in (labelled, codes)
+    )
+    assert fit.names == ("arm=Drug",)
+    for stratum in (2, "black"):
+        np.testing.assert_allclose(fit.survival({"arm": 2}, [1], stratum), plain.survival([[2]], [1], 2))
+
+
+def test_scales_stay_numbers_and_no_label_names_two_codes(tmp_path):
+    table = pd.DataFrame({"pain": [0, 1, 2, 3, 4], "grade": [1, 2, 3, 4, 4], "bmi": [20, -9, 25, 30, -1]})
+    labels = {"pain": {0: "none", 4: "worst"}, "grade": {1: "0", 2: "1", 3: "other", 4: "other"}}
+    missing = {"bmi": [{"lo": -9, "hi": -1}]}
+    pyreadstat.write_sav(table, tmp_path / "t.sav", variable_value_labels=labels, missing_ranges=missing)
+    pain, grade, bmi = learn_features(tmp_path / "t.sav").columns
+    assert (pain.levels, bmi.missing_ranges) == (None, ((-9, -1),))
+    assert list(map(str, grade.levels)) == ["0", "1 (code 2)", "other (code 3)", "other (code 4)"]
+
+
+@pytest.mark.parametrize(
+    ("writer", "form", "stored"),
+    [
+        ("xport", "DATE11.", 23466),
+        ("xport", "E8601DA10.", 23466),
+        ("xport", "DATETIME16.", 23466 * 86400),
+        ("dta", "%tdDD/NN/CCYY", 23466),
+        ("dta", "%tcDDmonCCYY_HH:MM", 23466 * 86_400_000),
+        ("sav", "EDATE12", 161241 * 86400),
+    ],
+)
+def test_a_date_is_a_date_in_any_display_format(tmp_path, writer, form, stored):
+    path = tmp_path / f"t.{writer.replace('xport', 'xpt')}"
+    getattr(pyreadstat, f"write_{writer}")(
+        pd.DataFrame({"at": [float(stored)]}), path, variable_format={"at": form}
+    )
+    kind, days = read_moments(read_table(path)["at"])
+    assert (kind, str(np.datetime64(int(days[0]), "D"))) == ("date", "2024-03-31")
+
+
+@pytest.mark.parametrize("form", ["stata", "parquet", "pandas", "nullable", "polars", "one row"])
+def test_single_precision_gives_the_decimals_that_were_typed(tmp_path, form):
+    typed = [0.3] if form == "one row" else [0.3, 0.7, 1234.567, 2e-7, 16777216]
+    table = pd.DataFrame({"x": np.float32(typed), "arm": "a"})
+    if form in ("stata", "parquet"):
+        table.to_stata(tmp_path / "stata.dta")
+        table.to_parquet(tmp_path / "parquet.pq")
+        (table,) = tmp_path.glob(f"{form}.*")
+    elif form in ("nullable", "polars"):
+        table = table.astype({"x": "Float32"}) if form == "nullable" else pl.from_pandas(table)
+    assert read_table(table)["x"].numbers().tolist() == typed
+
+
+def test_widening_agrees_with_the_shortest_spelling_and_undoes_sas_short_lengths():
+    singles = np.random.default_rng(0).lognormal(0, 3, 2000).astype(np.float32)
+    np.testing.assert_allclose(widened(singles), singles.astype(str).astype(float), 1e-7)
+    np.testing.assert_array_equal(widened(singles).astype(np.float32), singles)
+    typed = np.array([0.3, 12.7, 0.99])
+    four_bytes = (typed.view(np.uint64) >> np.uint64(32) << np.uint64(32)).view(float)
+    np.testing.assert_array_equal(shortest_decimals(four_bytes, four_bytes * 2.0**-20), typed)
+
+
+def test_ids_that_single_precision_rounded_are_refused(tmp_path):
+    pd.DataFrame({"id": np.float32([123456789, 123456799])}).to_stata(tmp_path / "t.dta")
+    with pytest.raises(sj.InputError, match="rounded"):
+        read_table(tmp_path / "t.dta")["id"].ids()
+
+
+def transport(tmp_path, version=5, **options):
+    table = pd.DataFrame({"x": np.arange(100.0), "site": "Zxrich"})
+    pyreadstat.write_xport(table, tmp_path / "t.xpt", file_format_version=version, **options)
+    return tmp_path / "t.xpt", (tmp_path / "t.xpt").read_bytes()
+
+
+@pytest.mark.parametrize(("version", "lost"), [(5, 3), (5, 80), (5, 405), (8, 320), (8, 880)])
+def test_a_transport_file_cut_short_is_refused(tmp_path, version, lost):
+    path, content = transport(tmp_path, version)
+    assert len(read_table(path)) == 100
+    path.write_bytes(content[:-lost])
+    with pytest.raises(sj.InputError, match="cut short"):
+        read_table(path)
+
+
+@pytest.mark.parametrize("version", [5, 8])
+def test_a_transport_file_of_two_data_sets_is_refused(tmp_path, version):
+    path, content = transport(tmp_path, version)
+    path.write_bytes(content + content[240:])
+    with pytest.raises(sj.InputError, match="several data sets"):
+        read_table(path)
+
+
+@pytest.mark.parametrize(
+    ("site", "written", "named"),
+    [("Zürich", "cp1252", None), ("Genè", "utf-8", None), ("Москва", "cp1251", "cp1251")],
+)
+def test_a_transport_file_is_decoded_as_text_files_are(tmp_path, site, written, named):
+    path, content = transport(tmp_path, column_labels={"x": "Iron (@g/L)"})
+    path.write_bytes(content.replace(b"(@g", b"(\xb5g").replace(b"Zxrich", site.encode(written).ljust(6)))
+    assert read_table(path, encoding=named)["site"].labels()[1] == (site,)
+    if named:
+        with pytest.raises(sj.InputError, match="encoding"):
+            read_table(path)
