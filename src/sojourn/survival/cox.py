@@ -1,8 +1,9 @@
 """Cox regression on arrays. A fit finds only the coefficients; all else is computed when first read."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from os import PathLike
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -10,13 +11,17 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import chdtrc
 
-from sojourn.aliases import Bools, Floats, Ints
+from sojourn.aliases import Bools, Floats, Ints, Table
+from sojourn.data.covariates import code_features
+from sojourn.data.design import LinearTerms
+from sojourn.data.features import Covariate
 from sojourn.errors import InputError, require_choice, some
 from sojourn.survival.cox_likelihood import PartialLikelihood
 from sojourn.survival.kaplan_meier import normal_quantile
 from sojourn.survival.logrank import label_codes
 from sojourn.survival.newton import maximise
-from sojourn.survival.ties import checked_outcome, read_steps
+from sojourn.survival.ties import are_counts, checked_numbers, checked_outcome, read_steps
+from sojourn.tables.reader import read_table
 
 Ties: TypeAlias = Literal["efron", "breslow"]
 #: A standardised coefficient that still moves this far when the likelihood has levelled off is infinite.
@@ -40,6 +45,10 @@ class CoxFit:
     centre, scale : ndarray of shape (n_terms,)
         The fit works on ``(x - centre) / scale``, and the baseline hazard is that at `centre`.
     strata : ndarray of shape (n_strata,)
+    covariates : tuple of Covariate
+        The named columns that the terms come from; none if the fit was given a bare array.
+    terms : LinearTerms or None
+        How they give the terms, unless each is one.
     """
 
     names: tuple[str, ...]
@@ -53,6 +62,8 @@ class CoxFit:
     _ridge: Floats = field(repr=False)
     _cluster: Ints | None = field(repr=False)
     _likelihood: PartialLikelihood = field(repr=False)
+    covariates: tuple[Covariate, ...] = field(default=(), repr=False)
+    terms: LinearTerms | None = field(default=None, repr=False)
 
     @cached_property
     def _at_estimate(self) -> tuple[float, Floats, Floats]:
@@ -132,10 +143,27 @@ class CoxFit:
         inside = self._likelihood.stratum[rows] == labels.index(stratum)
         return self._likelihood.time[rows[inside]], np.cumsum(steps[inside])
 
-    def survival(self, x: ArrayLike, times: ArrayLike, stratum: object = None) -> Floats:
-        """Return the curves of rows of terms, of shape (n_rows, n_times)."""
-        risk = np.exp((np.asarray(x, np.float64) - self.centre) @ self.coefficients)
+    def survival(self, x: Table | ArrayLike, times: ArrayLike, stratum: object = None) -> Floats:
+        """Return curves of shape (n_rows, n_times).
+
+        A table's columns are matched by name to the covariates, or the terms. An array holds rows of terms.
+        """
+        rows = self._terms_of(x)
+        risk = np.exp((_checked_terms(rows, self.names, len(rows))[0] - self.centre) @ self.coefficients)
         return np.exp(-np.outer(risk, read_steps(*self.baseline_hazard(stratum), times, 0)))
+
+    def _terms_of(self, x: Table | ArrayLike) -> Floats:
+        if isinstance(x, Mapping) or (isinstance(x, pd.Series) and x.index.inferred_type == "string"):
+            x = pd.DataFrame({name: np.atleast_1d(values) for name, values in x.items()})
+        if not self.covariates or not (hasattr(x, "columns") or isinstance(x, str | PathLike)):
+            rows = checked_numbers("Terms", x)
+            return np.atleast_2d(rows) if len(self.names) > 1 else rows.reshape(-1, *rows.shape[1:])
+        sheet = read_table(x, [covariate.name for covariate in self.covariates])
+        if self.terms is not None:
+            has_covariates = all(covariate.name in sheet for covariate in self.covariates)
+            if has_covariates or not all(name in sheet for name in self.names):
+                return self.terms(code_features(sheet, self.covariates), missing=np.nan)
+        return code_features(sheet, [Covariate(name) for name in self.names]).values
 
 
 def fit_cox(
@@ -164,8 +192,9 @@ def fit_cox(
     ridge : float or array-like of shape (n_terms,)
         Subtracts ``sum(ridge * coefficients**2) / 2`` from the log likelihood.
     robust : bool, optional
-        Report sandwich errors. By default, whenever there are weights or clusters.
+        Report sandwich errors. By default, if there are clusters, or weights that are not whole numbers.
     names : sequence of str, optional
+        By default, those of a frame's columns.
     tolerance : float
         See `newton.maximise`.
 
@@ -174,8 +203,11 @@ def fit_cox(
     CoxFit
     """
     require_choice("ties", ties, ("efron", "breslow"))
-    robust = (weights is not None or cluster is not None) if robust is None else robust
     time, event, weights = checked_outcome(time, event, weights)
+    robust = (cluster is not None or not are_counts(weights)) if robust is None else robust
+    if names is None and hasattr(x, "columns"):
+        names = [str(name) for name in x.columns]
+    covariates = tuple(map(Covariate, () if names is None else names))
     x, names = _checked_terms(x, names, len(time))
     penalty = np.asarray(ridge, np.float64)
     if penalty.shape not in ((), (len(names),)) or not np.all((penalty >= 0) & (penalty < np.inf)):
@@ -206,17 +238,29 @@ def fit_cox(
 
     best = maximise(per_unit_weight, start, penalty / unit, tolerance)
     infinite = (np.abs(best.last_step) > RUNAWAY_STEP) & (penalty == 0)
-    coefficients = best.point / scale
+    # The search for an infinite coefficient cannot end, and `infinite` says more than a warning would.
+    coefficients = (best.point if infinite.any() else best.checked("the Cox model")) / scale
     return CoxFit(
-        names, coefficients, infinite, ties, robust, centre, scale, labels, penalty, clusters, likelihood
+        names,
+        coefficients,
+        infinite,
+        ties,
+        robust,
+        centre,
+        scale,
+        labels,
+        penalty,
+        clusters,
+        likelihood,
+        covariates,
     )
 
 
 def _checked_terms(x: ArrayLike, names: Sequence[str] | None, n_rows: int) -> tuple[Floats, tuple[str, ...]]:
-    terms = np.asarray(x, np.float64)
+    terms = checked_numbers("Terms", x)
     terms = terms[:, None] if terms.ndim == 1 else terms
     if terms.ndim != 2 or len(terms) != n_rows or (names is not None and len(names) != terms.shape[1]):
-        raise InputError(f"x needs a row for each of the {n_rows} times, and a column for each name.")
+        raise InputError(f"x needs {n_rows} rows and a column for each term, not the shape {terms.shape}.")
     names = tuple(f"x{column}" for column in range(terms.shape[1])) if names is None else tuple(names)
     if not (finite := np.isfinite(terms)).all():
         column = int(finite.all(axis=0).argmin())

@@ -1,8 +1,7 @@
 """Kaplan-Meier curves, the log-rank test and Cox regression from a table and the names of its columns."""
 
-import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -11,13 +10,15 @@ from numpy.typing import ArrayLike, NDArray
 
 from sojourn.aliases import Bools, Floats, Ints, Label, Table
 from sojourn.data.covariates import learn_features
-from sojourn.errors import InputError, SojournWarning, require_positive, some
+from sojourn.data.design import LinearTerms
+from sojourn.errors import InputError, require_positive, some, warn
 from sojourn.survival.cox import CoxFit, Ties, fit_cox
 from sojourn.survival.kaplan_meier import KaplanMeier, fit_kaplan_meier, normal_quantile
 from sojourn.survival.logrank import LogRank, logrank
-from sojourn.survival.ties import reaches
-from sojourn.tables.labels import several
-from sojourn.tables.reader import Sheet, read_table
+from sojourn.survival.ties import are_counts, checked_numbers, reaches
+from sojourn.tables.events import EventCoding, event_column
+from sojourn.tables.labels import codes_of, several
+from sojourn.tables.reader import Sheet, Where, read_table
 
 Codes = Label | Sequence[Label] | None
 Names = str | Sequence[str] | None
@@ -54,7 +55,11 @@ class SurvivalCurves:
         """
         frames = {}
         for label, curve in self.curves.items():
-            at = curve.times[curve.events > 0] if times is None else np.asarray(times, float).reshape(-1)
+            at = (
+                curve.times[curve.events > 0]
+                if times is None
+                else checked_numbers("Times", times).reshape(-1)
+            )
             columns = {"survival": curve.at(at), "se": curve.standard_error(at)}
             columns["lower"], columns["upper"] = curve.interval(at, level, scale)
             columns["cumulative_hazard"] = curve.cumulative_hazard(at)
@@ -82,11 +87,15 @@ def kaplan_meier(
     table: Table,
     *,
     time: str,
-    event: str,
+    event: str | None = None,
+    censored: str | None = None,
     group: str | None = None,
     weights: str | None = None,
+    robust: bool | None = None,
     event_value: Codes = None,
     no_event_values: Codes = None,
+    where: Where = None,
+    encoding: str | None = None,
 ) -> SurvivalCurves:
     """Estimate a survival curve, or one for each group.
 
@@ -94,25 +103,35 @@ def kaplan_meier(
     ----------
     table : frame or path
     time, event : str
+    censored : str
+        In place of `event`, a column in which 0 is the event and any positive code is censored.
     group, weights : str, optional
-        Standard errors read a weight as a number of identical rows.
+    robust : bool, optional
+        Read weights as sampling weights, not as counts of rows. By default, unless they are whole numbers.
     event_value, no_event_values : label or list of labels, optional
         The codes that mean the event and those that do not, as for `Trajectories`.
+    where : mapping, optional
+        Keep only the rows with these values, as in ``{"PARAMCD": "OS"}``.
+    encoding : str, optional
+        The encoding of a file's text, unless it is UTF-8, UTF-16 or Windows-1252.
 
     Returns
     -------
     SurvivalCurves
     """
-    sheet, times, events = _read(table, time, event, event_value, no_event_values)
+    event, coding = event_column(event, censored, event_value, no_event_values)
+    sheet = read_table(table, [time, event, group, weights], where=where, encoding=encoding)
+    times, events = _outcome(sheet, time, event, coding)
     codes, labels = (
         (np.zeros(len(sheet), int), ("all",)) if group is None else sheet[group].labels(required=True)
     )
     mass = _weights(sheet, weights)
     mass = np.ones(len(sheet)) if mass is None else mass
+    robust = not are_counts(mass) if robust is None else robust
     members = {label: (codes == code) & (mass > 0) for code, label in enumerate(labels)}
     return SurvivalCurves(
         {
-            label: fit_kaplan_meier(times[rows], events[rows], mass[rows])
+            label: fit_kaplan_meier(times[rows], events[rows], mass[rows], robust)
             for label, rows in members.items()
             if rows.any()
         }
@@ -123,12 +142,15 @@ def logrank_test(
     table: Table,
     *,
     time: str,
-    event: str,
+    event: str | None = None,
+    censored: str | None = None,
     group: str,
     strata: Names = None,
     rho: float = 0,
     event_value: Codes = None,
     no_event_values: Codes = None,
+    where: Where = None,
+    encoding: str | None = None,
 ) -> LogRank:
     """Test whether groups differ in survival.
 
@@ -140,14 +162,16 @@ def logrank_test(
         Rows are compared only with rows that agree on these columns.
     rho : float
         0 is the log-rank test; 1 is Peto and Peto's, which stresses early differences.
-    event_value, no_event_values : label or list of labels, optional
+    censored, event_value, no_event_values, where, encoding : optional
         As for `kaplan_meier`.
 
     Returns
     -------
     LogRank
     """
-    sheet, times, events = _read(table, time, event, event_value, no_event_values)
+    event, coding = event_column(event, censored, event_value, no_event_values)
+    sheet = read_table(table, [time, event, group, *several(strata)], where=where, encoding=encoding)
+    times, events = _outcome(sheet, time, event, coding)
     return logrank(times, events, _labels(sheet, group), _strata(sheet, strata), rho)
 
 
@@ -155,7 +179,8 @@ def cox_regression(
     table: Table,
     *,
     time: str,
-    event: str,
+    event: str | None = None,
+    censored: str | None = None,
     covariates: str | Sequence[str],
     categorical: Sequence[str] = (),
     strata: Names = None,
@@ -166,6 +191,8 @@ def cox_regression(
     robust: bool | None = None,
     event_value: Codes = None,
     no_event_values: Codes = None,
+    where: Where = None,
+    encoding: str | None = None,
 ) -> CoxFit:
     """Fit a proportional hazards model. A missing value is refused: no row is dropped.
 
@@ -184,27 +211,28 @@ def cox_regression(
     ridge : float
         The penalty on the standardised coefficients, so that no column's unit matters.
     robust : bool, optional
-        Report sandwich errors. By default, whenever there are weights or clusters.
-    event_value, no_event_values : label or list of labels, optional
+        Report sandwich errors. By default, if there are clusters, or weights that are not whole numbers.
+    censored, event_value, no_event_values, where, encoding : optional
         As for `kaplan_meier`.
 
     Returns
     -------
     CoxFit
     """
-    sheet, times, events = _read(table, time, event, event_value, no_event_values)
-    features, terms = learn_features(sheet, several(covariates), categorical), []
+    event, coding = event_column(event, censored, event_value, no_event_values)
+    sheet = read_table(
+        table, [time, event, *several(covariates), *several(strata)], where=where, encoding=encoding
+    )
+    times, events = _outcome(sheet, time, event, coding)
+    if not several(covariates):
+        raise InputError("Name at least one covariate.")
+    features = learn_features(sheet, several(covariates), categorical)
     for column, values in zip(features.columns, features.values.T, strict=True):
         sheet[column.name].refuse(
             np.isnan(values), "has no value", "Fill in these cells, or leave out the rows."
         )
-        if column.levels is None or len(present := np.unique(values).astype(int)) < 2:
-            terms.append((column.name, values))
-        else:
-            terms += [(f"{column.name}={column.levels[code]}", values == code) for code in present[1:]]
-    if not terms:
-        raise InputError("Name at least one covariate.")
-    x = np.column_stack([values for _, values in terms]).astype(np.float64)
+    terms = LinearTerms.treatment_coded(features)
+    x = terms(features)
     fit = fit_cox(
         x,
         times,
@@ -215,27 +243,24 @@ def cox_regression(
         ties=ties,
         ridge=ridge * x.var(axis=0),
         robust=robust,
-        names=[name for name, _ in terms],
+        names=terms.names,
     )
     if fit.infinite.any():
-        warnings.warn(
+        warn(
             f"The hazard ratio is 0 or infinite for {some(np.array(fit.names)[fit.infinite])}: the events "
-            "fall wholly on one side. Merge rare levels, or set a ridge.",
-            SojournWarning,
-            stacklevel=2,
+            "fall wholly on one side. Merge rare levels, or set a ridge."
         )
-    return fit
+    return replace(fit, covariates=features.columns, terms=terms)
 
 
 def _is_known(curve: KaplanMeier, times: Floats | float) -> Bools:
     return np.asarray(reaches(curve.times[-1], times) | (curve.survival[-1] == 0))
 
 
-def _read(
-    table: Table, time: str, event: str, event_value: Codes, others: Codes
-) -> tuple[Sheet, Floats, Bools]:
-    sheet = read_table(table, [time, event])
-    return sheet, sheet[time].times(), sheet[event].events(event_value, others) == 1
+def _outcome(sheet: Sheet, time: str, event: str | None, coding: EventCoding) -> tuple[Floats, Bools]:
+    if event is None:
+        raise InputError("Name the column of the event, or else in censored the one that flags censoring.")
+    return sheet[time].times(), coding.read(sheet[event]) == 1
 
 
 def _weights(sheet: Sheet, name: str | None) -> Floats | None:
@@ -249,7 +274,7 @@ def _weights(sheet: Sheet, name: str | None) -> Floats | None:
 
 def _labels(sheet: Sheet, name: str) -> NDArray[Any]:
     codes, levels = sheet[name].labels(required=True)
-    return pd.Index(levels).to_numpy()[codes]
+    return (np.fromiter(levels, object) if codes_of(levels) else pd.Index(levels).to_numpy())[codes]
 
 
 def _clusters(sheet: Sheet, name: str) -> Ints:
@@ -262,5 +287,5 @@ def _strata(sheet: Sheet, names: Names) -> ArrayLike | None:
     """Return each row's stratum: a label, or with several columns a tuple of labels."""
     columns = [_labels(sheet, name) for name in several(names)]
     if len(columns) > 1:
-        return pd.MultiIndex.from_arrays(columns).to_numpy()
+        return np.fromiter(zip(*(column.tolist() for column in columns), strict=True), object)
     return columns[0] if columns else None

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from sojourn.aliases import Floats, Ints
 from sojourn.errors import InputError, require_between, require_choice, require_positive
-from sojourn.survival.ties import checked_outcome, distinct_times, jumps_passed, read_steps
+from sojourn.survival.ties import are_counts, checked_outcome, distinct_times, jumps_passed, read_steps
 
 
 def normal_quantile(level: float) -> float:
@@ -36,11 +36,14 @@ class KaplanMeier:
         Every distinct time, of an event or of censoring.
     at_risk, events : ndarray of shape (n_times,)
         The weight of the rows that last at least that long, and of those with the event then.
+    squared_weights : tuple of two ndarray, or None
+        The same two sums of the squares of sampling weights. With them, standard errors are robust.
     """
 
     times: Floats
     at_risk: Floats
     events: Floats
+    squared_weights: tuple[Floats, Floats] | None = None
 
     @property
     def hazard(self) -> Floats:
@@ -74,9 +77,9 @@ class KaplanMeier:
         return read_steps(self.times, np.cumsum(self.hazard), times, 0, left)
 
     def standard_error(self, times: ArrayLike) -> Floats:
-        """Return Greenwood's error of the curve at each time; NaN once the curve is 0."""
+        """Return the standard error of the curve at each time; NaN once the curve is 0."""
         survival = self.survival
-        errors = np.where(survival > 0, survival * np.sqrt(np.cumsum(self._greenwood_terms())), np.nan)
+        errors = np.where(survival > 0, survival * np.sqrt(self._variances(np.ones(len(survival)))), np.nan)
         return read_steps(self.times, errors, times, 0)
 
     def interval(
@@ -98,28 +101,44 @@ class KaplanMeier:
         widths = np.diff(np.minimum(self.times, horizon), append=horizon)
         area_after = np.cumsum((self.survival * widths)[::-1])[::-1]
         mean = min(self.times[0], horizon) + area_after[0]
-        return float(mean), float(np.sqrt(area_after**2 @ self._greenwood_terms()))
+        return float(mean), float(np.sqrt(self._variances(area_after)[-1]))
 
-    def _greenwood_terms(self) -> Floats:
-        hazard, left = self.hazard, self.at_risk - self.events
-        terms: Floats = np.divide(hazard, left, out=np.zeros(len(left)), where=hazard < 1)
-        return terms
+    def _variances(self, factors: Floats) -> Floats:
+        """Return the variance of the sum of ``factors * log(1 - hazard)``, up to each of `times`."""
+        hazard, survivors = self.hazard, self.at_risk - self.events
+        per_survivor = np.divide(factors, survivors, out=np.zeros(len(hazard)), where=hazard < 1)
+        if self.squared_weights is None:
+            return np.cumsum(factors * hazard * per_survivor)  # Greenwood's formula
+        # The infinitesimal jackknife: the sum over rows of (weight * the sum's derivative in that weight)^2.
+        at_risk, events = self.squared_weights
+        staying = np.append(at_risk[1:], 0)
+        censored = np.maximum(at_risk - staying - events, 0)
+        derivative_if_spared = np.cumsum(hazard * per_survivor)
+        derivative_if_event = derivative_if_spared - per_survivor
+        of_those_gone = np.cumsum(events * derivative_if_event**2 + censored * derivative_if_spared**2)
+        return np.asarray(of_those_gone + staying * derivative_if_spared**2)
 
 
-def fit_kaplan_meier(time: ArrayLike, event: ArrayLike, weights: ArrayLike | None = None) -> KaplanMeier:
+def fit_kaplan_meier(
+    time: ArrayLike, event: ArrayLike, weights: ArrayLike | None = None, robust: bool | None = None
+) -> KaplanMeier:
     """Estimate a survival curve from right-censored times. At a tie, events precede censoring.
 
     Parameters
     ----------
     time, event : array-like of shape (n_rows,)
     weights : array-like of shape (n_rows,), optional
-        Standard errors read a weight as a number of identical rows.
+    robust : bool, optional
+        Read weights as sampling weights, not as counts of rows. By default, unless they are whole numbers.
 
     Returns
     -------
     KaplanMeier
     """
     time, event, weights = checked_outcome(time, event, weights)
+    robust = not are_counts(weights) if robust is None else robust
     counted = weights > 0
     times, position = distinct_times(time[counted])
-    return KaplanMeier(times, *risk_table(position, weights[counted], event[counted], len(times)))
+    event, weights = event[counted], weights[counted]
+    squared_weights = risk_table(position, weights**2, event, len(times)) if robust else None
+    return KaplanMeier(times, *risk_table(position, weights, event, len(times)), squared_weights)

@@ -5,6 +5,8 @@ from numpy.typing import ArrayLike
 
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.errors import InputError, some
+from sojourn.tables.events import direction_of
+from sojourn.tables.numerals import widened
 
 #: Times that differ by less than this share of their size are tied, such as 0.1 + 0.2 and 0.3.
 TIME_TOLERANCE = 1e-9
@@ -28,7 +30,7 @@ def reaches(time: Floats | float, limit: Floats | float) -> Bools:
 
 def jumps_passed(jumps: Floats, times: ArrayLike, left: bool = False) -> Ints:
     """Count the increasing jumps at or before each time, or strictly before it for a left limit."""
-    moved = np.asarray(times, np.float64) * (1 - TIME_TOLERANCE if left else 1 + TIME_TOLERANCE)
+    moved = checked_numbers("Times", times) * (1 - TIME_TOLERANCE if left else 1 + TIME_TOLERANCE)
     return np.searchsorted(jumps, moved, side="left" if left else "right")
 
 
@@ -37,12 +39,40 @@ def read_steps(jumps: Floats, values: Floats, times: ArrayLike, start: float, le
     return np.concatenate([[start], values])[jumps_passed(jumps, times, left)]
 
 
+def checked_numbers(what: str, values: ArrayLike) -> Floats:
+    """Return values as numbers, refusing those that numpy would turn into counts of nanoseconds."""
+    if (
+        getattr(getattr(values, "dtype", None), "kind", "") in ("m", "M")
+        or np.asarray(values).dtype.kind in "mM"
+    ):
+        raise InputError(
+            f"{what} are dates or timedeltas, which name no unit. Pass numbers: for a duration in days, "
+            "divide it by np.timedelta64(1, 'D')."
+        )
+    try:
+        return widened(values)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be plain numbers ({error}).") from None
+
+
 def checked_outcome(
     time: ArrayLike, event: ArrayLike, weights: ArrayLike | None = None
 ) -> tuple[Floats, Bools, Floats]:
     """Return times, events and weights as arrays, refusing values that no estimator can use."""
-    times, events = np.asarray(time, np.float64), np.asarray(event)
-    mass = np.ones(times.shape) if weights is None else np.asarray(weights, np.float64)
+    times, events = checked_numbers("Times", time), np.asarray(event)
+    mass = np.ones(times.shape) if weights is None else checked_numbers("Weights", weights)
+    name = getattr(event, "name", None)
+    # A comparison such as CNSR == 0 keeps the column's name, and says which way it is meant.
+    if (
+        isinstance(name, str)
+        and direction_of(name) < 0
+        and (events.dtype != bool or "censored" in name.lower())
+    ):
+        raise InputError(
+            f"By its name, the column {name!r} flags censoring, but here 1 or true must mean the event. Pass "
+            "(column == 0).to_numpy() if 0 is the event, or column.to_numpy() if 1 is."
+        )
+    events = events if events.dtype.kind in "biu" else checked_numbers("Events", event)
     if times.ndim != 1 or not len(times) or not times.shape == events.shape == mass.shape:
         raise InputError("Times, events and weights need one value for each row, and at least one row.")
     for name, values in (("Times", times), ("Weights", mass)):
@@ -54,3 +84,8 @@ def checked_outcome(
     if not mass.any():
         raise InputError("Every weight is 0; give some row a positive weight.")
     return times, events.astype(bool, copy=False), mass
+
+
+def are_counts(weights: Floats) -> bool:
+    """Say whether weights are whole numbers, and so stand for that many rows, as R's survival takes them."""
+    return bool((weights == np.floor(weights)).all())
