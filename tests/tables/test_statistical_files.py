@@ -180,3 +180,11 @@ def test_a_transport_file_is_decoded_as_text_files_are(tmp_path, site, written, 
     if named:
         with pytest.raises(sj.InputError, match="encoding"):
             read_table(path)
+
+
+def test_a_rule_written_for_codes_gives_the_same_arms_on_labels(labelled, codes):
+    rule = sj.Rule(lambda rows: np.where(rows.race.isin([1, 3]), 1, 2))
+    advice = rule.fit(sj.Trajectories.from_long(labelled, **ROLES, event_value="Dead")).recommend(labelled)
+    assert advice["arm"].tolist() == np.where(codes.race == 2, "Drug", "Placebo").tolist()
+    again = sj.Trajectories.from_schema(codes, rule.schema_, "longer", where={"arm": 1})
+    assert again.summary()["events"].tolist() == [(codes.arm == 1).sum()]

@@ -18,7 +18,7 @@ from sojourn.data.schema import Layout, Names
 from sojourn.data.schema import Schema as Schema
 from sojourn.data.stages import Ending, Stage
 from sojourn.errors import InputError, require_choice, require_count
-from sojourn.tables.events import EventCoding, event_column
+from sojourn.tables.events import NO, YES, EventCoding, event_column
 from sojourn.tables.labels import several
 from sojourn.tables.reader import Where
 
@@ -241,6 +241,31 @@ class Trajectories:
             adaptive,
             where,
             encoding,
+        )
+        return cls(better=better, **read_recorded(table, layout, request))
+
+    @classmethod
+    def from_schema(
+        cls,
+        table: Table,
+        schema: Schema,
+        better: Better,
+        *,
+        drop_unassigned: bool = False,
+        where: Where = None,
+        encoding: str | None = None,
+    ) -> "Trajectories":
+        """Read recorded patients with the roles that the columns had in a regime's training data."""
+        stages, layout = schema.stages, schema.layout
+        if layout.event_coding == EventCoding():  # training has settled which way they point
+            layout = replace(layout, event_value=YES, no_event_values=NO)
+        request = Request(
+            covariates=[[column.name for column in stage.covariates] for stage in stages],
+            categorical=[column.name for stage in stages for column in stage.covariates if column.levels],
+            drop_unassigned=drop_unassigned,
+            stage_order=[stage.label for stage in stages] if layout.stage else None,
+            where=where,
+            encoding=encoding,
         )
         return cls(better=better, **read_recorded(table, layout, request))
 

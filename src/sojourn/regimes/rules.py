@@ -27,13 +27,7 @@ def open_arm(wanted: Ints | int, open_arms: Bools, fallback: Sequence[int] = ())
 
 def history_frame(data: Trajectories, stage: int) -> pd.DataFrame:
     """Return what was known at a stage's decision, in the user's names and labels, indexed by id."""
-    features, columns = data.features(stage), {}
-    for column, values in zip(features.columns, features.values.T, strict=True):
-        if column.levels is not None:
-            labels = pd.Series([*column.levels, *[None] * int(np.isnan(values).any())])
-            values = labels.to_numpy()[np.nan_to_num(values, nan=-1).astype(np.int64)]
-        columns[column.name] = values
-    frame = pd.DataFrame(columns, pd.Index(data.ids[data.stages[stage].patients], name="id"))
+    frame = data.features(stage).to_frame(pd.Index(data.ids[data.stages[stage].patients], name="id"))
     frame.attrs["stage"] = data.schema.stages[stage].label
     return frame
 
@@ -110,7 +104,8 @@ class Rule(StatedRegime):
         A callable takes a frame with a row per entrant and returns an arm for each row, or one for all. The
         frame holds the stage's covariates and, after the first stage, `time elapsed`, `arm at stage 1`,
         earlier covariates that have since changed, as `marker at stage 1`, and so on. ``attrs["stage"]`` is
-        the stage's label. Where the arms are 0 and 1, true and false stand for 1 and 0.
+        the stage's label. Where the arms are 0 and 1, true and false stand for 1 and 0. A file's value
+        label also answers to its code.
     fallback : label or list of labels, optional
         Arms to try in turn where the rule's arm is not open. After them comes the first open arm in sorted
         order.
@@ -138,8 +133,6 @@ class Rule(StatedRegime):
 
 def _arm_code(label: Any, schema: StageSchema) -> int:
     code = find_label(label, schema.arms)
-    if code < 0 and isinstance(label, bool | np.bool_) and set(schema.arms) == {0, 1}:
-        return schema.arms.index(int(label))
     if code < 0:
         raise InputError(
             f"The regime gives arm {label} at stage {schema.label}, which nobody received there. "

@@ -76,7 +76,7 @@ def explain(
     if patient is not None:
         _explain_patient(fitted, file, patient, plot, table)
         return
-    patients = _read_recorded(fitted, file, drop_unassigned)
+    patients = _read_recorded(fitted, file, drop_unassigned, table)
     print_reading(patients)
     with working("Explaining") as progress:
         explanation = sojourn.explain(fitted, patients, max_depth=max_depth, random_state=seed)
@@ -94,20 +94,16 @@ def explain(
         print(f"Saved the tree to {out}.")
 
 
-def _read_recorded(regime: "Regime", file: Path, drop_unassigned: bool) -> "Trajectories":
+def _read_recorded(
+    regime: "Regime", file: Path, drop_unassigned: bool, table: TableOptions
+) -> "Trajectories":
     """Read a file with the roles that the regime's training file had."""
-    from sojourn.data.layouts.recorded import Request, read_recorded
     from sojourn.data.trajectories import Trajectories
 
-    stages, layout = regime.schema_.stages, regime.schema_.layout
-    request = Request(
-        covariates=[[column.name for column in stage.covariates] for stage in stages],
-        categorical=[column.name for stage in stages for column in stage.covariates if column.levels],
-        drop_unassigned=drop_unassigned,
-        stage_order=[stage.label for stage in stages] if layout.stage else None,
-    )
     try:
-        return Trajectories(better=regime.better_, **read_recorded(file, layout, request))
+        return Trajectories.from_schema(
+            file, regime.schema_, regime.better_, drop_unassigned=drop_unassigned, **table.table_arguments()
+        )
     except InputError as error:
         raise InputError(f"{error} (For a patient who awaits a decision, give --patient.)") from error
 

@@ -4,9 +4,12 @@ import sys
 from pathlib import Path
 
 from sojourn.cli.outputs import check_outputs, write_table
+from sojourn.cli.table_options import TableOptions
 
 
-def recommend(regime: Path, file: Path, /, *, out: Path | None = None) -> None:
+def recommend(
+    regime: Path, file: Path, /, *, out: Path | None = None, table: TableOptions = TableOptions()
+) -> None:
     """Recommend an arm for each patient's open decision.
 
     Parameters
@@ -23,7 +26,7 @@ def recommend(regime: Path, file: Path, /, *, out: Path | None = None) -> None:
 
     check_outputs(out, inputs=(regime, file))
     with working("Recommending"):
-        advice = load(regime).recommend(file)
+        advice = load(regime).recommend(file, **table.table_arguments())
     write_table(advice, out)
     for note in advice.attrs["notes"]:
         print(note, file=sys.stderr)

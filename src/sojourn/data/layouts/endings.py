@@ -10,7 +10,8 @@ from sojourn.data.schema import Layout, at_stage
 from sojourn.data.stages import Ending
 from sojourn.errors import some
 from sojourn.tables.columns import Column
-from sojourn.tables.events import refuse_backwards
+from sojourn.tables.events import NO, refuse_backwards
+from sojourn.tables.labels import find_labels
 from sojourn.tables.reader import Sheet
 
 
@@ -27,7 +28,7 @@ def read_endings(sheet: Sheet, layout: Layout, entrants: Entrants, recorded_dept
         ends & (events < 0), "does not say how the last stage ended", "Mark the event, or its absence."
     )
     refuse_rows_after_event(column, ~ends & (events == 1))
-    if len(layout.no_event_values) > 1 and not ends.all():
+    if len(layout.no_event_values) > 1 and layout.no_event_values != NO and not ends.all():
         _warn_of_lost_rows(sheet, column, ends, events)
     happened, endings = events[ends] == 1, []
     for stage_last, stage_final in zip(last, final, strict=True):
@@ -77,6 +78,21 @@ def _warn_of_lost_rows(sheet: Sheet, column: Column, ends: Bools, events: Ints) 
             f"Censored {unfinished.sum():,} patients whose last row has {keys[onward[0]]!r}, the code of "
             f"those who move on ({rows}). Check that no later row is lost."
         )
+
+
+def with_event_codes(sheet: Sheet, layout: Layout) -> Layout:
+    """Add the code of each value label that was named, so that a later file may hold either."""
+    labels = {
+        code: text
+        for name in filter(None, layout.event)
+        for code, text in sheet[name].codebook.value_labels.items()
+    }
+
+    def both(named: tuple[str, ...]) -> tuple[str, ...]:
+        found = find_labels(list(labels.values()), named)
+        return (*named, *(code for code, at in zip(labels, found, strict=True) if at >= 0))
+
+    return replace(layout, event_value=both(layout.event_value), no_event_values=both(layout.no_event_values))
 
 
 def marks_moving_on(sheet: Sheet, layout: Layout, entrants: Entrants) -> bool:

@@ -10,7 +10,7 @@ from sojourn import limits
 from sojourn.aliases import Floats, Ints, Label, Table
 from sojourn.data.covariates import learn_covariate, marked_categorical
 from sojourn.data.features import Covariate
-from sojourn.data.layouts.endings import marks_moving_on, read_endings
+from sojourn.data.layouts.endings import marks_moving_on, read_endings, with_event_codes
 from sojourn.data.layouts.entrants import (
     Entrants,
     long_entrants,
@@ -108,7 +108,7 @@ def read_recorded(table: Table, layout: Layout, request: Request) -> dict[str, A
     return {
         "ids": assigned.ids,
         "stages": tuple(stages),
-        "schema": Schema(tuple(schemas), layout),
+        "schema": Schema(tuple(schemas), with_event_codes(sheet, layout)),
         "entry": entry,
         "follow_up": follow_up,
         "adaptive": _is_adaptive(sheet, request, stages),
