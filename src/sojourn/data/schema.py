@@ -1,11 +1,15 @@
 """How a study's table is laid out and coded: what a regime keeps in order to read new patients."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any, Self
 
+from sojourn import limits
 from sojourn.data.stages import StageSchema
+from sojourn.errors import InputError, require_count
 from sojourn.tables.events import EventCoding
+from sojourn.tables.labels import several
 
-Names = tuple[str | None, ...]
+ColumnsByStage = tuple[str | None, ...]
 
 
 @dataclass(frozen=True)
@@ -31,16 +35,36 @@ class Layout:
     wide: bool = False
     id: str | None = "id"
     stage: str | None = "stage"
-    arm: Names = ("arm",)
-    time: Names = ("time",)
-    event: Names = ("event",)
-    propensity: Names = (None,)
-    open_arms: Names = (None,)
-    reward: Names = (None,)
+    arm: ColumnsByStage = ("arm",)
+    time: ColumnsByStage = ("time",)
+    event: ColumnsByStage = ("event",)
+    propensity: ColumnsByStage = (None,)
+    open_arms: ColumnsByStage = (None,)
+    reward: ColumnsByStage = (None,)
     event_value: tuple[str, ...] = ()
     no_event_values: tuple[str, ...] = ()
     event_marks_moving_on: bool = False
     censored: bool = False
+
+    @classmethod
+    def checked(cls, wide: bool, id: object, stage: object, coding: EventCoding, **roles: object) -> Self:
+        """Build a layout from the user's arguments, of which each role needs as many columns as stages."""
+        n_stages = len(several(roles["arm"])) if wide else 1
+        require_count("The number of arm columns", len(several(roles["arm"])), 1, limits.MOST_STAGES)
+        columns: dict[str, Any] = {}
+        for role, given in roles.items():
+            names = tuple(None if name is None else str(name) for name in several(given)) or (None,)
+            shared = names == (None,) or (len(names) == 1 and role in ("event", "reward", "open_arms"))
+            optional = role in ("propensity", "open_arms") or given is None
+            if (len(names) != n_stages and not shared) or (None in names and not optional):
+                raise InputError(
+                    f"Name one {role} column{f' for each of the {n_stages} stages' * wide}, not {given!r}."
+                )
+            if role in ("arm", "time", "reward") and len(set(names)) < len(names):
+                raise InputError(f"Each stage needs its own {role} column, not {given!r}.")
+            columns[role] = names
+        id_name, stage_name = (None if name is None else str(name) for name in (id, stage))
+        return cls(wide, id_name, stage_name, **columns, **asdict(coding))
 
     @property
     def event_coding(self) -> EventCoding:
@@ -64,6 +88,6 @@ class Schema:
     layout: Layout = Layout()
 
 
-def at_stage(names: Names, stage: int) -> str | None:
+def at_stage(names: ColumnsByStage, stage: int) -> str | None:
     """Return the column that has a role at a stage, counted from 0."""
     return names[stage if len(names) > 1 else 0]

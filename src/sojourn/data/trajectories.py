@@ -1,30 +1,27 @@
 """Patients' paths through one or more treatment decisions."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sojourn import limits
 from sojourn.aliases import Better, Bools, Floats, Ints, Label, Table
 from sojourn.data.features import Covariate, Features
 from sojourn.data.layouts.new_patients import read_awaiting
-from sojourn.data.layouts.recorded import Request, read_recorded
+from sojourn.data.layouts.recorded import ReadingOptions, read_recorded
 from sojourn.data.recoding import recode_stage
-from sojourn.data.schema import Layout, Names
+from sojourn.data.schema import Layout
 from sojourn.data.schema import Schema as Schema
 from sojourn.data.stages import Ending, Stage
-from sojourn.errors import InputError, require_choice, require_count
-from sojourn.tables.events import NO, YES, EventCoding, event_column
-from sojourn.tables.labels import several
+from sojourn.errors import InputError, require_choice
+from sojourn.tables.events import NO, YES, Codes, EventCoding, event_column
 from sojourn.tables.reader import Where
 
 History: TypeAlias = Literal["full", "current"]
 Covariates: TypeAlias = Sequence[str] | Sequence[Sequence[str]]
-Codes: TypeAlias = Label | Sequence[Label] | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -148,16 +145,19 @@ class Trajectories:
         """
         require_choice("better", better, ("longer", "shorter"))
         event, coding = event_column(event, censored, event_value, no_event_values)
-        roles = {
-            "arm": arm,
-            "time": time,
-            "event": event,
-            "propensity": propensity,
-            "open_arms": open_arms,
-            "reward": reward,
-        }
-        layout = _layout(False, id, stage, roles, coding)
-        request = Request(
+        layout = Layout.checked(
+            False,
+            id,
+            stage,
+            coding,
+            arm=arm,
+            time=time,
+            event=event,
+            propensity=propensity,
+            open_arms=open_arms,
+            reward=reward,
+        )
+        options = ReadingOptions(
             covariates,
             categorical,
             drop_unassigned,
@@ -169,7 +169,7 @@ class Trajectories:
             where,
             encoding,
         )
-        return cls(better=better, **read_recorded(table, layout, request))
+        return cls(better=better, **read_recorded(table, layout, options))
 
     @classmethod
     def from_wide(
@@ -221,16 +221,19 @@ class Trajectories:
         """
         require_choice("better", better, ("longer", "shorter"))
         events, coding = event_column(events, censored, event_value, no_event_values)
-        roles = {
-            "arm": arms,
-            "time": times,
-            "event": events,
-            "propensity": propensity,
-            "open_arms": open_arms,
-            "reward": reward,
-        }
-        layout = _layout(True, id, None, roles, coding)
-        request = Request(
+        layout = Layout.checked(
+            True,
+            id,
+            None,
+            coding,
+            arm=arms,
+            time=times,
+            event=events,
+            propensity=propensity,
+            open_arms=open_arms,
+            reward=reward,
+        )
+        options = ReadingOptions(
             covariates,
             categorical,
             drop_unassigned,
@@ -242,7 +245,7 @@ class Trajectories:
             where,
             encoding,
         )
-        return cls(better=better, **read_recorded(table, layout, request))
+        return cls(better=better, **read_recorded(table, layout, options))
 
     @classmethod
     def from_schema(
@@ -259,7 +262,7 @@ class Trajectories:
         stages, layout = schema.stages, schema.layout
         if layout.event_coding == EventCoding():  # training has settled which way they point
             layout = replace(layout, event_value=YES, no_event_values=NO)
-        request = Request(
+        options = ReadingOptions(
             covariates=[[column.name for column in stage.covariates] for stage in stages],
             categorical=[column.name for stage in stages for column in stage.covariates if column.levels],
             drop_unassigned=drop_unassigned,
@@ -267,7 +270,7 @@ class Trajectories:
             where=where,
             encoding=encoding,
         )
-        return cls(better=better, **read_recorded(table, layout, request))
+        return cls(better=better, **read_recorded(table, layout, options))
 
     @classmethod
     def awaiting_decision(
@@ -369,29 +372,3 @@ class Trajectories:
             if stage > 1 and timed:  # with one earlier stage, its length is the time elapsed
                 add(then.length[rows], (f"length of stage {schema.label}", None))
         return Features(np.column_stack(blocks).astype(np.float64, copy=False), tuple(columns))
-
-
-def _layout(
-    wide: bool,
-    id: str | None,
-    stage: str | None,
-    roles: dict[str, Any],
-    coding: EventCoding,
-) -> Layout:
-    """Check that each role has as many columns as the layout needs."""
-    n_stages = len(several(roles["arm"])) if wide else 1
-    require_count("The number of arm columns", len(several(roles["arm"])), 1, limits.MOST_STAGES)
-    columns: dict[str, Any] = {}
-    for role, given in roles.items():
-        names: Names = tuple(None if name is None else str(name) for name in several(given)) or (None,)
-        shared = names == (None,) or (len(names) == 1 and role in ("event", "reward", "open_arms"))
-        optional = role in ("propensity", "open_arms") or given is None
-        if (len(names) != n_stages and not shared) or (None in names and not optional):
-            raise InputError(
-                f"Name one {role} column{f' for each of the {n_stages} stages' * wide}, not {given!r}."
-            )
-        if role in ("arm", "time", "reward") and len(set(names)) < len(names):
-            raise InputError(f"Each stage needs its own {role} column, not {given!r}.")
-        columns[role] = names
-    id, stage = (None if name is None else str(name) for name in (id, stage))
-    return Layout(wide, id, stage, **columns, **asdict(coding))

@@ -16,11 +16,10 @@ from sojourn.survival.cox import CoxFit, Ties, fit_cox
 from sojourn.survival.kaplan_meier import KaplanMeier, fit_kaplan_meier, normal_quantile
 from sojourn.survival.logrank import LogRank, logrank
 from sojourn.survival.ties import are_counts, checked_numbers, reaches
-from sojourn.tables.events import EventCoding, event_column
+from sojourn.tables.events import Codes, EventCoding, event_column
 from sojourn.tables.labels import codes_of, several
 from sojourn.tables.reader import Sheet, Where, read_table
 
-Codes = Label | Sequence[Label] | None
 Names = str | Sequence[str] | None
 
 

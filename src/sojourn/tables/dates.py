@@ -33,14 +33,14 @@ _SAS_CLOCK = re.compile(r"(?<=[A-Za-z]{3}[0-9]{4}):")
 _ORDER_REMEDY = "Write dates as 2024-03-31, or give date_order: dmy, mdy or ymd."
 
 
-class Moment(NamedTuple):
+class CalendarPoint(NamedTuple):
     """A point on the calendar: a number as it is, or days since 1970-01-01."""
 
     kind: Kind
     value: float
 
 
-def read_moment(value: object, date_order: str | None = None) -> Moment:
+def read_moment(value: object, date_order: str | None = None) -> CalendarPoint:
     """Read one number, date or timestamp, and refuse a date whose day and month cannot be told apart."""
     require_choice("date_order", date_order, (None, *_ORDERS))
     number = (
@@ -51,7 +51,7 @@ def read_moment(value: object, date_order: str | None = None) -> Moment:
         and abs(cast(float, number)) < 1e300
         and str(value).strip().lower() not in ("true", "false")
     ):
-        return Moment("number", float(number))
+        return CalendarPoint("number", float(number))
     readings = {
         found for order in _orders(date_order, [str(value)]) if (found := _calendar(value, order)) is not None
     }
@@ -140,12 +140,12 @@ def _refuse_mixed_zones(column: Column, moments: list[date | None]) -> None:
         )
 
 
-def _moment(found: date) -> Moment:
+def _moment(found: date) -> CalendarPoint:
     if not isinstance(found, datetime):
-        return Moment("date", float((found - _EPOCH.date()).days))
+        return CalendarPoint("date", float((found - _EPOCH.date()).days))
     if found.tzinfo is None:
-        return Moment("timestamp", (found - _EPOCH) / _DAY)
-    return Moment("zoned", (found - _EPOCH.replace(tzinfo=UTC)) / _DAY)
+        return CalendarPoint("timestamp", (found - _EPOCH) / _DAY)
+    return CalendarPoint("zoned", (found - _EPOCH.replace(tzinfo=UTC)) / _DAY)
 
 
 def _calendar(value: object, order: str) -> date | None:

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import numpy as np
 
-from sojourn.aliases import Bools, Ints
+from sojourn.aliases import Bools, Ints, Label
 from sojourn.errors import InputError, some
 from sojourn.tables import numerals
 from sojourn.tables.labels import find_labels, folded, label_key, natural_order, several
@@ -16,7 +16,9 @@ from sojourn.tables.labels import find_labels, folded, label_key, natural_order,
 if TYPE_CHECKING:
     from sojourn.tables.columns import Column
 
-Name = TypeVar("Name")
+Named = TypeVar("Named")
+#: One code of an event column, or several.
+Codes: TypeAlias = Label | Sequence[Label] | None
 
 #: The usual codes. True and false match 1 and 0, as they do among all labels.
 YES, NO = ("1", "yes", "y", "t"), ("0", "no", "n", "f")
@@ -128,8 +130,8 @@ class EventCoding:
 
 
 def event_column(
-    event: Name | None, censored: Name | None, event_value: object = None, no_event_values: object = None
-) -> tuple[Name | None, EventCoding]:
+    event: Named | None, censored: Named | None, event_value: object = None, no_event_values: object = None
+) -> tuple[Named | None, EventCoding]:
     """Return whichever of `event` and `censored` is given, if either is, and how to read that column."""
     yes, no = (tuple(map(label_key, several(codes))) for codes in (event_value, no_event_values))
     if censored is None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from sojourn import limits
 from sojourn.aliases import Bools, Ints, Label
-from sojourn.data.schema import Layout, Names, at_stage
+from sojourn.data.schema import ColumnsByStage, Layout, at_stage
 from sojourn.errors import InputError, some
 from sojourn.tables.columns import Column
 from sojourn.tables.labels import codes_of, folded, label_key, match_labels, spelling
@@ -64,7 +64,7 @@ class Entrants:
 
 
 def read_by_stage(
-    sheet: Sheet, names: Names, rows: Sequence[Ints], read: Callable[[Column], Values]
+    sheet: Sheet, names: ColumnsByStage, rows: Sequence[Ints], read: Callable[[Column], Values]
 ) -> dict[int, Values]:
     """Read a role's cells in the given rows of each stage; a column of several stages is read once."""
     stages_of: dict[str, list[int]] = {}

@@ -35,7 +35,7 @@ LOG_MARKER = "adaptive"
 
 
 @dataclass(frozen=True)
-class Request:
+class ReadingOptions:
     """What the user said about a table, beyond the `Layout` that a regime keeps."""
 
     covariates: object
@@ -50,27 +50,27 @@ class Request:
     encoding: str | None = None
 
 
-def read_recorded(table: Table, layout: Layout, request: Request) -> dict[str, Any]:
+def read_recorded(table: Table, layout: Layout, options: ReadingOptions) -> dict[str, Any]:
     """Return the fields of `Trajectories`, all but `better`."""
-    lists = _covariate_lists(request.covariates)
+    lists = _covariate_lists(options.covariates)
     names = sorted({name for names in lists for name in names})
-    expect = [*names, *(name for _, name in layout.roles()), request.entry, request.follow_up]
-    sheet = read_table(table, expect, where=request.where, encoding=request.encoding)
-    _check_roles(sheet, layout, names, request.follow_up)
+    expect = [*names, *(name for _, name in layout.roles()), options.entry, options.follow_up]
+    sheet = read_table(table, expect, where=options.where, encoding=options.encoding)
+    _check_roles(sheet, layout, names, options.follow_up)
     if not len(sheet):
         raise InputError("The table has no rows below its header.")
-    entrants, labels = _find_entrants(sheet, layout, request)
+    entrants, labels = _find_entrants(sheet, layout, options)
     if len(lists) not in (1, len(labels)):
         raise InputError(
             f"covariates has {len(lists)} lists, but there are {len(labels)} stages. "
             "Give one list for all stages, or one for each."
         )
     assigned, recorded_depth = entrants, entrants.depth
-    if request.drop_unassigned:
+    if options.drop_unassigned:
         depth = _assigned_depth(sheet, layout, entrants)
         assigned, recorded_depth = entrants.cut(depth), entrants.depth[depth > 0]
     arms, arm_codes = _read_arms(sheet, layout, assigned)
-    marked = marked_categorical(sheet, names, request.categorical)
+    marked = marked_categorical(sheet, names, options.categorical)
     columns, values = _read_covariates(sheet, assigned, lists, marked, labels)
     endings = read_endings(sheet, layout, assigned, recorded_depth)
     lengths = read_by_stage(sheet, layout.time, assigned.rows, Column.times)
@@ -104,14 +104,14 @@ def read_recorded(table: Table, layout: Layout, request: Request) -> dict[str, A
         )
     if layout.wide:
         layout = replace(layout, event_marks_moving_on=marks_moving_on(sheet, layout, assigned))
-    entry, follow_up = _read_calendar(sheet, request, assigned, clock)
+    entry, follow_up = _read_calendar(sheet, options, assigned, clock)
     return {
         "ids": assigned.ids,
         "stages": tuple(stages),
         "schema": Schema(tuple(schemas), with_event_codes(sheet, layout)),
         "entry": entry,
         "follow_up": follow_up,
-        "adaptive": _is_adaptive(sheet, request, stages),
+        "adaptive": _is_adaptive(sheet, options, stages),
         "notes": tuple(sheet.notes),
     }
 
@@ -149,12 +149,14 @@ def _check_roles(sheet: Sheet, layout: Layout, covariates: list[str], follow_up:
             )
 
 
-def _find_entrants(sheet: Sheet, layout: Layout, request: Request) -> tuple[Entrants, tuple[Label, ...]]:
+def _find_entrants(
+    sheet: Sheet, layout: Layout, options: ReadingOptions
+) -> tuple[Entrants, tuple[Label, ...]]:
     if not layout.wide:
         stage_of: Ints = np.zeros(len(sheet), np.int64)
         labels: tuple[Label, ...] = (1,)
         if layout.stage is not None:
-            stage_of, labels = order_stages(sheet[layout.stage], several(request.stage_order))
+            stage_of, labels = order_stages(sheet[layout.stage], several(options.stage_order))
         return long_entrants(sheet, layout.id, stage_of, labels), labels
     # Everybody enters the first stage; one who lacks its arm or time is dealt with by name later.
     depth = np.maximum(recorded_stages(sheet, layout, lambda stage: no_arm(sheet[layout.arm[stage]])), 1)
@@ -289,16 +291,16 @@ def _read_rewards(sheet: Sheet, layout: Layout, entrants: Entrants) -> dict[int,
     }
 
 
-def _is_adaptive(sheet: Sheet, request: Request, stages: Sequence[Stage]) -> bool:
+def _is_adaptive(sheet: Sheet, options: ReadingOptions, stages: Sequence[Stage]) -> bool:
     """Say whether the table is an adaptive experiment's log, and refuse one that may be but does not say."""
     first = stages[0]
-    named = request.entry is not None and request.follow_up is not None
+    named = options.entry is not None and options.follow_up is not None
     if not named or len(stages) > 1 or first.reward is not None or first.propensity is None:
-        if request.adaptive:
+        if options.adaptive:
             raise InputError("An adaptive log needs one stage, times, entry, follow_up and propensity.")
         return False
-    if request.adaptive is not None:
-        return bool(request.adaptive)
+    if options.adaptive is not None:
+        return bool(options.adaptive)
     if LOG_MARKER in sheet and EventCoding().marks(sheet[LOG_MARKER]).all():
         return True
     if any(np.ptp(first.propensity[first.arm == arm]) for arm in np.unique(first.arm)):
@@ -310,16 +312,16 @@ def _is_adaptive(sheet: Sheet, request: Request, stages: Sequence[Stage]) -> boo
 
 
 def _read_calendar(
-    sheet: Sheet, request: Request, entrants: Entrants, total: Floats
+    sheet: Sheet, options: ReadingOptions, entrants: Entrants, total: Floats
 ) -> tuple[Floats | None, Floats | None]:
     """Read each patient's time of entry and limit of follow-up from their first row."""
     entry = follow_up = None
-    if request.entry is not None:
-        column = sheet[request.entry][entrants.rows[0]]
-        entry = read_moments(column, request.date_order)[1]
+    if options.entry is not None:
+        column = sheet[options.entry][entrants.rows[0]]
+        entry = read_moments(column, options.date_order)[1]
         column.refuse(np.isnan(entry), "has no value", "Fill in these cells.")
-    if request.follow_up is not None:
-        column = sheet[request.follow_up][entrants.rows[0]]
+    if options.follow_up is not None:
+        column = sheet[options.follow_up][entrants.rows[0]]
         follow_up = column.times()
         remedy = "Give the time from entry to the close of the data, in the unit of the times."
         column.refuse(
