@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtr, rel_entr
+from scipy.special import chdtr, ndtr, rel_entr
 
 from sojourn.aliases import Ints
 from sojourn.data.trajectories import Trajectories
@@ -13,7 +13,7 @@ from sojourn.data.trajectories import Trajectories
 #: Two samples that are this unlikely to be so alike by chance share patients.
 CHANCE = 1e-5
 #: Patients are counted in so few buckets that a count cannot confirm a guess at anybody's record.
-PATIENTS_PER_BUCKET, LEAST_BUCKETS, MOST_BUCKETS = 8, 8, 256
+PATIENTS_PER_BUCKET, LEAST_BUCKETS, MOST_BUCKETS = 5, 8, 512
 
 
 @dataclass
@@ -45,7 +45,8 @@ class TrainingSample:
         """Return whether these patients are more like the sample than others of its population would be."""
         hashes = _hash_records(data)
         if self._hashes is None:
-            return _too_alike(self.counts, count_by_bucket(hashes, len(self.counts)))
+            counts = count_by_bucket(hashes, len(self.counts))
+            return _too_alike(self.counts, counts) or _rise_together(self.counts, counts, hashes)
         records, record = np.unique(np.concatenate([self._hashes, hashes]), return_inverse=True)
         own, other = (
             np.bincount(part, minlength=len(records)) for part in np.split(record, [len(self._hashes)])
@@ -96,3 +97,20 @@ def _too_alike(one: Ints, other: Ints) -> bool:
     variance = copies * share * (1 - share)
     misfit = (((in_one - copies * share) ** 2 + 1 / 12) / variance)[variance >= 1]
     return len(misfit) > 1 and bool(chdtr(len(misfit) - 1, misfit.sum()) < CHANCE)
+
+
+def _rise_together(one: Ints, other: Ints, other_hashes: Ints) -> bool:
+    """Return whether two samples' counts by bucket are more correlated than chance matches can explain.
+
+    Samples of sizes n and m with k records in common have the correlation k / √(n m). How often records match
+    by chance shows in the pairs that match within the second sample.
+    """
+    n, m = int(one.sum()), int(other.sum())
+    if m < 2 or not (one.std() and other.std()):
+        return False
+    copies = np.unique(other_hashes, return_counts=True)[1]
+    pairs = copies @ (copies - 1) / 2
+    match_rate = (pairs + 3 * np.sqrt(pairs) + 5) / (m * (m - 1) / 2)  # a generous limit for a Poisson count
+    found, by_chance = np.clip([np.corrcoef(one, other)[0, 1], match_rate * np.sqrt(n * m)], 0, 1 - 1e-9)
+    fishers_z = (np.arctanh(found) - np.arctanh(by_chance)) * np.sqrt(len(one) - 3)
+    return bool(ndtr(-fishers_z) < CHANCE)
