@@ -101,7 +101,7 @@ def test_propensities_recover_a_multinomial_model_over_the_open_arms():
     truth = softmax(np.where(is_open, x @ [[0, 1, -0.5], [0, 0, 1]] + [0, 0.3, -0.3], -np.inf), axis=1)
     arm = (rng.random((len(x), 1)) > truth.cumsum(axis=1)).sum(axis=1)
     stage = replace(stage_of(np.ones(len(x)), np.ones(len(x)), arm), open_arms=is_open)
-    found = fit_propensity(numbers(x), stage).probabilities(numbers(x), is_open)
+    found = fit_propensity(numbers(x), stage)
     assert np.abs(found - truth).max() < 0.03
     assert (found[~is_open] == 0).all()
     assert (found[is_open.sum(axis=1) == 1, 0] == 1).all()
@@ -111,14 +111,14 @@ def test_in_small_randomised_trials_many_covariates_add_little_noise_to_the_prop
     spreads = []
     for seed in range(20):
         features, stage, _ = dependent_censoring(120, n_columns=8, seed=seed)
-        spreads.append(fit_propensity(features, stage).probabilities(features, stage.open_arms)[:, 0].std())
+        spreads.append(fit_propensity(features, stage)[:, 0].std())
     assert np.mean(spreads) < np.sqrt(8 / 120 / 4) / 2  # half that of an unpenalised fit
 
 
 def test_separated_arms_and_an_arm_nobody_got_keep_finite_odds():
     x = np.linspace(-1, 1, 60)[:, None]
     stage = stage_of(np.ones(60), np.ones(60), (x[:, 0] > 0).astype(int), n_arms=3)
-    found = fit_propensity(numbers(x), stage).probabilities(numbers(x), stage.open_arms)
+    found = fit_propensity(numbers(x), stage)
     assert found.min() > 0
     assert found[:, 2].max() < 0.01
     assert found[0, 0] > 0.95

@@ -66,7 +66,9 @@ def test_an_old_file_loses_its_hashes_and_still_knows_its_patients():
         sj.evaluate(loaded, data, **QUICK)
 
 
-@pytest.mark.parametrize(("n", "seen"), [(400, slice(0, 400)), (400, slice(0, 200)), (400, slice(0, 800)), (3000, slice(0, 1000))])
+@pytest.mark.parametrize(
+    ("n", "seen"), [(400, slice(0, 400)), (400, slice(0, 200)), (400, slice(0, 800)), (3000, slice(0, 1000))]
+)
 def test_a_loaded_regime_refuses_its_own_patients_and_takes_new_ones(n, seen):
     everyone = WORLD.trajectories(2 * n, 0)
     loaded = from_bytes(to_bytes(sj.BackwardAFT().fit(everyone.take(slice(n)))), "saved")

@@ -13,7 +13,7 @@ from sojourn.regimes.evaluation.overlap import LEAST_EFFECTIVE_SIZE
 from sojourn.regimes.evaluation.result import BEST_FIXED, OBSERVED, Evaluation
 from sojourn.regimes.explanation.explain import Explanation
 from sojourn.regimes.explanation.patient import PatientExplanation
-from sojourn.reports.style import GREY, axes, colour, dashes, legend, plain
+from sojourn.reports.style import GREY, axes, colour, dashes, legend, plain, shortened
 from sojourn.tables.labels import arm_in_words
 
 #: Each ending's column in `Trajectories.summary`, its name and its colour.
@@ -208,12 +208,6 @@ def _label_rows(ax: Axes, places: Sequence[float], names: list[str]) -> None:
     ax.set_yticks(places, [_tick(name) for name in names])
     ax.set_ylim(max(places, default=0) + 0.6, -0.6)
     ax.grid(axis="y", visible=False)
-
-
-def shortened(label: object, longest: int) -> str:
-    """Shorten a label in the middle, since its ending often tells it from its neighbours."""
-    text, half = "".join(each if each.isprintable() else " " for each in str(label)), longest // 2
-    return text if len(text) <= longest else f"{text[:half]}…{text[1 - half :]}"
 
 
 def _tick(label: object) -> str:

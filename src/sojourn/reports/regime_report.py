@@ -18,7 +18,7 @@ from sojourn.regimes.explanation.importance import LITTLE
 from sojourn.regimes.regime import Regime
 from sojourn.reports import regime_plots as plots
 from sojourn.reports.pages import picture, templates
-from sojourn.reports.style import colour
+from sojourn.reports.style import colour, shortened
 from sojourn.reports.value_plots import plot_values
 from sojourn.storage.atomic import replacing
 from sojourn.survival.criteria import Criterion
@@ -126,7 +126,7 @@ def _abridged(evaluation: Evaluation) -> Evaluation:
     """Rename the rows for the plot of values, which has little room."""
     short = {LEARNED: "Personalised", TREE: "Simplified", OBSERVED: "As recorded", BEST_FIXED: "Same for all"}
     for name in evaluation.fixed:
-        short[name] = plots.shortened(f"All: {name.removeprefix('always ')}", _LONGEST_TICK)
+        short[name] = shortened(f"All: {name.removeprefix('always ')}", _LONGEST_TICK)
         while Counter(short.values())[short[name]] > 1:
             short[name] += "\u200b"
     return replace(

@@ -43,6 +43,12 @@ def plain(label: object) -> str:
     return str(label).replace("$", r"\$")
 
 
+def shortened(label: object, longest: int) -> str:
+    """Shorten a label in the middle, since its ending often tells it from its neighbours."""
+    text, half = "".join(each if each.isprintable() else " " for each in str(label)), longest // 2
+    return text if len(text) <= longest else f"{text[:half]}…{text[1 - half :]}"
+
+
 def legend(ax: Axes, handles: Iterable[Artist], labels: Iterable[object], title: object = None) -> None:
     """Add a legend of users' labels. Given with their handles, even those that start with `_` are shown."""
     heading = None if title is None else plain(title)

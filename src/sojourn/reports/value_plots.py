@@ -3,7 +3,7 @@
 from matplotlib.axes import Axes
 
 from sojourn.regimes.evaluation.result import Evaluation
-from sojourn.reports.style import GREY, axes, colour, plain
+from sojourn.reports.style import GREY, axes, colour, plain, shortened
 
 _LONGEST_NAME = 36
 
@@ -39,8 +39,7 @@ def plot_values(
         shade = colour(0) if name in evaluation.evaluated else GREY
         ax.plot([value["lower"], value["upper"]], [row, row], color=shade, linewidth=1.6)
         ax.plot(value["estimate"], row, "o", color=shade)
-    names = [name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…" for name in table.index]
-    ax.set_yticks(range(len(table)), [plain(name) for name in names])
+    ax.set_yticks(range(len(table)), [plain(shortened(name, _LONGEST_NAME)) for name in table.index])
     ax.set_ylim(len(table) - 0.5, -0.5)
     ax.grid(axis="y", visible=False)
     ax.set_xlabel(f"{label}\n{100 * evaluation.level:g}% intervals; {evaluation.better} is better")

@@ -1,6 +1,6 @@
 """The chance of each arm at a stage, given the history and the arms that were open."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,49 +17,20 @@ INTERCEPT_RIDGE = 0.01
 HEAVY_RIDGE = 1e9
 
 
-@dataclass(frozen=True)
-class PropensityModel:
-    """A multinomial logistic model over each patient's open arms.
+def fit_propensity(
+    features: Features, stage: Stage, training: Bools | slice = slice(None), *, covariates: bool = True
+) -> Floats:
+    """Return every entrant's chance of each arm, of shape (n_entrants, n_arms); 0 where it is not open.
 
-    Attributes
-    ----------
-    terms : LinearTerms
-    coefficients : ndarray of shape (1 + n_terms, n_arms)
-        The first row holds the intercepts.
+    A multinomial logistic model is fitted to those of the `training` rows who had a choice. Without
+    `covariates` the chances depend only on which arms are open, as in a simply randomised trial.
     """
-
-    terms: LinearTerms
-    coefficients: Floats
-
-    def probabilities(self, features: Features, open_arms: Bools) -> Floats:
-        """Return the chance of each arm, of shape (n_rows, n_arms); 0 where it is not open."""
-        scores = self.coefficients[0] + self.terms(features) @ self.coefficients[1:]
-        return np.exp(log_softmax(scores.T, open_arms.T)).T
-
-
-def fit_propensity(features: Features, stage: Stage, *, covariates: bool = True) -> PropensityModel:
-    """Model how arms were given at one stage.
-
-    Parameters
-    ----------
-    features : Features
-        The entrants' histories.
-    stage : Stage
-    covariates : bool
-        If false, the chances depend only on which arms are open, as in a simply randomised trial.
-
-    Returns
-    -------
-    PropensityModel
-    """
-    no_terms = LinearTerms.fit(Features(np.empty((0, 0)), ()))
-    had_choice = stage.open_arms.sum(axis=1) > 1
-    if not had_choice.any():
-        return PropensityModel(no_terms, np.zeros((1, stage.open_arms.shape[1])))
-    features = features[had_choice]
-    terms = LinearTerms.fit(features) if covariates else no_terms
+    rows = np.arange(len(stage))[training]
+    rows = rows[stage.open_arms[rows].sum(axis=1) > 1]
+    terms = LinearTerms.fit(features[rows if covariates else rows[:0]])
     x = replace(terms, intercept=True)(features)
-    return PropensityModel(terms, _fit_logistic(x, stage.arm[had_choice], stage.open_arms[had_choice]))
+    scores = x @ _fit_logistic(x[rows], stage.arm[rows], stage.open_arms[rows]) if len(rows) else np.zeros(1)
+    return np.exp(log_softmax(scores.T, stage.open_arms.T)).T
 
 
 def chance_received(
@@ -71,8 +42,9 @@ def chance_received(
     """
     if stage.propensity is not None:
         return stage.propensity, np.zeros(len(stage), bool)
-    model = fit_propensity(features[training], stage[training], covariates=covariates)
-    chance = model.probabilities(features, stage.open_arms)[np.arange(len(stage)), stage.arm]
+    chance = fit_propensity(features, stage, training, covariates=covariates)[
+        np.arange(len(stage)), stage.arm
+    ]
     floor = min(FLOOR, 0.1 / stage.open_arms.shape[1])  # with many arms, even equal chances come near FLOOR
     return np.maximum(chance, floor), chance <= floor
 
