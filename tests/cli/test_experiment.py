@@ -65,7 +65,7 @@ def test_steering_is_logged(run):
         ("create --arms a,b --better longer", "already"),
         ("assign", "--id"),
         ("assign absent.csv", "absent.csv"),
-        ("assign --id p --covariates age", "no ="),
+        ("assign --id p --covariates age", "age=41"),
         ("assign --id p --at 01/02/2024 --covariates age=1", "day and the month"),
         ("assign people.csv --id patient --at invited --out people.csv", "lose"),
         ("assign people.csv --id patient --at invited --out absent/arms.csv", "folder"),
@@ -102,3 +102,23 @@ def test_serve_binds_to_loopback_and_makes_a_token(run, monkeypatch):
             server.send_signal(signal.SIGTERM)
         assert "Traceback" not in server.stderr.read()
     assert not Path("e.db-wal").exists()
+
+
+def test_mistakes_are_mended_on_the_record(run):
+    for person, at, age in (("p", 1, "<18"), ("q", 2, ">90"), ("r", 300, 41), ("s", 400, 50)):
+        run(f"assign --id {person} --at {at} --covariates age={age}")
+    assert "withdraw" in run("assign --id t --at 5 --covariates age=60", status=1)
+    assert "Withdrew r, s." in run("withdraw r s")
+    run("assign --id r --at 3 --covariates age=41 --correction")
+    assert "age holds numbers" in run("declare-covariate age")
+    assert table(run("export"))["age"].fillna(-1).tolist() == [-1, -1, 41]
+
+
+def test_a_file_is_read_with_its_encoding_its_rows_and_its_flag_of_censoring(run):
+    Path("in.csv").write_text("id,at,age,site\nЖора,1,40,a\nЯна,1,50,a\nx,1,60,b\n", encoding="cp1251")
+    assert table(run("assign in.csv --where site=a --encoding cp1251"))["id"].tolist() == ["Жора", "Яна"]
+    rows = "id,at,CNSR,PARAMCD\nЖора,5,0,OS\nЯна,6,1,OS\nЖора,3,0,PFS\nЯна,4,0,PFS\n"
+    Path("out.csv").write_text(rows, encoding="cp1251")
+    assert "censored" in run("record out.csv --event CNSR --where PARAMCD=OS --encoding cp1251", status=1)
+    run("record out.csv --censored CNSR --where PARAMCD=OS --encoding cp1251")
+    assert table(run("export"))[["time", "event"]].to_numpy().tolist() == [[4, 1], [5, 0]]

@@ -122,3 +122,15 @@ def test_arms_chosen_elsewhere_have_no_probabilities_and_must_agree_with_the_rec
         experiment.assign_batch(history.assign(got=["kit", "letter"]), given_arm="got")
     experiment.assign("c", at=2)
     assert experiment.verify() == 1
+
+
+@pytest.mark.parametrize(("first", "second"), [("007", 7), ("7", "007"), ("007", "07")])
+def test_ids_that_differ_from_enrolled_ones_only_by_zeros_are_refused(first, second):
+    experiment = create()
+    experiment.assign_batch(pd.DataFrame({"id": [first]}), at=0)
+    again = pd.DataFrame({"id": [second, 8]})
+    with pytest.raises(InputError, match=r"zeros.*exact_ids"):
+        experiment.assign_batch(again, at=1)
+    assert experiment.assign_batch(again, at=1, exact_ids=True)["new"].all()
+    both = pd.DataFrame({"id": ["8", "08"]})
+    assert experiment.assign_batch(both, at=1)["new"].tolist() == [False, True]

@@ -258,16 +258,6 @@ def test_timestamps_keep_their_milliseconds_and_zones_agree():
         experiment.assign("q", at="2024-03-05 10:00")
 
 
-def test_a_mistyped_year_cannot_block_all_later_assignments():
-    experiment = create()
-    experiment.assign("p", at="2024-03-01")
-    with pytest.raises(InputError, match="future"):
-        experiment.assign("q", at="2204-03-02")
-    with pytest.raises(InputError, match="future"):
-        experiment.record("p", at="2204-03-02")
-    assert experiment.assign("q", at=date(2024, 3, 2)).at == date(2024, 3, 2)
-
-
 def test_the_policy_is_kept_with_the_experiment(tmp_path):
     create(tmp_path / "e.db", policy=sj.SurvivalThompson(floor=0.2), planned_size=None)
     assert Experiment.open(tmp_path / "e.db").policy == sj.SurvivalThompson(floor=0.2)

@@ -6,6 +6,7 @@ import sqlite3
 import zipfile
 from base64 import b64decode
 from contextlib import closing
+from datetime import date
 from io import BytesIO, StringIO
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy.exc import DBAPIError
 
-from sojourn import Experiment
+from sojourn import Experiment, InputError, SojournWarning
 from sojourn.storage.database import migrate, schema
 from sojourn.storage.database.backend import StorageError
 from sojourn.storage.database.store import locate
@@ -56,9 +57,29 @@ def test_a_kept_database_opens_whole_replays_and_goes_on(name, database, tmp_pat
     found = pd.read_csv(StringIO(experiment.export("2024-03-15").to_csv()))
     pd.testing.assert_frame_equal(found[expected.columns], expected)
     assert experiment.verify() == len(experiment) == (260 if "ahead" in name else 60)
-    if "ahead" not in name:
-        assert experiment.assign("new", at="2024-03-15", covariates={"age": 50}).new
-        assert Experiment.open(place).verify() == 61
+    if "ahead" in name:
+        experiment.withdraw([f"ahead-{step}" for step in range(200)])
+    n_drawn = experiment.verify()
+    assert experiment.assign("new", at="2024-03-15", covariates={"age": 50}).new
+    assert Experiment.open(place).verify() == n_drawn + 1
+
+
+def test_what_an_old_log_dates_ahead_does_not_count(tmp_path):
+    experiment = Experiment.open(copied("0001_dated_ahead", tmp_path))
+    written = experiment.export_log()["written"].max().date()
+    with pytest.warns(SojournWarning, match="'4', 'ahead-"):
+        status = experiment.status()
+    assert status.complete_to == min(written, date.today())
+    assert status.arms["assigned"].sum() == 60 + (date.today() - written).days // 360
+    with pytest.raises(InputError, match=r"'ahead-199'.*withdraw"):
+        experiment.assign("new", covariates={})
+
+
+def test_an_age_that_an_old_log_made_a_category_becomes_a_number_with_the_next_entrant(tmp_path):
+    experiment = Experiment.open(copied("0001_unknown_age", tmp_path))
+    assert experiment.export()["age"][:2].tolist() == ["unknown", "31"]
+    experiment.assign("new", at="2024-03-15", covariates={"age": 50})
+    assert experiment.export()["age"].fillna(-1)[[0, 1, 60]].tolist() == [-1, 31, 50]
 
 
 def test_the_current_schema_has_a_kept_database():

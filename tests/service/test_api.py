@@ -74,7 +74,7 @@ def test_batches_are_applied_whole_or_not_at_all(client, experiment):
     counts = client.post(
         "/outcomes/batch", json={"outcomes": outcomes[:1], "complete_to": "2024-03-08"}
     ).json()
-    assert counts == {"new": 1, "corrected": 0, "repeated": 0}
+    assert counts == {"new": 1, "corrected": 0, "repeated": 0, "outdated": 0}
     assert experiment.export()["time"].tolist() == [4, 7]
 
 
@@ -186,3 +186,13 @@ def test_a_server_whose_file_is_moved_acknowledges_nothing_until_it_is_back(clie
     assert client.get("/health").status_code == 503
     away.rename(tmp_path / "e.db")
     assert client.post("/assignments", json=person).json()["new"]
+
+
+def test_a_mistaken_assignment_is_withdrawn_and_a_retried_request_does_not_bring_it_back(client, experiment):
+    person = {"id": "p", "at": 3000, "covariates": {"age": "unknown"}}
+    client.post("/assignments", json=person)
+    assert client.post("/assignments/withdraw", json={"id": "p"}).json() == {"changed": True}
+    assert client.post("/assignments", json=person).status_code == 409
+    assert client.post("/assignments", json=person | {"at": 3, "correction": True}).json()["new"]
+    client.post("/assignments", json={"id": "q", "at": 4, "covariates": {"age": "41"}})
+    assert experiment.export()["age"].fillna(-1).tolist() == [-1, 41]

@@ -24,10 +24,11 @@ KINDS = {
 #: The largest number that can be a moment.
 LARGEST = 1e15
 _LARGEST_DAYS = 200_000
-_MILLISECONDS = 86_400_000
+SECONDS_PER_DAY = 86_400
+_MILLISECONDS = 1000 * SECONDS_PER_DAY
 _EPOCH = datetime(1970, 1, 1)
-#: How far, in days, this machine's clock may trail another writer's.
-_SKEW = 5 / (24 * 60)
+#: How far this machine's clock may trail another writer's.
+_SKEW_SECONDS = 300
 _DATE_AS_NUMBER = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])\.0")
 
 
@@ -36,6 +37,11 @@ class Clock:
 
     def __init__(self, kind: Kind | None, date_order: str | None = None) -> None:
         self.kind, self.date_order = kind, date_order
+
+    @property
+    def is_calendar(self) -> bool:
+        """Whether moments are dates or timestamps, and so have a present."""
+        return self.kind not in (None, "number")
 
     def read(self, value: object, *, or_date: bool = False) -> float:
         """Read one moment. With `or_date`, a date may stand for the timestamp at which it begins."""
@@ -70,21 +76,30 @@ class Clock:
         self.kind = self.kind or "zoned"
         if self.kind == "number":
             raise InputError("This experiment's moments are numbers, which the clock cannot supply. Give at.")
-        seconds = time.time() + (0 if self.kind == "zoned" else time.localtime().tm_gmtoff)
-        days = round(seconds * 1000) / _MILLISECONDS
-        if self.kind == "date":
-            return float(floor(days))
-        return latest if days < latest < days + _SKEW else days
+        present = self.of_seconds(time.time())
+        return latest if present < latest <= self.furthest() else present
 
-    def furthest(self, latest: float) -> float:
-        """Return the moment past which a date is taken for a typing error, given the latest entry."""
-        if self.kind == "number" or latest == -inf:
-            return inf
-        return max(latest, time.time() / 86_400) + 366
+    def furthest(self) -> float:
+        """Return the moment past which nothing can have happened yet."""
+        return self.of_seconds(time.time() + _SKEW_SECONDS) if self.is_calendar else inf
+
+    def of_seconds(self, seconds: float) -> float:
+        """Return the moment of a time since 1970. Without a zone of its own, it is in this machine's."""
+        if self.kind != "zoned":
+            seconds += time.localtime(seconds).tm_gmtoff
+        days = round(seconds * 1000) / _MILLISECONDS
+        return float(floor(days)) if self.kind == "date" else days
+
+    def future_error(self, what: str) -> InputError:
+        """Return the refusal of something dated past `furthest`."""
+        zone = "" if self.kind == "zoned" else " If it is later where you are, set TZ here to your time zone."
+        return InputError(
+            f"{what} is in the future: it is now {self.show(self.now())}. Check the date.{zone}"
+        )
 
     def show(self, moment: float) -> Moment:
         """Return a moment as a number, a date or a datetime."""
-        if self.kind in ("number", None):
+        if not self.is_calendar:
             return moment
         shown = _EPOCH + timedelta(milliseconds=round(moment * _MILLISECONDS))
         return (
@@ -96,7 +111,7 @@ class Clock:
     def show_all(self, moments: Floats) -> Any:
         """Return moments as a column for a frame, in which infinite ones are missing."""
         moments = np.where(np.isfinite(moments), moments, np.nan)
-        if self.kind in ("number", None):
+        if not self.is_calendar:
             return moments
         shown = pd.DatetimeIndex(np.round(moments * _MILLISECONDS).astype("datetime64[ms]"))
         return shown.tz_localize(UTC) if self.kind == "zoned" else shown

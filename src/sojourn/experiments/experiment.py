@@ -20,8 +20,9 @@ from sojourn.experiments.analysis.learning import LearningTable, learning_table
 from sojourn.experiments.analysis.status import Status, status_of
 from sojourn.experiments.changes import enrolment, outcomes, steering
 from sojourn.experiments.clock import Clock
-from sojourn.experiments.inputs import arrivals as reading
+from sojourn.experiments.inputs.arrivals import arrivals_in, arrivals_of
 from sojourn.experiments.inputs.names import person_key
+from sojourn.experiments.inputs.outcome_reports import reports_in, reports_of
 from sojourn.experiments.log import replay
 from sojourn.experiments.log.replica import Replica
 from sojourn.experiments.log.state import ExperimentState
@@ -29,8 +30,9 @@ from sojourn.experiments.results import Assignment, Moment, Recorded
 from sojourn.experiments.settings import Settings, arm_label
 from sojourn.storage.database.store import Store
 from sojourn.tables.dates import Kind
+from sojourn.tables.events import event_column
 from sojourn.tables.labels import label_key, several
-from sojourn.tables.reader import Sheet, read_table
+from sojourn.tables.reader import Sheet, Where, read_table
 
 if TYPE_CHECKING:
     from sojourn.regimes.regime import Regime
@@ -79,7 +81,7 @@ class Experiment:
         reporting_lag : float, optional
             A promise that every outcome is recorded within this time (in days, if moments are dates).
         covariates : list of str, optional
-            What is known about each person. A covariate's first value decides whether it is a number.
+            What is known about each person. A covariate's first values show whether it holds numbers.
         categorical : list of str, optional
             Covariates whose numbers are codes.
         regimes : dict, optional
@@ -132,6 +134,7 @@ class Experiment:
         *,
         covariates: Mapping[str, Label | None] | None = None,
         open_arms: Sequence[Label] | None = None,
+        correction: bool = False,
     ) -> Assignment:
         """Give somebody an arm, or return the one that this id has, whatever the other arguments say.
 
@@ -139,24 +142,27 @@ class Experiment:
         ----------
         id : str or number
         at : number, date or timestamp, optional
-            The moment of entry, no earlier than the latest one. By default the clock supplies it.
+            The moment of entry, between the latest one and the present. By default the clock supplies it.
         covariates : dict, optional
             Needed if the experiment has covariates. One that is None or left out is missing.
         open_arms : list, optional
             The arms that this person may get; by default all.
+        correction : bool
+            Whether somebody whose assignment was withdrawn may be enrolled afresh.
         """
-        return self.assign_many([{"id": id, "at": at, "covariates": covariates, "open_arms": open_arms}])[0]
+        person = {"id": id, "at": at, "covariates": covariates, "open_arms": open_arms}
+        return self.assign_many([person], correction=correction)[0]
 
     def assign_many(
-        self, people: Iterable[Mapping[str, Any]], *, date_order: str | None = None
+        self, people: Iterable[Mapping[str, Any]], *, correction: bool = False, date_order: str | None = None
     ) -> list[Assignment]:
         """Assign people, each given as the arguments of `assign`, in order of entry and all or none."""
         listed = list(people)
 
         def work(state: ExperimentState) -> list[Assignment]:
             clock = Clock(state.clock.kind, date_order)
-            rows, new = enrolment.enrol(self._replica, clock, reading.arrivals_of(state, clock, listed))
-            return list(map(state.assignment, rows.tolist(), new.tolist()))
+            rows, new = enrolment.enrol(self._replica, clock, arrivals_of(state, clock, listed), correction)
+            return list(map(self._replica.state.assignment, rows.tolist(), new.tolist()))
 
         return self._replica.change(work, len(listed))
 
@@ -168,7 +174,11 @@ class Experiment:
         at: Moment | str = "at",
         open_arms: str | None = None,
         given_arm: str | None = None,
+        exact_ids: bool = False,
+        correction: bool = False,
         date_order: str | None = None,
+        where: Where = None,
+        encoding: str | None = None,
     ) -> pd.DataFrame:
         """Assign the people in a table, in order of entry and all or none.
 
@@ -184,8 +194,14 @@ class Experiment:
             A column of cells such as "letter|kit"; by default "open_arms", if there is one.
         given_arm : str, optional
             A column of arms that were chosen elsewhere, to be recorded instead of drawn.
+        exact_ids : bool
+            Whether an id is new even if it differs from an enrolled one only by leading zeros.
+        correction : bool
+            Whether people whose assignments were withdrawn may be enrolled afresh.
         date_order : {"dmy", "mdy", "ymd"}, optional
             Needed if day and month cannot be told apart.
+        where, encoding : optional
+            The rows to keep, as {"site": "north"}, and the encoding of a text file.
 
         Returns
         -------
@@ -193,13 +209,25 @@ class Experiment:
             For each row: `id`, `arm`, `at`, `new`, `probability_<arm>` and a regime's `treatment`.
         """
         named = [name for name in (id, at, open_arms, given_arm) if isinstance(name, str)]
-        sheet = read_table(table, [*named, *self._replica.state.settings.covariates])
+        sheet = read_table(
+            table, [*named, *self._replica.state.settings.covariates], where=where, encoding=encoding
+        )
 
         def work(state: ExperimentState) -> pd.DataFrame:
             clock = Clock(state.clock.kind, date_order)
-            arrivals = reading.arrivals_in(state, clock, sheet, id, at, open_arms, given_arm)
+            arrivals = arrivals_in(
+                state,
+                clock,
+                sheet,
+                id=id,
+                at=at,
+                open_arms=open_arms,
+                given_arm=given_arm,
+                exact_ids=exact_ids,
+            )
             _tell_notes(sheet)
-            return exports.answers(state, arrivals.ids, *enrolment.enrol(self._replica, clock, arrivals))
+            rows, new = enrolment.enrol(self._replica, clock, arrivals, correction)
+            return exports.answers(self._replica.state, arrivals.ids, rows, new)
 
         return self._replica.change(work, len(sheet))
 
@@ -214,7 +242,7 @@ class Experiment:
         event : bool
             False ends follow-up without the event.
         correction : bool
-            Whether it may replace a different outcome.
+            Whether it may replace a different outcome, or restore one that was corrected or retracted.
         """
         return not self.record_many([{"id": id, "at": at, "event": event}], correction=correction).repeated
 
@@ -231,9 +259,7 @@ class Experiment:
 
         def work(state: ExperimentState) -> Recorded:
             clock = Clock(state.clock.kind, date_order)
-            return outcomes.record(
-                self._replica, clock, reading.endings_of(clock, listed), complete_to, correction
-            )
+            return outcomes.record(self._replica, clock, reports_of(clock, listed), complete_to, correction)
 
         return self._replica.change(work, len(listed))
 
@@ -244,14 +270,19 @@ class Experiment:
         id: str = "id",
         at: str = "at",
         event: str | bool | None = None,
+        censored: str | None = None,
         event_value: Label | Sequence[Label] | None = None,
         no_event_values: Label | Sequence[Label] | None = None,
         last_seen: str | None = None,
         complete_to: Moment | str | None = None,
         correction: bool = False,
         date_order: str | None = None,
+        where: Where = None,
+        encoding: str | None = None,
     ) -> Recorded:
         """Record the outcomes in a table, all or none. A row without a moment is somebody still waiting.
+
+        A row whose outcome has since been corrected or retracted, or whose person was withdrawn, is left out.
 
         Parameters
         ----------
@@ -261,6 +292,8 @@ class Experiment:
         event : str or bool, optional
             The column that tells events from dropouts, or one answer for all. By default it is "event"; in a
             table of only ids and moments, or with `last_seen`, every moment in `at` is an event.
+        censored : str, optional
+            In place of `event`, a column in which 0 is the event and any positive code a dropout.
         event_value, no_event_values : label or list, optional
             The meaning of codes other than 0/1, true/false and yes/no.
         last_seen : str, optional
@@ -271,22 +304,41 @@ class Experiment:
             Whether different outcomes may be replaced, and `complete_to` may move back.
         date_order : {"dmy", "mdy", "ymd"}, optional
             Needed if day and month cannot be told apart.
+        where, encoding : optional
+            The rows to keep, as {"site": "north"}, and the encoding of a text file.
         """
-        sheet = read_table(table, [name for name in (id, at, event, last_seen) if isinstance(name, str)])
+        event, coding = event_column(event, censored, event_value, no_event_values)
+        named = [name for name in (id, at, event, last_seen) if isinstance(name, str)]
+        sheet = read_table(table, named, where=where, encoding=encoding)
 
         def work(state: ExperimentState) -> Recorded:
             clock = Clock(state.clock.kind, date_order)
-            endings = reading.endings_in(
-                clock, sheet, id, at, event, (event_value, no_event_values), last_seen
-            )
+            reports = reports_in(clock, sheet, id=id, at=at, event=event, coding=coding, last_seen=last_seen)
             _tell_notes(sheet)
-            return outcomes.record(self._replica, clock, endings, complete_to, correction)
+            return outcomes.record(self._replica, clock, reports, complete_to, correction)
 
         return self._replica.change(work, len(sheet))
 
     def retract(self, id: Label) -> bool:
         """Take back an outcome that never happened, and say whether there was one."""
         return self._replica.change(lambda _: outcomes.retract(self._replica, person_key(id)))
+
+    def withdraw(self, id: Label | Sequence[Label]) -> bool:
+        """Take back one or several mistaken assignments, and say whether any still stood.
+
+        They stay in the log, but count in no later decision, status or export. Somebody who merely leaves is
+        a dropout instead: see `record`.
+        """
+        people = list(map(person_key, several(id)))
+        return self._replica.change(lambda _: enrolment.withdraw(self._replica, people))
+
+    def declare_covariate(self, name: str, *, categorical: bool) -> bool:
+        """Say that a covariate holds categories, or numbers, if its first values gave the wrong idea.
+
+        Earlier values are read anew, and those that are no numbers become missing among numbers. Returns
+        whether that is a change.
+        """
+        return self._replica.change(lambda _: steering.declare_covariate(self._replica, name, categorical))
 
     def pause(self) -> bool:
         """Refuse new people until `resume`, and say whether that is a change. Outcomes are still accepted."""
@@ -316,7 +368,7 @@ class Experiment:
         level: float = 0.95,
         date_order: str | None = None,
     ) -> Status:
-        """Compare the arms, from the entries and outcomes dated up to a moment (by default, the present).
+        """Compare the arms, from the entries and outcomes dated up to a moment, at most the present.
 
         `by` is the time since entry at which to give each arm's share with the event.
         """

@@ -14,6 +14,7 @@ from sojourn.data.covariates import code_features
 from sojourn.data.stages import Ending, Stage
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, some
+from sojourn.experiments.log.covariate_kinds import decoded
 from sojourn.experiments.log.state import ExperimentState
 from sojourn.regimes.regime import Regime
 from sojourn.storage import regime_file
@@ -69,7 +70,7 @@ def _unpacked(text: str) -> Regime:
 
 
 def recommendations(
-    state: ExperimentState, covariates: Sequence[str] | None, offers: Sequence[str | None]
+    state: ExperimentState, covariates: Sequence[str | None], offers: Sequence[str | None]
 ) -> dict[int, list[str]]:
     """Return what each regime would give each arrival, as the JSON that the log stores.
 
@@ -77,7 +78,7 @@ def recommendations(
     drawing the regime, the arms would get different people.
     """
     settings, treatments = state.settings, {}
-    table = pd.DataFrame(json.loads(f"[{','.join(covariates or ())}]"), columns=list(settings.covariates))
+    table = pd.DataFrame(decoded(covariates), columns=list(settings.covariates))
     for key, text in settings.regimes.items():
         code, regime = int(key), _unpacked(text)
         schema = regime.schema_.stages[0]

@@ -52,6 +52,8 @@ class Recorded(NamedTuple):
         Rows that said what was known already.
     waiting : int
         Rows without an outcome.
+    outdated : int
+        Rows left out because their outcome had been corrected or retracted, or their person withdrawn.
     """
 
     new: int
@@ -59,3 +61,4 @@ class Recorded(NamedTuple):
     events: int
     repeated: int
     waiting: int
+    outdated: int = 0

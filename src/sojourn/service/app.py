@@ -70,7 +70,7 @@ def _add_writing_routes(app: FastAPI, experiment: Experiment) -> None:
     queue: CallQueue[Assignment] = CallQueue()
 
     @app.post("/assignments", response_model=messages.Assigned)
-    async def assign(arrival: messages.Arrival) -> Response:
+    async def assign(arrival: messages.SingleArrival) -> Response:
         """Give one person an arm. Asking again returns the recorded arm."""
         assignment = await queue.take(lambda: experiment.assign(**dict(arrival)))
         return _json(assignment._asdict())
@@ -78,8 +78,15 @@ def _add_writing_routes(app: FastAPI, experiment: Experiment) -> None:
     @app.post("/assignments/batch", response_model=list[messages.Assigned])
     def assign_many(batch: messages.Arrivals) -> Response:
         """Give several people arms, all or none."""
-        assignments = experiment.assign_many([dict(person) for person in batch.people])
+        assignments = experiment.assign_many(
+            [dict(person) for person in batch.people], correction=batch.correction
+        )
         return _json([assignment._asdict() for assignment in assignments])
+
+    @app.post("/assignments/withdraw", response_model=messages.Changed)
+    def withdraw(person: messages.Person) -> Response:
+        """Take back a mistaken assignment. It stays in the log, but no longer counts."""
+        return _json({"changed": experiment.withdraw(person.id)})
 
     @app.post("/outcomes", response_model=messages.Changed)
     def record(outcome: messages.Outcome) -> Response:
@@ -94,7 +101,7 @@ def _add_writing_routes(app: FastAPI, experiment: Experiment) -> None:
             complete_to=batch.complete_to,
             correction=batch.correction,
         )
-        return _json({"new": counts.new, "corrected": counts.corrected, "repeated": counts.repeated})
+        return _json({name: getattr(counts, name) for name in messages.Counts.model_fields})
 
     @app.post("/outcomes/retract", response_model=messages.Changed)
     def retract(person: messages.Person) -> Response:

@@ -33,20 +33,27 @@ class Arrival(Person):
     open_arms: list[Name] | None = Field(None, description="The arms this person may get; by default all.")
 
 
+class SingleArrival(Arrival):
+    """One person who needs an arm."""
+
+    correction: bool = Field(False, description="Whether somebody who was withdrawn may be enrolled afresh.")
+
+
 class Arrivals(Request):
     """People who are assigned together or not at all."""
 
     people: list[Arrival]
+    correction: bool = Field(False, description="Whether people who were withdrawn may be enrolled afresh.")
 
 
-class Ending(Person):
+class OutcomeReport(Person):
     """The end of somebody's follow-up."""
 
     at: Moment
     event: bool = Field(True, description="False ends follow-up without the event.")
 
 
-class Outcome(Ending):
+class Outcome(OutcomeReport):
     """One outcome, new or corrected."""
 
     correction: bool = Field(False, description="Whether it may replace a different outcome.")
@@ -55,7 +62,7 @@ class Outcome(Ending):
 class Outcomes(Request):
     """Outcomes that are recorded together or not at all."""
 
-    outcomes: list[Ending]
+    outcomes: list[OutcomeReport]
     complete_to: Moment | None = Field(None, description="Every outcome up to this moment is now reported.")
     correction: bool = Field(False, description="Whether they may replace different outcomes.")
 
@@ -95,6 +102,7 @@ class Counts(BaseModel):
     new: int
     corrected: int
     repeated: int
+    outdated: int = Field(description="Left out, having been corrected, retracted or withdrawn.")
 
 
 class ArmStatus(BaseModel):

@@ -2,11 +2,17 @@
 
 import sys
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from sojourn.cli.experiment.common import Database, DateOrder, opened, tell
-from sojourn.cli.lists import items
+from sojourn.cli.lists import items, pairs
 from sojourn.cli.outputs import write_table
+from sojourn.cli.table_options import TableOptions
 from sojourn.errors import InputError
+
+WHOLE_TABLE = TableOptions()
 
 
 def assign(
@@ -19,8 +25,11 @@ def assign(
     open_arms: str | None = None,
     covariates: str | None = None,
     given_arm: str | None = None,
+    exact_ids: bool = False,
+    correction: bool = False,
     date_order: DateOrder = None,
     out: Path | None = None,
+    table: TableOptions = WHOLE_TABLE,
 ) -> None:
     """Give arms to the people in a file, or to one person, and write them as CSV.
 
@@ -39,13 +48,17 @@ def assign(
         Without a file: the person's covariates, as age=41,site=north.
     given_arm
         The column of arms that were chosen elsewhere, to be recorded instead of drawn.
+    exact_ids
+        Take an id for new even if it differs from an enrolled one only by leading zeros.
+    correction
+        Enrol afresh people whose assignments were withdrawn.
     out
         The CSV file to write; by default, standard output.
     """
     import pandas as pd
 
-    if file is None and (id is None or given_arm is not None):
-        raise InputError("Give a file of people, or one person's --id. --given-arm needs a file.")
+    if file is None and (id is None or given_arm is not None or table != WHOLE_TABLE):
+        raise InputError("Give a file of people, or one person's --id without the flags that need a file.")
     if file is not None and covariates is not None:
         raise InputError("A file's covariates are read from the columns of their names; drop --covariates.")
     with opened(database, out, file) as experiment:
@@ -56,28 +69,26 @@ def assign(
                 at=at or "at",
                 open_arms=open_arms,
                 given_arm=given_arm,
+                exact_ids=exact_ids,
+                correction=correction,
                 date_order=date_order,
+                **table.table_arguments(),
             )
         else:
             person = {
                 "id": id,
                 "at": None if at == "now" else at,
                 "open_arms": None if open_arms is None else items(open_arms.replace("|", ",")),
-                "covariates": None if covariates is None else dict(map(_pair, items(covariates))),
+                "covariates": None
+                if covariates is None
+                else pairs("covariates", covariates, "age=41,site=north"),
             }
-            row = experiment.assign_many([person], date_order=date_order)[0]._asdict()
+            row = experiment.assign_many([person], correction=correction, date_order=date_order)[0]._asdict()
             row |= {f"probability_{arm}": chance for arm, chance in (row.pop("probabilities") or {}).items()}
             answers = pd.DataFrame([row]).drop(columns=["treatment"] * (row["treatment"] is None))
     write_table(answers, out, private=True)
     n_new = int(answers["new"].sum())
     print(f"Assigned {n_new:,}; {len(answers) - n_new:,} had an arm already.", file=sys.stderr)
-
-
-def _pair(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise InputError(f"Write covariates as age=41,site=north; {text!r} has no =.")
-    return name.strip(), value
 
 
 def record(
@@ -88,12 +99,14 @@ def record(
     id: str | None = None,
     at: str | None = None,
     event: str | None = None,
+    censored: str | None = None,
     event_value: str | None = None,
     no_event_values: str | None = None,
     last_seen: str | None = None,
     complete_to: str | None = None,
     correction: bool = False,
     date_order: DateOrder = None,
+    table: TableOptions = WHOLE_TABLE,
 ) -> None:
     """Record the outcomes in a file, or one person's, or only how far outcomes are complete.
 
@@ -107,6 +120,8 @@ def record(
         The column of the outcomes' moments (by default at). Without a file, the moment.
     event
         The column that tells events from dropouts (by default event), or yes or no for all.
+    censored
+        In place of --event, a column in which 0 is the event and any positive code a dropout.
     event_value
         Codes that mean the event, unless the codes are 0/1, true/false or yes/no.
     no_event_values
@@ -118,7 +133,8 @@ def record(
     correction
         Replace outcomes that differ, and let --complete-to move back.
     """
-    if file is None and ((id, at, complete_to) == (None,) * 3 or event_value or no_event_values or last_seen):
+    needs_file = censored or event_value or no_event_values or last_seen or table != WHOLE_TABLE
+    if file is None and (needs_file or (id, at, complete_to) == (None, None, None)):
         raise InputError("Give a file of outcomes, or one person's --id and --at, or --complete-to.")
     with opened(database) as experiment:
         if file is not None:
@@ -127,12 +143,14 @@ def record(
                 id=id or "id",
                 at=at or "at",
                 event={"yes": True, "true": True, "no": False, "false": False}.get(event or "", event),
+                censored=censored,
                 event_value=items(event_value) or None,
                 no_event_values=items(no_event_values) or None,
                 last_seen=last_seen,
                 complete_to=complete_to,
                 correction=correction,
                 date_order=date_order,
+                **table.table_arguments(),
             )
         else:
             reports = [{"id": id, "at": at, "event": event or True}] if id or at else []
@@ -143,6 +161,7 @@ def record(
     print(
         f"Events: {counts.events:,}. Dropouts: {dropouts:,}. Corrections among these: {counts.corrected:,}. "
         f"Known already: {counts.repeated:,}. Still waiting: {counts.waiting:,}."
+        + (f" Out of date: {counts.outdated:,}." if counts.outdated else "")
     )
 
 
@@ -150,3 +169,15 @@ def retract(database: Database, /, id: str) -> None:
     """Take back a person's outcome that never happened."""
     with opened(database) as experiment:
         tell(experiment.retract(id), f"{id} is waiting again.")
+
+
+def withdraw(database: Database, /, id: Annotated[list[str], Parameter(consume_multiple=True)]) -> None:
+    """Take back mistaken assignments. They stay in the log, but no longer count.
+
+    Parameters
+    ----------
+    id
+        One id, or several with spaces between them.
+    """
+    with opened(database) as experiment:
+        tell(experiment.withdraw(id), f"Withdrew {', '.join(id)}.")

@@ -5,8 +5,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from sojourn.cli.experiment.common import Database, opened, tell
-from sojourn.cli.lists import items
-from sojourn.errors import InputError
+from sojourn.cli.lists import items, pairs
 
 
 def create(
@@ -57,9 +56,6 @@ def create(
         chosen = Policy.from_json(policy)
     elif policy is not None:
         chosen = Policy.from_name(policy, planned_size=planned_size)
-    pairs = [item.partition("=") for item in items(regimes)]
-    if not all(path for _, _, path in pairs):
-        raise InputError(f"Write --regimes as tailored=regime.sojourn, not {regimes!r}.")
     with Experiment.create(
         database,
         arms=items(arms),
@@ -69,7 +65,7 @@ def create(
         reporting_lag=reporting_lag,
         covariates=items(covariates),
         categorical=items(categorical),
-        regimes={arm.strip(): path.strip() for arm, _, path in pairs},
+        regimes=dict(pairs("regimes", regimes, "tailored=regime.sojourn").items()),
         clock=clock,
         random_state=seed,
     ) as experiment:
@@ -104,3 +100,16 @@ def retire_arm(database: Database, /, arm: str) -> None:
     """Stop assigning an arm. Its people still count."""
     with opened(database) as experiment:
         tell(experiment.retire_arm(arm), f"{arm} is retired.")
+
+
+def declare_covariate(database: Database, /, name: str, *, categorical: bool = False) -> None:
+    """Say that a covariate holds numbers, if its first values gave the wrong idea.
+
+    Parameters
+    ----------
+    categorical
+        Say that it holds categories instead.
+    """
+    with opened(database) as experiment:
+        changed = experiment.declare_covariate(name, categorical=categorical)
+        tell(changed, f"{name} holds {'categories' if categorical else 'numbers'}.")

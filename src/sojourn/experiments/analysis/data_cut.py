@@ -7,10 +7,17 @@ from typing import Self
 import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints, Label
+from sojourn.errors import some, warn
 from sojourn.experiments.clock import Clock
-from sojourn.experiments.log.randomisation import uniforms
-from sojourn.experiments.log.state import Enrolment, ExperimentState
+from sojourn.experiments.log.randomisation import past_uniforms
+from sojourn.experiments.log.state import ExperimentState, Steering
 from sojourn.experiments.settings import Settings
+
+#: Numbers have no present by which to tell a slip of the finger. There an outcome is a stray if the silence
+#: before it is this many times as long as the whole experiment until then; an extra digit makes it nine.
+_STRAY_SILENCE = 3
+#: Long silences are usual at first, so there must be this many other outcomes for each stray.
+_OUTCOMES_PER_STRAY = 10
 
 
 @dataclass(frozen=True)
@@ -19,6 +26,10 @@ class DataCut:
 
     Attributes
     ----------
+    steering : list of Steering
+        The changes of arms and of enrolment until then.
+    labels : tuple
+        The arms that then existed.
     as_of, complete_to : float
         Minus infinity if there is no such moment yet.
     in_the_past : bool
@@ -27,13 +38,14 @@ class DataCut:
         The end is infinite for somebody without an outcome by `as_of`.
     comparable : ndarray of shape (n_people,)
         Those among whom the arms can be compared without regard to covariates.
+    n_withdrawn : int
+        The assignments that have been withdrawn, at any time.
     """
 
     settings: Settings
-    enrolment: Enrolment
+    steering: list[Steering]
     clock: Clock
     labels: tuple[Label, ...]
-    active: Bools
     as_of: float
     in_the_past: bool
     complete_to: float
@@ -42,36 +54,38 @@ class DataCut:
     end: Floats
     event: Bools
     comparable: Bools
+    n_withdrawn: int
 
     @classmethod
     def of(cls, state: ExperimentState, as_of: object, date_order: str | None) -> Self:
-        """Copy what a state holds; by default, as of the present or its latest moment if that is later."""
+        """Copy what a state holds as of a moment; by default, and on a calendar at most, the present."""
         live, clock = state.live, Clock(state.clock.kind, date_order)
-        present = max(
-            state.latest, state.completeness.declared, float(live.ends[live.ends < inf].max(initial=-inf))
-        )
-        if clock.kind not in (None, "number"):
-            today = clock.now()
-            # A lag counts back from the real present, whatever a mistyped outcome says.
-            lagging = state.settings.reporting_lag is not None and state.latest <= today
-            present = today if lagging else max(present, today)
-        moment = float(present) if as_of is None else clock.read(as_of, or_date=True)
-        entered = slice(int(live.entries.searchsorted(moment, side="right")))
-        ended = live.ends[entered] <= moment
+        present = _present(state)
+        moment = present if as_of is None else clock.read(as_of, or_date=True)
+        if moment > present and state.clock.is_calendar:
+            if moment > clock.furthest():
+                warn(f"as_of is in the future, so this is as of the present, {clock.show(present)}.")
+            moment = present
+        if moment == present:
+            _warn_of_dates_ahead(state, present)
+        size = int(live.entries.searchsorted(moment, side="right"))
+        ended = live.ends[:size] <= moment
+        steering = list(state.steering) if moment >= present else _steering_until(state, moment, size)
+        n_arms = len(steering[-1].active)
         return cls(
-            state.settings,
-            state.enrolment,
-            clock,
-            tuple(state.arms),
-            live.active.copy(),
-            moment,
-            bool(moment < present),
-            state.completeness.for_analysis(moment),
-            live.arms[entered].copy(),
-            live.entries[entered].copy(),
-            np.where(ended, live.ends[entered], inf),
-            live.events[entered] & ended,
-            _comparable(state, len(ended)),
+            settings=state.settings,
+            steering=steering,
+            clock=clock,
+            labels=tuple(state.arms[:n_arms]),
+            as_of=moment,
+            in_the_past=moment < present,
+            complete_to=state.completeness.for_analysis(moment, present),
+            arm=live.arms[:size].copy(),
+            entry=live.entries[:size].copy(),
+            end=np.where(ended, live.ends[:size], inf),
+            event=live.events[:size] & ended,
+            comparable=_comparable(state, size, n_arms),
+            n_withdrawn=len(state.withdrawn_places),
         )
 
     @property
@@ -86,7 +100,41 @@ class DataCut:
         return self.event & (self.end <= self.complete_to)
 
 
-def _comparable(state: ExperimentState, size: int) -> Bools:
+def _present(state: ExperimentState) -> float:
+    """Return the clock's moment or, among numbers, the latest one recorded that is no stray."""
+    ends = state.live.ends[state.live.ends < inf]
+    stated = max(state.latest, state.completeness.declared)
+    if state.clock.is_calendar:
+        recorded = np.append(ends, [state.latest, state.completeness.declared])
+        return state.clock.now(float(recorded[recorded <= state.clock.furthest()].max(initial=-inf)))
+    most_strays = len(ends) // (_OUTCOMES_PER_STRAY + 1)
+    if most_strays and len(ends) < len(state.people):  # a stray matters only to those who are still waiting
+        last = np.maximum(np.sort(ends)[-most_strays - 1 :], stated)
+        elapsed = last[:-1] - state.live.entries[0]
+        before_stray = (np.diff(last) > _STRAY_SILENCE * elapsed) & (elapsed > 0)
+        if before_stray.any():
+            return float(last[before_stray.argmax()])
+    return float(ends.max(initial=stated))
+
+
+def _warn_of_dates_ahead(state: ExperimentState, present: float) -> None:
+    ends = state.live.ends
+    ahead = (state.live.entries > present) | ((ends > present) & (ends < inf))
+    if ahead.any():
+        who = some(repr(state.people[row]) for row in np.flatnonzero(ahead))
+        warn(
+            f"The entry or outcome of {who} is dated well after {state.clock.show(present)}, and does "
+            "not count yet. If that is a mistake, withdraw the entry or correct the outcome."
+        )
+
+
+def _steering_until(state: ExperimentState, moment: float, n_entered: int) -> list[Steering]:
+    """Return the changes made by a moment, which include all that came before somebody who had entered."""
+    made = [change.since <= moment or change.after_people < n_entered for change in state.steering]
+    return state.steering[: np.flatnonzero(made)[-1] + 1]
+
+
+def _comparable(state: ExperimentState, size: int, n_arms: int) -> Bools:
     """Mark the people whose arm had nothing to do with who they are.
 
     They could have had any arm and, under a personalised policy, their draw fell within their arm's floor.
@@ -96,6 +144,6 @@ def _comparable(state: ExperimentState, size: int) -> Bools:
     unrestricted = np.asarray((state.offered(size) == state.active_at_entry(size)).all(axis=1))
     if not policy.uses_covariates:
         return unrestricted
-    draws = uniforms(state.settings.seed, 0, size)
-    chances = state.probability_table(range(size))
-    return np.asarray(unrestricted & policy.comparable(state.live.arms[:size], chances, draws))
+    chances = state.probability_table(range(size))[:, :n_arms]
+    by_floor = policy.comparable(state.live.arms[:size], chances, past_uniforms(state)[:size])
+    return np.asarray(unrestricted & by_floor)

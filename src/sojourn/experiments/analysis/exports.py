@@ -9,8 +9,9 @@ import pandas as pd
 
 from sojourn.aliases import Bools, Floats, Ints, Label
 from sojourn.experiments.analysis.data_cut import DataCut
+from sojourn.experiments.log.covariate_kinds import decoded
 from sojourn.experiments.log.replica import Replica
-from sojourn.experiments.log.state import STORED_FLOAT, ExperimentState, decoded
+from sojourn.experiments.log.state import STORED_FLOAT, ExperimentState, probability_table
 from sojourn.storage.database.schema import Entries, EntryKind
 
 
@@ -23,7 +24,7 @@ def answers(state: ExperimentState, ids: list[str], rows: Ints, new: Bools) -> p
             **_treatments(state, rows.tolist()),
             "at": state.clock.show_all(state.live.entries[rows]),
             "new": new,
-            **_by_arm(state, state.probability_table(rows.tolist())),
+            **_by_arm(state.arms, state.probability_table(rows.tolist())),
         }
     )
 
@@ -31,10 +32,10 @@ def answers(state: ExperimentState, ids: list[str], rows: Ints, new: Bools) -> p
 def people_table(state: ExperimentState, people: DataCut) -> pd.DataFrame:
     """Return a row for each person in a data cut of the state."""
     size, show = len(people.arm), people.clock.show_all
-    chances = state.probability_table(range(size))
+    chances = state.probability_table(range(size))[:, : len(people.labels)]
     columns = {
         "id": np.array(state.people[:size], object),
-        "arm": _labels(state.arms)[people.arm],
+        "arm": _labels(people.labels)[people.arm],
         **_treatments(state, range(size)),
         "at": show(people.entry),
         "time": people.time,
@@ -42,7 +43,7 @@ def people_table(state: ExperimentState, people: DataCut) -> pd.DataFrame:
         "outcome": np.where(people.event, "event", np.where(np.isfinite(people.end), "dropout", "waiting")),
         "outcome_at": show(people.end),
         "probability": chances[np.arange(size), people.arm],
-        **_by_arm(state, chances),
+        **_by_arm(people.labels, chances),
         "known_to": show(np.array(state.known_to[:size], float)),
         "open_arms": _open_arms(state, state.open_arms[:size]),
     }
@@ -59,8 +60,8 @@ def covariate_columns(state: ExperimentState, size: int) -> dict[str, pd.Series]
     """Return the covariates of the first entrants."""
     values = decoded(state.covariates[:size])
     return {
-        name: pd.Series([row[position] for row in values], dtype=float if state.numeric[position] else "str")
-        for position, name in enumerate(state.settings.covariates)
+        known.name: pd.Series([row[place] for row in values], dtype=float if known.numeric else "str")
+        for place, known in enumerate(state.covariate_kinds.known())
     }
 
 
@@ -72,7 +73,9 @@ def log_table(replica: Replica) -> pd.DataFrame:
     kinds = np.array([EntryKind(kind).name.lower().replace("_", " ") for kind in log["kind"]], object)
     kinds[(kinds == "outcome") & log["moment"].isna()] = "retraction"
     chances = np.full((len(log), len(state.arms)), np.nan, STORED_FLOAT)
-    chances[kinds == "assignment"] = state.probability_table(range(len(state.people)))
+    chances[kinds == "assignment"] = probability_table(
+        log["probabilities"][kinds == "assignment"].tolist(), len(state.arms)
+    )
     names = state.settings.covariates
     return pd.DataFrame(
         {
@@ -84,7 +87,7 @@ def log_table(replica: Replica) -> pd.DataFrame:
             "arm": pd.Series([None if arm is None else state.arms[arm] for arm in log["arm"]], dtype=object),
             "event": log["event"].astype(float).astype("Int8"),
             "complete_to": state.clock.show_all(log["complete_to"].to_numpy(float)),
-            **_by_arm(state, chances),
+            **_by_arm(state.arms, chances),
             "open_arms": _open_arms(state, log["open_arms"].tolist()),
             "covariates": [
                 text and json.dumps(dict(zip(names, json.loads(text), strict=True)))
@@ -105,8 +108,8 @@ def _treatments(state: ExperimentState, rows: Sequence[int]) -> dict[str, Any]:
     return {"treatment": np.array([json.loads(state.treatments[row] or "null") for row in rows], object)}
 
 
-def _by_arm(state: ExperimentState, chances: Floats) -> dict[str, Any]:
-    return {f"probability_{arm}": column for arm, column in zip(state.arms, chances.T, strict=True)}
+def _by_arm(arms: Sequence[Label], chances: Floats) -> dict[str, Any]:
+    return {f"probability_{arm}": column for arm, column in zip(arms, chances.T, strict=True)}
 
 
 def _open_arms(state: ExperimentState, offers: Sequence[str | None]) -> Any:

@@ -70,10 +70,9 @@ def learning_table(state: ExperimentState, people: DataCut) -> LearningTable:
     table = pd.DataFrame({arguments[role]: column for role, column in roles.items()} | covariates)[drawn]
     if LOG_MARKER not in taken:  # it tells `learn` and `evaluate` what the table is, without a flag
         table[LOG_MARKER] = True
-    numeric = dict(zip(settings.covariates, state.numeric, strict=True))
     arguments |= {
         "covariates": list(covariates),
-        "categorical": [name for name in covariates if not numeric[name]],
+        "categorical": [name for name, column in covariates.items() if column.dtype != float],
         "better": settings.better,
         "adaptive": True,
     }

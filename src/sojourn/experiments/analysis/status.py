@@ -6,9 +6,9 @@ from math import floor, isfinite, log10
 import numpy as np
 import pandas as pd
 
-from sojourn.aliases import Better, Floats, Label
-from sojourn.bandits.inference import compare_arms
-from sojourn.errors import require_between, require_positive
+from sojourn.aliases import Better, Bools, Floats, Label
+from sojourn.bandits.inference import Comparison, compare_arms
+from sojourn.errors import require_between, require_positive, some
 from sojourn.experiments.analysis.data_cut import DataCut
 from sojourn.experiments.log.state import Enrolment
 from sojourn.experiments.results import Moment
@@ -29,12 +29,12 @@ class Status:
         Indexed by arm. `assigned` and `events` are totals; `events_counted` leaves out events after
         `complete_to`, as every estimate does. `hazard_ratio` is against the first arm, with the always-valid
         limits `lower` and `upper`. `share_with_event` is the Kaplan-Meier share by the time `by`, missing if
-        nobody in the arm has been followed so long. `retired` marks arms that take nobody new. The estimates
+        nobody in the arm has been followed so long. `retired` marks arms that took nobody new. The estimates
         use only people to whom no arm was closed and, under a personalised policy, only those who got
         theirs by the floor.
     verdict : str
     best : Label or None
-        The arm shown to be better than every other open arm.
+        The arm shown to be better than every other open arm or, once only one is open, than those before.
     as_of, complete_to : number, date, datetime or None
     better : {"longer", "shorter"}
     state : {"running", "paused", "closed"}
@@ -85,19 +85,7 @@ def status_of(people: DataCut, by: float | None, level: float) -> Status:
         require_positive("by", by)
     labels, clock, kept = people.labels, people.clock, people.comparable
     max_age = people.settings.policy.max_age
-    comparison = compare_arms(
-        people.arm[kept],
-        people.entry[kept],
-        people.end[kept],
-        people.event[kept],
-        n_arms=len(labels),
-        better=people.settings.better,
-        as_of=people.complete_to,
-        alpha=1 - level,
-        max_age=max_age,
-        contenders=people.active,
-    )
-    verdict = comparison.verdict(labels)
+    comparison, verdict = _compare(people, level)
     if max_age is not None:
         verdict += f" Arms are compared up to {max_age:g} after entry."
     if not kept.all():
@@ -107,6 +95,8 @@ def status_of(people: DataCut, by: float | None, level: float) -> Status:
             f" The arms get different kinds of people, so they are compared on the "
             f"{kept.sum():,} who {how}. To use the rest, evaluate the trajectories."
         )
+    if people.n_withdrawn:
+        verdict += f" Assignments withdrawn as mistakes, and left out: {people.n_withdrawn:,}."
 
     time, counted = people.time, people.counted & kept
     members = [kept & (people.arm == arm) for arm in range(len(labels))]
@@ -121,7 +111,7 @@ def status_of(people: DataCut, by: float | None, level: float) -> Status:
             "lower": comparison.lower,
             "upper": comparison.upper,
             "share_with_event": [_share(curve, by) for curve in curves],
-            "retired": ~people.active,
+            "retired": ~people.steering[-1].active,
         },
         index=pd.Index(labels, dtype=object, name="arm"),
     )
@@ -132,14 +122,54 @@ def status_of(people: DataCut, by: float | None, level: float) -> Status:
         clock.show(people.as_of) if isfinite(people.as_of) else None,
         clock.show(people.complete_to) if isfinite(people.complete_to) else None,
         people.settings.better,
-        people.enrolment,
+        people.steering[-1].enrolment,
         by,
         level,
-        clock.kind not in (None, "number"),
+        clock.is_calendar,
         people.in_the_past,
         dict(zip(labels, curves, strict=True)),
         _allocation(people),
     )
+
+
+def _compare(people: DataCut, level: float) -> tuple[Comparison, str]:
+    """Seek the best of the open arms. The last one left is still judged against those that were retired."""
+    kept, labels, active = people.comparable, people.labels, people.steering[-1].active
+
+    def among(contenders: Bools) -> Comparison:
+        return compare_arms(
+            people.arm[kept],
+            people.entry[kept],
+            people.end[kept],
+            people.event[kept],
+            n_arms=len(labels),
+            better=people.settings.better,
+            as_of=people.complete_to,
+            alpha=1 - level,
+            max_age=people.settings.policy.max_age,
+            contenders=np.pad(contenders, (0, len(labels) - len(contenders))),
+        )
+
+    comparison = among(active if active.sum() > 1 else np.ones(len(labels), bool))
+    if active.sum() > 1 or comparison.best is not None:
+        return comparison, comparison.verdict(labels)
+    # It may have beaten only those that were open when its rivals began to be retired.
+    for earlier in _open_before_retirements(people):
+        if (narrower := among(earlier)).best is not None:
+            rivals = some(labels[arm] for arm in np.flatnonzero(earlier))
+            return narrower, f"{narrower.verdict(labels)} That is among {rivals}, the last arms to be open."
+    return comparison, comparison.verdict(labels)
+
+
+def _open_before_retirements(people: DataCut) -> list[Bools]:
+    """Return the arms that were open before each of the latest unbroken retirements, the most first."""
+    sets = [people.steering[-1].active]
+    for change in reversed(people.steering):
+        if change.active.sum() < sets[0].sum():
+            break
+        if change.active.sum() > sets[0].sum():
+            sets.insert(0, change.active)
+    return sets[:-1]
 
 
 def _usual_time(times: list[Floats]) -> float | None:

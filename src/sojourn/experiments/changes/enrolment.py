@@ -1,13 +1,13 @@
-"""Giving people arms."""
+"""Giving people arms, and withdrawing an assignment that was a mistake."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import inf
 from typing import Any
 
 import numpy as np
 
-from sojourn.aliases import Bools, Floats, Ints
+from sojourn.aliases import Bools, Ints
 from sojourn.errors import InputError, some
 from sojourn.experiments.clock import Clock
 from sojourn.experiments.inputs.arrivals import Arrivals
@@ -18,93 +18,115 @@ from sojourn.experiments.results import ConflictError
 from sojourn.storage.database.schema import EntryKind
 
 
-def enrol(replica: Replica, clock: Clock, arrivals: Arrivals) -> tuple[Ints, Bools]:
-    """Assign everybody who has no arm yet, in order of entry, within `Replica.change`.
+def enrol(replica: Replica, clock: Clock, arrivals: Arrivals, correction: bool) -> tuple[Ints, Bools]:
+    """Assign everybody who has no arm yet, in order of entry.
 
     Returns each arrival's place in the state, and whether this call gave it.
     """
-    state, ids = replica.state, arrivals.ids
-    order = np.argsort(arrivals.at, kind="stable")
-    if len(set(ids)) < len(ids) or not state.row_of.keys().isdisjoint(ids):
-        earliest = {ids[each]: each for each in reversed(order.tolist()) if ids[each] not in state.row_of}
-        order = order[np.isin(order, list(earliest.values()))]
-    first = len(state.people)
+    ids, first = arrivals.ids, len(replica.state.people)
+    order = _newcomers_in_order(replica.state, arrivals)
     if len(order):
-        _append(replica, clock, arrivals, order)
+        newcomers = arrivals.take(order)
+        _require_room(replica.state, clock, newcomers, correction)
+        _append(replica, clock, newcomers)
+    state = replica.state
     rows, new = np.empty(len(ids), np.int64), np.zeros(len(ids), bool)
     rows[order], new[order] = np.arange(first, first + len(order)), True
-    rows[~new] = [state.row_of[ids[each]] for each in np.flatnonzero(~new).tolist()]
+    repeats = np.flatnonzero(~new).tolist()
+    rows[repeats] = [state.row_of[ids[each]] for each in repeats]
     if arrivals.given_arm is not None and (differ := state.live.arms[rows] != arrivals.given_arm).any():
         raise ConflictError(
-            f"Another arm is recorded for {_who(ids, differ)}. An assignment cannot be changed."
+            f"Another arm is recorded for {_who(ids, differ)}. If that was a mistake, withdraw it first."
         )
-    # A person's second row may rule out what the first allowed.
-    for each in np.flatnonzero(~new & (rows >= first)).tolist() if arrivals.open_arms else ():
-        if arrivals.open_arms and arrivals.open_arms[each] != state.open_arms[rows[each]]:
+    for each in repeats:
+        # A person's second row may rule out what the first allowed.
+        if rows[each] >= first and arrivals.open_arms[each] != state.open_arms[rows[each]]:
             raise InputError(f"{ids[each]!r} is listed twice, with different open arms. Keep one row.")
     return rows, new
 
 
-def _append(replica: Replica, clock: Clock, arrivals: Arrivals, order: Ints) -> None:
-    state, everybody_in_order = replica.state, np.array_equal(order, np.arange(len(arrivals.ids)))
+def withdraw(replica: Replica, people: Iterable[str]) -> bool:
+    """Take back people's assignments, and say whether any still stood."""
+    state = replica.state
+    standing = [person for person in dict.fromkeys(people) if not state.is_withdrawn(person)]
+    # Leaving people out for how they fared would bias every comparison.
+    if (has_outcome := state.live.ends[state.rows_of(standing)] < inf).any():
+        raise ConflictError(
+            f"An outcome is recorded for {_who(standing, has_outcome)}. If it was a mistake too, retract it "
+            "first. Somebody who merely leaves is a dropout, and keeps their arm."
+        )
+    if standing:
+        replica.append(EntryKind.WITHDRAWAL, person=standing)
+    return bool(standing)
 
-    def taken(values: Sequence[Any]) -> list[Any]:
-        return list(values if everybody_in_order else map(values.__getitem__, order.tolist()))
 
-    people, at = taken(arrivals.ids), arrivals.at[order]
-    _require_room(state, clock, people, at)
-    entries: dict[str, Sequence[Any]] = {"person": people, "moment": at.tolist()}
-    if arrivals.covariates is not None:
-        entries["covariates"] = taken(arrivals.covariates)
-    offers = [None] * len(people)
-    if arrivals.open_arms is not None:
-        entries["open_arms"] = offers = taken(arrivals.open_arms)
-        empty = {offer for offer in set(offers) if _nothing_open(state, offer)}
-        if empty:
-            stranded = _who(people, np.array([offer in empty for offer in offers]))
-            raise InputError(f"No arm is open to {stranded}. List an arm that has not been retired.")
+def _newcomers_in_order(state: ExperimentState, arrivals: Arrivals) -> Ints:
+    """Return the earliest row of each person who has no arm, in order of entry."""
+    ids, order = arrivals.ids, np.argsort(arrivals.at, kind="stable")
+    if len(set(ids)) == len(ids) and state.row_of.keys().isdisjoint(ids):
+        return order
+    earliest = {ids[each]: each for each in reversed(order.tolist()) if ids[each] not in state.row_of}
+    return order[np.isin(order, list(earliest.values()))]
 
+
+def _require_room(state: ExperimentState, clock: Clock, newcomers: Arrivals, correction: bool) -> None:
+    people, at = newcomers.ids, newcomers.at
+    if state.enrolment != "running":
+        remedy = "Resume it first." if state.enrolment == "paused" else "Nobody new can be assigned."
+        raise ConflictError(f"The experiment is {state.enrolment}. {remedy}")
+    if not correction and not state.withdrawn_at.keys().isdisjoint(people):
+        withdrawn = some(map(repr, filter(state.is_withdrawn, people)))
+        raise ConflictError(
+            f"The assignment of {withdrawn} was withdrawn. Leave them out or, to enrol them afresh, mark "
+            "this as a correction."
+        )
+    if at[-1] > (furthest := clock.furthest()):
+        raise clock.future_error(f"The entry of {_who(people, at > furthest)}")
+    if at[0] < state.latest:
+        raise ConflictError(
+            f"The entry of {_who(people, at < state.latest)} is dated before the latest assignment, that of "
+            f"{state.people[-1]!r} at {clock.show(state.latest)}. Date an assignment when it is made; if "
+            "that one is misdated, withdraw it."
+        )
+    if empty := {offer for offer in set(newcomers.open_arms) if _nothing_open(state, offer)}:
+        stranded = _who(people, np.array([offer in empty for offer in newcomers.open_arms]))
+        raise InputError(f"No arm is open to {stranded}. List an arm that has not been retired.")
+    if newcomers.given_arm is not None:
+        for person, arm, offer in zip(people, newcomers.given_arm.tolist(), newcomers.open_arms, strict=True):
+            if arm in state.retired or (offer is not None and arm not in json.loads(offer)):
+                raise InputError(f"The arm {state.arms[arm]!r} is not open to {person!r}.")
+
+
+def _append(replica: Replica, clock: Clock, newcomers: Arrivals) -> None:
+    if declarations := replica.state.covariate_kinds.due(newcomers.covariates):
+        replica.append(EntryKind.COVARIATE_KIND, detail=[json.dumps(declarations)])
+    state = replica.state
+    if state.clock.kind is None:
+        replica.append(EntryKind.CLOCK, detail=[json.dumps(clock.kind)])
     treatments = {}
     if state.settings.regimes:
         # Regimes bring scikit-learn with them, which other experiments never load.
         from sojourn.experiments.regime_arms import recommendations
 
-        treatments = recommendations(state, entries.get("covariates"), offers)
-    if state.clock.kind is None:
-        replica.append(EntryKind.CLOCK, detail=[json.dumps(clock.kind)])
-    if arrivals.given_arm is None:
+        treatments = recommendations(state, newcomers.covariates, newcomers.open_arms)
+
+    fields: dict[str, Sequence[Any]] = {"person": newcomers.ids, "moment": newcomers.at.tolist()}
+    if state.settings.covariates:
+        fields["covariates"] = newcomers.covariates
+    if any(newcomers.open_arms):
+        fields["open_arms"] = newcomers.open_arms
+    arms = newcomers.given_arm
+    if arms is None:
         replica.unsettle()
-        limits = state.completeness.for_decisions(at)
-        arms, chances = draw_arms(state, at, limits, offers, entries.get("covariates", ()))
-        entries["probabilities"] = chances.view(f"V{chances[0].nbytes}").ravel().tolist()
-        entries["complete_to"] = limits.tolist()
-    else:
-        arms = arrivals.given_arm[order]
-        for person, arm, offer in zip(people, arms.tolist(), offers, strict=True):
-            if arm in state.retired or (offer is not None and arm not in json.loads(offer)):
-                raise InputError(f"The arm {state.arms[arm]!r} is not open to {person!r}.")
+        limits = state.completeness.for_decisions(newcomers.at)
+        arms, chances = draw_arms(state, newcomers.at, limits, newcomers.open_arms, newcomers.covariates)
+        fields["probabilities"] = chances.view(f"V{chances[0].nbytes}").ravel().tolist()  # each row's bytes
+        fields["complete_to"] = limits.tolist()
     if treatments:
-        entries["detail"] = [
+        fields["detail"] = [
             treatments[arm][row] if arm in treatments else None for row, arm in enumerate(arms.tolist())
         ]
-    replica.append(EntryKind.ASSIGNMENT, arm=arms.tolist(), **entries)
-
-
-def _require_room(state: ExperimentState, clock: Clock, people: list[str], at: Floats) -> None:
-    if state.enrolment != "running":
-        remedy = "Resume it first." if state.enrolment == "paused" else "Nobody new can be assigned."
-        raise ConflictError(f"The experiment is {state.enrolment}. {remedy}")
-    if at[0] < state.latest:
-        raise ConflictError(
-            f"The entry of {_who(people, at < state.latest)} is dated before the latest assignment, at "
-            f"{clock.show(state.latest)}. Date an assignment when it is made."
-        )
-    # One such entry would bar every later one.
-    furthest = clock.furthest(at[0] if state.latest == -inf else state.latest)
-    if at[-1] > furthest:
-        raise InputError(
-            f"The entry of {_who(people, at > furthest)} is over a year in the future. Check its date."
-        )
+    replica.append(EntryKind.ASSIGNMENT, arm=arms.tolist(), **fields)
 
 
 def _nothing_open(state: ExperimentState, offer: str | None) -> bool:

@@ -1,8 +1,8 @@
-"""Changing whether people are enrolled, and into which arms. Each function runs within `Replica.change`."""
+"""Changing whether people are enrolled, into which arms, and how their covariates are read."""
 
 import json
 
-from sojourn.experiments.inputs.covariates import arm_code
+from sojourn.errors import InputError, some
 from sojourn.experiments.log.replica import Replica
 from sojourn.experiments.log.state import Enrolment
 from sojourn.experiments.results import ConflictError
@@ -37,13 +37,25 @@ def add_arm(replica: Replica, arm: object) -> bool:
 def retire_arm(replica: Replica, arm: object) -> bool:
     """Stop assigning an arm, and say whether that changed anything."""
     state = replica.state
-    code = arm_code(state, arm)
+    code = state.arm_code(arm)
     if code in state.retired:
         return False
     _require_open(replica)
     if len(state.retired) == len(state.arms) - 1:
         raise ConflictError(f"{arm!r} is the last open arm. Pause or close the experiment instead.")
     replica.append(EntryKind.ARM_RETIRED, arm=[code], detail=[json.dumps(state.arms[code])])
+    return True
+
+
+def declare_covariate(replica: Replica, name: str, categorical: bool) -> bool:
+    """Fix a covariate's kind, and say whether that changed anything."""
+    names = replica.state.settings.covariates
+    if name not in names:
+        raise InputError(f"There is no covariate {name!r}. This experiment has {some(names, 12) or 'none'}.")
+    numeric = not categorical
+    if replica.state.covariate_kinds.declared.get(name) == numeric:
+        return False
+    replica.append(EntryKind.COVARIATE_KIND, detail=[json.dumps({name: numeric})])
     return True
 
 

@@ -1,39 +1,52 @@
-"""Arrivals and outcomes, read from a table or from calls into one form each."""
+"""People who ask for an arm, with their covariates and open arms as the JSON that the log stores."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from sojourn.aliases import Bools, Floats, Ints
+from sojourn.aliases import Floats, Ints
+from sojourn.data.covariates import RunningCovariate
+from sojourn.data.open_arms import read_open_arms
 from sojourn.errors import InputError, some
 from sojourn.experiments.clock import Clock
-from sojourn.experiments.inputs.covariates import covariates_in, covariates_of, open_arms_in, open_arms_of
-from sojourn.experiments.inputs.names import person_key, require_storable
+from sojourn.experiments.inputs.names import (
+    person_key,
+    read_ids,
+    require_keys,
+    require_storable,
+    without_zeros,
+)
+from sojourn.experiments.log.covariate_kinds import encoded
 from sojourn.experiments.log.state import ExperimentState
-from sojourn.tables.columns import Column, Source
+from sojourn.tables.columns import Column
+from sojourn.tables.labels import several
 from sojourn.tables.reader import Sheet
 
 
 @dataclass(frozen=True)
 class Arrivals:
-    """People who ask for an arm, in the order given. An id may repeat."""
+    """People who ask for an arm, in the order given. An id may repeat, or have an arm already."""
 
     ids: list[str]
     at: Floats
-    open_arms: Sequence[str | None] | None
-    covariates: Sequence[str | None] | None
+    open_arms: list[str | None]
+    covariates: list[str | None]
     given_arm: Ints | None = None
 
-
-@dataclass(frozen=True)
-class OutcomeReports:
-    """Reports on people's follow-up. The moment is NaN for somebody who is still waiting."""
-
-    ids: list[str]
-    at: Floats
-    event: Bools
+    def take(self, rows: Ints) -> "Arrivals":
+        """Return some of them, in the order given."""
+        places = rows.tolist()
+        if places == list(range(len(self.ids))):
+            return self
+        return Arrivals(
+            [self.ids[place] for place in places],
+            self.at[rows],
+            [self.open_arms[place] for place in places],
+            [self.covariates[place] for place in places],
+            None if self.given_arm is None else self.given_arm[rows],
+        )
 
 
 def arrivals_of(state: ExperimentState, clock: Clock, people: Iterable[Mapping[str, Any]]) -> Arrivals:
@@ -41,19 +54,21 @@ def arrivals_of(state: ExperimentState, clock: Clock, people: Iterable[Mapping[s
     ids, moments = [], []
     offers: list[str | None] = []
     covariates: list[str | None] = []
-    numeric = list(state.numeric)
+    known = state.covariate_kinds.known()
     for person in people:
-        _require_keys(person, ("id", "at", "open_arms", "covariates"))
+        require_keys(person, ("id", "at", "open_arms", "covariates"))
         ids.append(person_key(person.get("id")))
         if (row := state.row_of.get(ids[-1])) is not None:
             moments.append(float(state.live.entries[row]))
             offers.append(None)
             covariates.append(None)
             continue
-        at = person.get("at")
+        at, arms = person.get("at"), person.get("open_arms")
         moments.append(clock.now(state.latest) if at is None else clock.read(at))
-        offers.append(open_arms_of(state, person.get("open_arms")))
-        covariates.append(covariates_of(state, person.get("covariates"), numeric))
+        offers.append(None if arms is None else _offer(state, map(state.arm_code, several(arms))))
+        values = _covariates_of(known, person.get("covariates"))
+        known = list(map(RunningCovariate.after, known, values))
+        covariates.append(encoded(values) if known else None)
     return Arrivals(ids, np.array(moments, float), offers, covariates)
 
 
@@ -61,12 +76,14 @@ def arrivals_in(
     state: ExperimentState,
     clock: Clock,
     sheet: Sheet,
+    *,
     id: str,
     at: object,
     open_arms: str | None,
     given_arm: str | None,
+    exact_ids: bool,
 ) -> Arrivals:
-    """Read a table of people."""
+    """Read a table of people, given the arguments of `Experiment.assign_batch`."""
     if open_arms is None and "open_arms" in sheet:
         open_arms = "open_arms"
     if _names_column(sheet, at):
@@ -74,57 +91,16 @@ def arrivals_in(
         sheet[at].refuse(np.isnan(moments), "has no moment of entry", "Fill in these cells.")
     else:
         moments = np.full(len(sheet), clock.now(state.latest) if at == "now" else clock.read(at))
+    ids = read_ids(sheet[id])
+    if not exact_ids:
+        _refuse_lost_zeros(state, ids)
     return Arrivals(
-        _ids(sheet[id]),
+        ids,
         moments,
-        None if open_arms is None or not len(sheet) else open_arms_in(state, sheet[open_arms]),
-        covariates_in(state, sheet),
+        [None] * len(ids) if open_arms is None or not ids else _open_arms_in(state, sheet[open_arms]),
+        _covariates_in(state, sheet, ids),
         None if given_arm is None else sheet[given_arm].codes(state.arms, required=True),
     )
-
-
-def endings_of(clock: Clock, outcomes: Iterable[Mapping[str, Any]]) -> OutcomeReports:
-    """Read outcomes given as the arguments of `Experiment.record`."""
-    ids, moments, events = [], [], []
-    for outcome in outcomes:
-        _require_keys(outcome, ("id", "at", "event"))
-        ids.append(person_key(outcome.get("id")))
-        moments.append(clock.read(outcome.get("at")))
-        events.append(_is_event(outcome.get("event", True)))
-    return OutcomeReports(ids, np.array(moments, float), np.array(events, bool))
-
-
-def endings_in(
-    clock: Clock,
-    sheet: Sheet,
-    id: str,
-    at: str,
-    event: str | bool | None,
-    codes: tuple[object, object],
-    last_seen: str | None,
-) -> OutcomeReports:
-    """Read a table of outcomes; `codes` holds `event_value` and `no_event_values`."""
-    ids, moments = _ids(sheet[id]), clock.read_column(sheet[at])
-    dated = ~np.isnan(moments)
-    if event is None and ("event" in sheet or codes != (None, None)):
-        event = "event"
-    if event is None and last_seen is None:
-        used = (sheet.position(id), sheet.position(at))
-        if others := [name for position, name in enumerate(sheet.names) if position not in used and name]:
-            raise InputError(
-                f"It is not clear which rows are events, since the table also has {some(map(repr, others))}. "
-                "Name the column that says so with event, or set event to true if every dated row is one."
-            )
-    if isinstance(event, str):
-        flags = sheet[event].events(*codes, required=False)
-        sheet[event].refuse(dated & (flags < 0), "has no value beside a date", "Say whether it is the event.")
-        sheet[id].refuse(~dated & (flags == 1), f"has people with an event but no {at!r}", "Date each event.")
-        happened = flags == 1
-    else:
-        happened = dated & (event is None or _is_event(event))
-    if last_seen is not None:
-        moments = np.where(dated, moments, clock.read_column(sheet[last_seen]))
-    return OutcomeReports(ids, moments, happened)
 
 
 def _names_column(sheet: Sheet, at: object) -> bool:
@@ -132,24 +108,66 @@ def _names_column(sheet: Sheet, at: object) -> bool:
     return isinstance(at, str) and (at in sheet or not (at == "now" or any(map(str.isdigit, at))))
 
 
-def _ids(column: Column) -> list[str]:
-    codes, distinct = column.ids()
-    ids: list[str] = distinct[codes].tolist()
-    if distinct.dtype.kind != "O":
-        return list(map(str, ids))
-    require_storable(ids, "An id")
-    return ids
+def _refuse_lost_zeros(state: ExperimentState, ids: list[str]) -> None:
+    """Refuse a new id that is an enrolled one but for leading zeros, unless the table itself has both."""
+    suspects = ids if state.zero_padded else [person for person in ids if person[0] == "0"]
+    listed = set(ids) if suspects else set()
+    for person in suspects:
+        if person in state.row_of or not person.isdigit():
+            continue
+        digits = without_zeros(person)
+        twin = digits if digits in state.row_of else state.zero_padded.get(digits)
+        if twin is not None and twin not in listed:
+            raise InputError(
+                f"The id {person!r} is new, but {twin!r} is enrolled, and a spreadsheet drops leading zeros. "
+                "Write the ids as they were enrolled; if these are different people, set exact_ids."
+            )
 
 
-def _is_event(value: object) -> bool:
-    if isinstance(value, bool):
-        return value
-    try:
-        return bool(Column("event", np.fromiter([value], object), np.ones(1, int), Source()).events()[0])
-    except InputError:
-        raise InputError(f"event must be true or false, not {value!r}.") from None
+def _open_arms_in(state: ExperimentState, column: Column) -> list[str | None]:
+    patterns, which = np.unique(read_open_arms(column, state.arms, ()), axis=0, return_inverse=True)
+    offers = [_offer(state, np.flatnonzero(pattern).tolist()) for pattern in patterns]
+    return [offers[each] for each in which.tolist()]
 
 
-def _require_keys(given: Mapping[str, Any], known: Sequence[str]) -> None:
-    if unknown := [key for key in given if key not in known]:
-        raise InputError(f"{some(map(repr, unknown))} is not one of {', '.join(known)}.")
+def _offer(state: ExperimentState, codes: Iterable[int]) -> str | None:
+    """Code one person's open arms; None stands for all."""
+    distinct = sorted(set(codes))
+    if len(distinct) == len(state.arms):
+        return None
+    state.settings.policy.check_closed_arms()
+    return encoded(distinct)
+
+
+def _covariates_of(known: list[RunningCovariate], given: object) -> list[float | str | None]:
+    """Read one person's covariates, of which those left out are missing."""
+    if given is None and not known:
+        return []
+    names = [covariate.name for covariate in known]
+    remedy = f"This experiment has {some(names, 12) or 'none'}."
+    if not isinstance(given, Mapping):
+        raise InputError(f"covariates must give a value, or None, by name. {remedy}")
+    if unknown := [name for name in given if name not in names]:
+        raise InputError(f"There is no covariate {some(map(repr, unknown))}. {remedy}")
+    return _storable([covariate.read(given.get(covariate.name)) for covariate in known])
+
+
+def _covariates_in(state: ExperimentState, sheet: Sheet, ids: list[str]) -> list[str | None]:
+    """Read a column for each covariate. As in a single call, those of people with an arm are not read."""
+    if not state.settings.covariates:
+        return [None] * len(ids)
+    new_rows = np.flatnonzero([person not in state.row_of for person in ids])
+    columns = []
+    for covariate in state.covariate_kinds.known():
+        column = sheet[covariate.name]
+        if covariate.numeric is None and column.categories is not None:
+            covariate = replace(covariate, numeric=False)
+        columns.append(_storable(covariate.read_column(column[new_rows])) if len(new_rows) else [])
+    covariates = np.full(len(ids), None)
+    covariates[new_rows] = list(map(encoded, zip(*columns, strict=True)))
+    return list(covariates)
+
+
+def _storable(values: list[float | str | None]) -> list[float | str | None]:
+    require_storable([value for value in set(values) if isinstance(value, str)], "A category")
+    return values

@@ -1,9 +1,10 @@
 """Ids and other names, as both databases can store them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from sojourn.errors import InputError
+from sojourn.errors import InputError, some
+from sojourn.tables.columns import Column
 from sojourn.tables.labels import label_key
 
 LONGEST_NAME = 200
@@ -31,3 +32,24 @@ def person_key(value: object) -> str:
     if len(key) > LONGEST_NAME or not key.isprintable():
         require_storable([key], "An id")
     return key
+
+
+def read_ids(column: Column) -> list[str]:
+    """Return the identity of each id in a column."""
+    codes, distinct = column.ids()
+    ids: list[str] = distinct[codes].tolist()
+    if distinct.dtype.kind != "O":
+        return list(map(str, ids))
+    require_storable(ids, "An id")
+    return ids
+
+
+def without_zeros(digits: str) -> str:
+    """Return an id of digits as a spreadsheet leaves it."""
+    return digits.lstrip("0") or "0"
+
+
+def require_keys(given: Mapping[str, object], known: Sequence[str]) -> None:
+    """Refuse a misspelt field of a request."""
+    if unknown := [key for key in given if key not in known]:
+        raise InputError(f"{some(map(repr, unknown))} is not one of {', '.join(known)}.")

@@ -23,12 +23,16 @@ class Completeness:
     def __init__(self, lag: float | None) -> None:
         self.lag = lag
         self.declared = -inf
+        #: Declarations that a correction has moved back.
+        self.taken_back: set[float] = set()
         # Every outcome is kept, so that correcting a mistyped date takes its evidence back.
         self._evidence: dict[int, float] = {}
         self._moments = [-inf]
 
     def declare(self, moment: float) -> None:
         """Take the user's word in place of the outcomes recorded so far."""
+        if moment < self.declared:
+            self.taken_back.add(self.declared)
         self.declared, self._evidence, self._moments = moment, {}, [moment]
 
     def observe(self, people: Sequence[int], moments: Sequence[float | None]) -> None:
@@ -66,6 +70,11 @@ class Completeness:
             limits = moments[np.maximum(np.searchsorted(moments, at, side="right") - 1, 0)]
         return np.asarray(np.minimum(limits, at))
 
-    def for_analysis(self, as_of: float) -> float:
-        """Return the limit for looking back, where later outcomes show that earlier ones have come in."""
-        return self.for_decision(as_of) if self.lag is not None else min(self._moments[-1], as_of)
+    def for_analysis(self, as_of: float, present: float) -> float:
+        """Return the limit for looking back, where later outcomes show that earlier ones have come in.
+
+        An outcome dated after the present shows nothing.
+        """
+        if self.lag is not None:
+            return self.for_decision(as_of)
+        return min(self.for_decision(max(present, as_of)), as_of)

@@ -26,6 +26,12 @@ def uniforms(seed: int, first: int, count: int) -> Floats:
     return _stream(seed, block * _BLOCK, offset + count)[offset:]
 
 
+def past_uniforms(state: ExperimentState) -> Floats:
+    """Return the draw of each person who has not been withdrawn."""
+    n_draws = len(state.people) + len(state.withdrawn_places)
+    return np.delete(uniforms(state.settings.seed, 0, n_draws), state.withdrawn_places)
+
+
 @lru_cache(maxsize=16)
 def _block(seed: int, block: int) -> Floats:
     return _stream(seed, block * _BLOCK, _BLOCK)
@@ -46,8 +52,8 @@ def draw_arms(
     covariates: Sequence[str | None],
 ) -> tuple[Ints, Floats]:
     """Return the next entrants' arms and probabilities. They join `state.live`; apply their entries next."""
-    state.describe(covariates)
-    draws = uniforms(state.settings.seed, len(state.people), len(at))
+    state.describe(state.covariate_kinds.as_declared(covariates))
+    draws = uniforms(state.settings.seed, len(state.people) + len(state.withdrawn_places), len(at))
     arms = np.empty(len(at), np.int64)
     chances = np.empty((len(at), len(state.arms)), STORED_FLOAT)
     previous = None if state.previous is None else np.frombuffer(state.previous, STORED_FLOAT)

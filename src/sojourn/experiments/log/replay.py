@@ -9,7 +9,7 @@ from sojourn.errors import InputError
 from sojourn.experiments.log.randomisation import draw_arms
 from sojourn.experiments.log.replica import Replica
 from sojourn.experiments.log.state import STORED_FLOAT, ExperimentState
-from sojourn.storage.database.schema import Entries
+from sojourn.storage.database.schema import AMENDMENTS, Entries
 
 #: Another processor may round the last bits differently.
 TOLERANCE = 1e-8
@@ -18,13 +18,16 @@ TOLERANCE = 1e-8
 def verify(replica: Replica) -> int:
     """Return how many assignments were drawn again, or raise at the first that comes out otherwise."""
     replica.check()
-    state, n_drawn = ExperimentState(replica.state.settings), 0
+    state, n_drawn = replica.state_at(0), 0
     for piece in replica.entries():
         for entries in _runs(piece):
             if entries.probabilities[0] is not None:
                 _compare(state, entries)
                 n_drawn += len(entries.person)
-            state.apply(entries)
+            if entries.kind[0] in AMENDMENTS:
+                state = replica.state_at(entries.position[-1])
+            else:
+                state.apply(entries)
     return n_drawn
 
 
@@ -40,7 +43,8 @@ def _runs(entries: Entries) -> Iterator[Entries]:
 
 def _compare(state: ExperimentState, entries: Entries) -> None:
     at = np.array(entries.moment)
-    limits = state.completeness.for_decisions(at)
+    # The version that accepted a limit in the future also used it.
+    limits = np.array(entries.complete_to) if state.declared_ahead else state.completeness.for_decisions(at)
     arms, chances = draw_arms(state, at, limits, entries.open_arms, entries.covariates)
     logged = np.frombuffer(b"".join(entries.probabilities), STORED_FLOAT).reshape(chances.shape)
     agree = (arms == entries.arm) & (limits == entries.complete_to)

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from sojourn.experiments.log.state import ExperimentState
 from sojourn.experiments.settings import Settings
 from sojourn.storage.database.checksums import Seal
-from sojourn.storage.database.schema import Entries, EntryKind
+from sojourn.storage.database.schema import AMENDMENTS, Entries, EntryKind
 from sojourn.storage.database.store import MISREADINGS, Store
 
 Result = TypeVar("Result")
@@ -17,7 +17,7 @@ class Replica:
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.state = ExperimentState(store.run(self._read_settings, starting=True))
+        self.state = ExperimentState(store.run(self._read_settings, starting=True), Entries.of_rows([]))
         #: Of the entries known to be committed, and of those in the state, which within `change` are more.
         self._committed = self._applied = self._empty
         #: False while the state may hold something uncommitted or half applied. If a failure leaves it so,
@@ -50,10 +50,23 @@ class Replica:
         self._sound = False
 
     def append(self, kind: EntryKind, **fields: Sequence[Any]) -> None:
-        """Add entries of one kind, within `change`."""
+        """Add entries of one kind, within `change`. After an amendment, `state` is a new object."""
         self.unsettle()
         entries, self._applied = self.store.append(self._applied, kind, fields)
-        self.state.apply(entries)
+        if kind in AMENDMENTS:
+            self.state = self.state_at(self._applied.position)
+        else:
+            self.state.apply(entries)
+
+    def state_at(self, position: int) -> ExperimentState:
+        """Return a new state of the log up to a position, within `look` or `change`."""
+        state = self._blank_state(position)
+        for entries in self.store.read(self._empty, self._applied):
+            n_wanted = position - entries.position[0] + 1
+            if n_wanted <= 0:
+                break
+            state.read(entries.take(range(min(n_wanted, len(entries.position)))))
+        return state
 
     def entries(self) -> Iterator[Entries]:
         """Read the whole log again, within `look`, and check it and the settings against their checksums."""
@@ -74,12 +87,19 @@ class Replica:
 
     def _catch_up(self) -> ExperimentState:
         goal = self.store.seal()
-        if not self._sound:
-            self.state = ExperimentState(self.state.settings)
+        if self._sound and goal == self._committed:
+            return self.state
+        if not self._sound or self.store.amendments(self._committed.position, goal.position).position:
+            self.unsettle()
+            self.state = self._blank_state(goal.position)
             self._take_in(self._empty, self._committed)
         self._take_in(self._committed, goal)
         self._committed, self._applied, self._sound = goal, goal, True
         return self.state
+
+    def _blank_state(self, position: int) -> ExperimentState:
+        with self.store.distrusting():
+            return ExperimentState(self.state.settings, self.store.amendments(0, position))
 
     def _take_in(self, known: Seal, goal: Seal) -> None:
         for entries in self.store.read(known, goal):

@@ -2,30 +2,52 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from math import inf
-from typing import Any, Literal, TypeAlias
+from math import floor, inf, nextafter
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from sojourn.aliases import Bools, Floats
-from sojourn.experiments.clock import Clock
+from sojourn.errors import InputError, some
+from sojourn.experiments.clock import SECONDS_PER_DAY, Clock
+from sojourn.experiments.inputs.names import without_zeros
 from sojourn.experiments.log.completeness import Completeness
-from sojourn.experiments.results import Assignment
+from sojourn.experiments.log.covariate_kinds import CovariateKinds, decoded
+from sojourn.experiments.results import Assignment, ConflictError
 from sojourn.experiments.settings import Settings
 from sojourn.storage.database.schema import Entries, EntryKind
+from sojourn.tables.labels import find_label
 
 Enrolment: TypeAlias = Literal["running", "paused", "closed"]
 STORED_FLOAT = np.dtype("<f8")
 
 
-def decoded(texts: Iterable[str | None]) -> list[Any]:
-    """Read many stored JSON values at once, leaving out the nulls."""
-    values: list[Any] = json.loads(f"[{','.join(filter(None, texts))}]")
-    return values
+def probability_table(stored: Sequence[bytes | None], n_arms: int) -> Floats:
+    """Read stored probabilities: 0 for arms added since, and NaN if the arm was chosen elsewhere."""
+    unknown = np.full(n_arms, np.nan, STORED_FLOAT).tobytes()
+    rows = [(each or unknown).ljust(len(unknown), b"\0") for each in stored]
+    return np.frombuffer(b"".join(rows), STORED_FLOAT).reshape(-1, n_arms)
+
+
+class Steering(NamedTuple):
+    """Whether people are enrolled, and into which arms, from some point of the log."""
+
+    enrolment: Enrolment
+    #: For each arm that then existed.
+    active: Bools
+    #: How many people had entered before, and the earliest moment on the calendar at which it was so.
+    after_people: int
+    since: float
 
 
 class ExperimentState:
     """An experiment after some entries of its log.
+
+    Parameters
+    ----------
+    settings : Settings
+    amendments : Entries
+        All the amendments among the entries to come, since they say how to read those before them.
 
     Attributes
     ----------
@@ -35,38 +57,80 @@ class ExperimentState:
         The other fields of each assignment as they are stored, in order of entry.
     row_of : dict
         Each id's place in that order.
-    offers : list
-        After each change of arms, the number of people who had entered before it and the arms then active.
+    zero_padded : dict
+        The ids that are numbers with leading zeros, by their digits without them.
+    withdrawn_at : dict
+        The position of each id's latest withdrawal.
+    withdrawn_places : list
+        Which assignments those were, counted from 0. Their draws are not used again.
+    superseded : set
+        Each outcome that was corrected or retracted, as (id, moment, event).
+    steering : list of Steering
     latest : float
         The latest entry.
-    numeric : list
-        Whether each covariate is a number; None until it has had a value.
     previous : bytes or None
         The latest probabilities, which show whether a policy has committed.
+    declared_ahead : bool
+        Whether outcomes were ever declared complete to a moment in the future, as schema 0001 allowed.
     """
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, amendments: Entries) -> None:
         self.settings = settings
-        self.enrolment: Enrolment = "running"
         self.clock = Clock(settings.clock)
         self.arms = list(settings.arms)
         self.retired: set[int] = set()
         self.live = settings.policy.start(len(self.arms), settings.better, len(settings.covariates))
-        self.offers: list[tuple[int, Bools]] = [(0, self.live.active)]
+        self.steering = [Steering("running", self.live.active, 0, -inf)]
         self.completeness = Completeness(settings.reporting_lag)
-        self.numeric = [False if name in settings.categorical else None for name in settings.covariates]
+        self.declared_ahead = False
         self.latest = -inf
         self.previous: bytes | None = None
         self.row_of: dict[str, int] = {}
+        self.zero_padded: dict[str, str] = {}
         self.people: list[str] = []
         self.probabilities: list[bytes | None] = []
         self.known_to: list[float | None] = []
         self.open_arms: list[str | None] = []
         self.covariates: list[str | None] = []
         self.treatments: list[str | None] = []
+        self.superseded: set[tuple[str, float, bool]] = set()
+        self.withdrawn_places: list[int] = []
+        withdrawals = amendments.of_kind(EntryKind.WITHDRAWAL)
+        self.withdrawn_at = dict(zip(withdrawals.person, withdrawals.position, strict=True))
+        declarations = decoded(amendments.of_kind(EntryKind.COVARIATE_KIND).detail)
+        self.covariate_kinds = CovariateKinds(settings, declarations, self.covariates)
+
+    @property
+    def enrolment(self) -> Enrolment:
+        """Whether people are enrolled now."""
+        return self.steering[-1].enrolment
+
+    def is_withdrawn(self, person: str) -> bool:
+        """Say whether somebody's assignment has been withdrawn, and no other made since."""
+        return person in self.withdrawn_at and person not in self.row_of
+
+    def rows_of(self, people: Sequence[str]) -> list[int]:
+        """Return the places of people who must have an arm."""
+        if unknown := [person for person in people if person not in self.row_of]:
+            if self.is_withdrawn(unknown[0]):
+                raise ConflictError(f"The assignment of {unknown[0]!r} has been withdrawn.")
+            raise InputError(
+                f"{some(map(repr, unknown))} {'has' if len(unknown) == 1 else 'have'} not been assigned. "
+                "Check the spelling, with any leading zeros."
+            )
+        return [self.row_of[person] for person in people]
+
+    def arm_code(self, arm: object) -> int:
+        """Return the code of an arm that the experiment must have."""
+        code = find_label(arm, self.arms)
+        if code < 0:
+            raise InputError(f"There is no arm {arm!r}. The arms are {some(self.arms, 12)}.")
+        return code
 
     def read(self, entries: Entries) -> None:
         """Apply the log's next entries, of whatever kinds."""
+        if self.withdrawn_at:
+            entries = self._without_withdrawn(entries)
         kinds = np.array(entries.kind)
         is_rare = (kinds != EntryKind.ASSIGNMENT) & (kinds != EntryKind.OUTCOME)
         start = 0
@@ -75,6 +139,14 @@ class ExperimentState:
             self.apply(entries.take([rare]))
             start = rare + 1
         self._read_stretch(entries.take(range(start, len(kinds))))
+
+    def _without_withdrawn(self, entries: Entries) -> Entries:
+        withdrawn_at = [self.withdrawn_at.get(person, 0) for person in entries.person]
+        is_withdrawn = np.less(entries.position, withdrawn_at)
+        is_assignment = np.equal(entries.kind, EntryKind.ASSIGNMENT)
+        first_place = len(self.people) + len(self.withdrawn_places)
+        self.withdrawn_places += (first_place + np.flatnonzero(is_withdrawn[is_assignment])).tolist()
+        return entries.take(np.flatnonzero(~is_withdrawn).tolist())
 
     def _read_stretch(self, entries: Entries) -> None:
         """Apply assignments and outcomes, however they alternate, in two steps rather than one by one."""
@@ -87,18 +159,18 @@ class ExperimentState:
             self._record(entries.take(places.tolist()), after=enrolled_so_far[places].tolist())
 
     def apply(self, entries: Entries) -> None:
-        """Apply entries of one kind."""
+        """Apply entries of one kind. Amendments have been applied from the start."""
         match EntryKind(entries.kind[0]):
             case EntryKind.ASSIGNMENT:
                 self._enrol(entries)
             case EntryKind.OUTCOME:
                 self._record(entries)
             case EntryKind.COMPLETE:
-                self.completeness.declare(entries.complete_to[-1])
+                self._declare_complete(entries.complete_to[-1], entries.written[-1])
             case EntryKind.CLOCK:
                 self.clock = Clock(json.loads(entries.detail[-1]))
             case EntryKind.STATE:
-                self.enrolment = json.loads(entries.detail[-1])
+                self._steer(json.loads(entries.detail[-1]), entries.written[-1])
             case EntryKind.ARM_ADDED | EntryKind.ARM_RETIRED:
                 self._change_arms(entries)
 
@@ -109,33 +181,60 @@ class ExperimentState:
 
     def _enrol(self, entries: Entries) -> None:
         first = len(self.people)
+        covariates = self.covariate_kinds.as_declared(entries.covariates)
         if len(self.live) == first:  # those whose arms it has just drawn are in it already
-            self.describe(entries.covariates)
+            self.describe(covariates)
             self.live.extend(entries.arm, entries.moment, entries.complete_to)
         self.row_of.update(zip(entries.person, range(first, len(self.live)), strict=True))
+        self.zero_padded |= {
+            without_zeros(person): person
+            for person in entries.person
+            if person[0] == "0" and person.isdigit()
+        }
         self.people += entries.person
         self.probabilities += entries.probabilities
         self.known_to += entries.complete_to
         self.open_arms += entries.open_arms
-        self.covariates += entries.covariates
+        self.covariates += covariates
         self.treatments += entries.detail
         self.latest = entries.moment[-1]
         self.previous = next(filter(None, reversed(entries.probabilities)), self.previous)
-        for text in entries.covariates:
-            if None not in self.numeric:
-                break
-            self.numeric = [
-                isinstance(value, float) if known is None and value is not None else known
-                for known, value in zip(self.numeric, json.loads(text), strict=True)
-            ]
 
     def _record(self, entries: Entries, after: Sequence[int] | None = None) -> None:
         """Apply outcomes. Those taken out of turn say `after` how many assignments they came."""
         rows = [self.row_of[person] for person in entries.person]
         ends = [inf if moment is None else moment for moment in entries.moment]
         events = list(map(bool, entries.event))
+        self._note_superseded(rows, ends, events)
         self.live.record(rows, ends, events, after)
         self.completeness.observe(rows, entries.complete_to)
+
+    def _note_superseded(self, rows: list[int], ends: list[float], events: list[bool]) -> None:
+        earlier_ends, earlier_events = self.live.ends[rows], self.live.events[rows]
+        if len(set(rows)) == len(rows) and (earlier_ends == inf).all():
+            return
+        earlier = zip(earlier_ends.tolist(), earlier_events.tolist(), strict=True)
+        standing = dict(zip(rows, earlier, strict=True))
+        for row, end, event in zip(rows, ends, events, strict=True):
+            standing_end, standing_event = standing[row]
+            if standing_end < inf:
+                self.superseded.add((self.people[row], standing_end, standing_event))
+            standing[row] = end, event
+
+    def _declare_complete(self, moment: float, written: float) -> None:
+        day_written = written / SECONDS_PER_DAY
+        if self.clock.is_calendar and moment > day_written + 1:  # a day allows for any time zone
+            self.declared_ahead, moment = True, floor(day_written)
+        self.completeness.declare(moment)
+
+    def _steer(self, enrolment: Enrolment, written: float) -> None:
+        if self.clock.is_calendar:
+            since = self.clock.of_seconds(written)
+        else:  # all that is known is that it came after every moment recorded so far
+            ends = self.live.ends
+            recorded = max(self.latest, self.completeness.declared, ends[ends < inf].max(initial=-inf))
+            since = nextafter(recorded, inf)
+        self.steering.append(Steering(enrolment, self.live.active, len(self.people), since))
 
     def _change_arms(self, entries: Entries) -> None:
         for kind, arm, name in zip(entries.kind, entries.arm, entries.detail, strict=True):
@@ -144,7 +243,7 @@ class ExperimentState:
                 self.live.add_arm()
             self.live.set_active(arm, kind == EntryKind.ARM_ADDED)
         self.retired = set(np.flatnonzero(~self.live.active).tolist())
-        self.offers.append((len(self.people), self.live.active))
+        self._steer(self.enrolment, entries.written[-1])
 
     def assignment(self, row: int, new: bool = False) -> Assignment:
         """Return what was recorded for an entrant."""
@@ -159,18 +258,14 @@ class ExperimentState:
         return Assignment(self.people[row], self.arms[self.live.arms[row]], at, chances, new, treatment)
 
     def probability_table(self, rows: Sequence[int]) -> Floats:
-        """Return entrants' probabilities: 0 for arms added since, and NaN if the arm was chosen elsewhere."""
-        unknown = np.full(len(self.arms), np.nan, STORED_FLOAT).tobytes()
-        stored = [self.probabilities[row] or unknown for row in rows]
-        if min(map(len, stored), default=len(unknown)) < len(unknown):
-            stored = [each.ljust(len(unknown), b"\0") for each in stored]
-        return np.frombuffer(b"".join(stored), STORED_FLOAT).reshape(-1, len(self.arms))
+        """Return some entrants' probabilities of each arm."""
+        return probability_table([self.probabilities[row] for row in rows], len(self.arms))
 
     def active_at_entry(self, size: int) -> Bools:
         """Mark the arms that were active when each of the first entrants came."""
         is_active = np.zeros((size, len(self.arms)), bool)
-        for first, active in self.offers:
-            is_active[first:, : len(active)] = active
+        for change in self.steering:
+            is_active[change.after_people :, : len(change.active)] = change.active
         return is_active
 
     def offered(self, size: int) -> Bools:

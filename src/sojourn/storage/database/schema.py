@@ -34,6 +34,14 @@ class EntryKind(IntEnum):
     STATE = 5
     ARM_ADDED = 6
     ARM_RETIRED = 7
+    #: The person's entries so far no longer count.
+    WITHDRAWAL = 8
+    #: A covariate holds numbers, or categories, whatever its values have suggested.
+    COVARIATE_KIND = 9
+
+
+#: The kinds that change the meaning of earlier entries.
+AMENDMENTS = (EntryKind.WITHDRAWAL, EntryKind.COVARIATE_KIND)
 
 
 metadata = MetaData()
@@ -94,13 +102,14 @@ class Entries(NamedTuple):
     open_arms: Sequence[Any]
     #: JSON: a list of values in the order of the settings.
     covariates: Sequence[Any]
-    #: JSON: the name of an arm, a state, a clock, or the treatment that an assignment's regime recommended.
+    #: JSON: an arm's name, a state, a clock, a covariate's kind, or what an assignment's regime recommended.
     detail: Sequence[Any]
 
     @classmethod
     def of_rows(cls, rows: Iterable[Sequence[Any]]) -> Self:
-        """Turn rows of the table, of which there must be one, into fields."""
-        return cls(*zip(*rows, strict=True))
+        """Turn rows of the table into fields."""
+        fields: list[Any] = list(zip(*rows, strict=True)) or [()] * len(cls._fields)
+        return cls(*fields)
 
     def take(self, places: Sequence[int]) -> Self:
         """Return the entries at some places, given in increasing order."""
@@ -108,3 +117,7 @@ class Entries(NamedTuple):
             return self
         fields: list[Any] = [[field[place] for place in places] for field in self]
         return type(self)(*fields)
+
+    def of_kind(self, kind: EntryKind) -> Self:
+        """Return the entries of one kind."""
+        return self.take([place for place, each in enumerate(self.kind) if each == kind])

@@ -10,7 +10,7 @@ from functools import partial
 from threading import RLock
 from typing import Any, Self, TypeVar
 
-from sqlalchemy import Connection, bindparam, column, func, inspect, make_url, select, table
+from sqlalchemy import Connection, bindparam, column, func, inspect, literal_column, make_url, select, table
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from sojourn.errors import InputError
@@ -72,6 +72,8 @@ class Store:
         seal, last = schema.seal, select(func.max(log.c.position)).scalar_subquery()
         span = select(log).where(log.c.position.between(bindparam("first"), bindparam("last")))
         self._select_entries = compiled(span.order_by(log.c.position))
+        is_amendment = log.c.kind.in_([literal_column(str(kind.value)) for kind in schema.AMENDMENTS])
+        self._select_amendments = compiled(span.where(is_amendment).order_by(log.c.position))
         self._select_document = compiled(select(schema.settings.c.document))
         self._select_seal = compiled(select(seal.c.position, seal.c.checksums, last))
         self._update_seal = compiled(seal.update().values({name: bindparam(name) for name in Seal._fields}))
@@ -173,6 +175,10 @@ class Store:
             )
         if reached != goal:
             raise damaged(self.name, "its settings or its log differ from their checksums")
+
+    def amendments(self, after: int, last: int) -> Entries:
+        """Return the amendments in a stretch of the log, which only `read` can confirm."""
+        return Entries.of_rows(self._fetch(self._select_amendments, after + 1, last))
 
     def check(self, known: Seal, goal: Seal) -> None:
         """Raise unless the entries between two seals add up."""
