@@ -21,6 +21,7 @@ def logged(experiment):
         (["North", "south", "north"], ["North", "south", "North"]),
         ([True, False, True], [1, 0, 1]),
         (["41", "4l", "7"], "refused"),
+        (["4l", "41", "7"], "refused"),
     ],
 )
 def test_every_route_reads_the_same_values(route, values, expected, tmp_path):
@@ -82,6 +83,17 @@ def test_a_kind_can_be_declared_later_and_earlier_values_follow(database):
 
 def test_a_column_of_a_categorical_type_holds_categories():
     experiment = create(covariates=["x"])
-    experiment.assign_batch(pd.DataFrame({"id": [0], "x": pd.Categorical([7])}), at=0)
+    experiment.assign_batch(pd.DataFrame({"id": [0, 2], "x": pd.Categorical([7, "unknown"])}), at=0)
     experiment.assign(1, at=0, covariates={"x": 8})
-    assert logged(experiment) == ["7", "8"]
+    assert logged(experiment) == ["7", "unknown", "8"]
+
+
+def test_numbers_that_outnumber_the_first_words_are_refused_until_the_kind_is_declared():
+    experiment = create(covariates=["x"])
+    people = pd.DataFrame({"id": range(5), "x": ["declined", "ask again", 41, 52, 63]})
+    experiment.assign_batch(people[:4], at=0)
+    with pytest.raises(InputError, match=r"'declined'.*declare_covariate"):
+        experiment.assign_batch(people, at=0)
+    experiment.declare_covariate("x", categorical=False)
+    experiment.assign_batch(people, at=0)
+    assert logged(experiment) == ["missing", "missing", 41, 52, 63]

@@ -137,3 +137,14 @@ def test_a_process_that_just_exits_leaves_one_file_and_loads_nothing_heavy(file)
     assert (done.stdout.strip(), done.stderr) == ("", "")
     assert list(file.parent.iterdir()) == [file]
     assert len(Experiment.open(file)) == 151
+
+
+def test_awkward_ids_and_numbers_are_stored_exactly(database):
+    ids = ["NULL", 'a"b', "c\\d\\", "{e,f}", "it's 100%s", "Žoë 😀\x7f", "\\x41"]
+    moments = [-0.0, 5e-324, 0.1, 1 / 3, 2.0, 1e14 + 0.125, 1e15]
+    people = [
+        {"id": each, "at": at, "covariates": {"x": each}} for each, at in zip(ids, moments, strict=True)
+    ]
+    create(database, covariates=["x"]).assign_many(people)
+    found = Experiment.open(database).export()
+    assert (found["id"].tolist(), found["at"].tolist(), found["x"].tolist()[1:]) == (ids, moments, ids[1:])

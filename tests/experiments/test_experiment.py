@@ -1,3 +1,4 @@
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 
 import sojourn as sj
 from sojourn import Experiment, InputError
+from sojourn.bandits.policies.base import Policy
 from sojourn.experiments.log.randomisation import uniforms
 from sojourn.experiments.results import ConflictError
 
@@ -287,3 +289,24 @@ def test_a_large_experiment_reopens_and_replays_exactly(tmp_path):
     assert Experiment.open(copy).assign("next", at=121) == experiment.assign("next", at=121)
     assert 0.05 < experiment.assign("next").probabilities["kit"] < 0.95
     assert experiment.verify() == 12_001
+
+
+@dataclass(frozen=True, kw_only=True)
+class FewestSoFar(Policy):
+    """Gives `share` to the open arm with the fewest people."""
+
+    name = "fewest-so-far"
+    share: float = 0.8
+
+    def chances(self, posterior, allocation):
+        assigned = allocation.assigned[allocation.rivals]
+        return np.where(np.arange(2) == assigned.argmin(), self.share, 1 - self.share)
+
+
+def test_a_policy_defined_in_one_new_place_runs_live_and_reopens(tmp_path):
+    first = create(tmp_path / "e.db", policy=FewestSoFar(share=0.9)).assign("p", at=0)
+    reopened = Experiment.open(tmp_path / "e.db")
+    assert reopened.policy == FewestSoFar(share=0.9)
+    assert reopened.assign("q", at=1).probabilities[first.arm] == pytest.approx(0.1)
+    assert reopened.verify() == 2
+    assert reopened.status().arms["assigned"].sum() == 2

@@ -98,7 +98,7 @@ def _require_room(state: ExperimentState, clock: Clock, newcomers: Arrivals, cor
 
 
 def _append(replica: Replica, clock: Clock, newcomers: Arrivals) -> None:
-    if declarations := replica.state.covariate_kinds.due(newcomers.covariates):
+    if declarations := replica.state.covariate_kinds.due(newcomers.covariates, newcomers.categorical):
         replica.append(EntryKind.COVARIATE_KIND, detail=[json.dumps(declarations)])
     state = replica.state
     if state.clock.kind is None:

@@ -1,6 +1,7 @@
 """People who ask for an arm, with their covariates and open arms as the JSON that the log stores."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -34,6 +35,8 @@ class Arrivals:
     open_arms: list[str | None]
     covariates: list[str | None]
     given_arm: Ints | None = None
+    #: The covariates whose kind is still open, and whose column has a categorical type.
+    categorical: Sequence[str] = ()
 
     def take(self, rows: Ints) -> "Arrivals":
         """Return some of them, in the order given."""
@@ -46,6 +49,7 @@ class Arrivals:
             [self.open_arms[place] for place in places],
             [self.covariates[place] for place in places],
             None if self.given_arm is None else self.given_arm[rows],
+            self.categorical,
         )
 
 
@@ -94,13 +98,17 @@ def arrivals_in(
     ids = read_ids(sheet[id])
     if not exact_ids:
         _refuse_lost_zeros(state, ids)
-    return Arrivals(
-        ids,
-        moments,
-        [None] * len(ids) if open_arms is None or not ids else _open_arms_in(state, sheet[open_arms]),
-        _covariates_in(state, sheet, ids),
-        None if given_arm is None else sheet[given_arm].codes(state.arms, required=True),
-    )
+    known = state.covariate_kinds.known()
+    categorical = [each.name for each in known if each.numeric is None and sheet[each.name].categories]
+    known = [replace(each, numeric=False) if each.name in categorical else each for each in known]
+    offers: list[str | None] = [None] * len(ids)
+    if open_arms is not None and ids:
+        offers = _open_arms_in(state, sheet[open_arms])
+    covariates: list[str | None] = [None] * len(ids)
+    if known:
+        covariates = _covariates_in(known, sheet, is_new=[person not in state.row_of for person in ids])
+    given = None if given_arm is None else sheet[given_arm].codes(state.arms, required=True)
+    return Arrivals(ids, moments, offers, covariates, given, categorical)
 
 
 def _names_column(sheet: Sheet, at: object) -> bool:
@@ -149,23 +157,28 @@ def _covariates_of(known: list[RunningCovariate], given: object) -> list[float |
         raise InputError(f"covariates must give a value, or None, by name. {remedy}")
     if unknown := [name for name in given if name not in names]:
         raise InputError(f"There is no covariate {some(map(repr, unknown))}. {remedy}")
-    return _storable([covariate.read(given.get(covariate.name)) for covariate in known])
+    with _naming_the_remedy():
+        values = [covariate.read(given.get(covariate.name)) for covariate in known]
+    return _storable(values)
 
 
-def _covariates_in(state: ExperimentState, sheet: Sheet, ids: list[str]) -> list[str | None]:
+def _covariates_in(known: list[RunningCovariate], sheet: Sheet, is_new: list[bool]) -> list[str | None]:
     """Read a column for each covariate. As in a single call, those of people with an arm are not read."""
-    if not state.settings.covariates:
-        return [None] * len(ids)
-    new_rows = np.flatnonzero([person not in state.row_of for person in ids])
-    columns = []
-    for covariate in state.covariate_kinds.known():
-        column = sheet[covariate.name]
-        if covariate.numeric is None and column.categories is not None:
-            covariate = replace(covariate, numeric=False)
-        columns.append(_storable(covariate.read_column(column[new_rows])) if len(new_rows) else [])
-    covariates = np.full(len(ids), None)
-    covariates[new_rows] = list(map(encoded, zip(*columns, strict=True)))
+    columns, new_rows = [sheet[covariate.name] for covariate in known], np.flatnonzero(is_new)
+    covariates = np.full(len(is_new), None)
+    if len(new_rows):
+        with _naming_the_remedy():
+            values = [each.read_column(column[new_rows]) for each, column in zip(known, columns, strict=True)]
+        covariates[new_rows] = list(map(encoded, zip(*map(_storable, values), strict=True)))
     return list(covariates)
+
+
+@contextmanager
+def _naming_the_remedy() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{error} If it holds categories, say so with declare_covariate.") from None
 
 
 def _storable(values: list[float | str | None]) -> list[float | str | None]:

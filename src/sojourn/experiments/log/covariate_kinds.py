@@ -6,10 +6,12 @@ from functools import reduce
 from typing import Any
 
 from sojourn.data.covariates import RunningCovariate
+from sojourn.errors import InputError, some, warn
 from sojourn.experiments.settings import Settings
 from sojourn.tables import numerals
 from sojourn.tables.labels import spelling
 
+REMEDY = "Say which kind it holds, numbers or categories, with declare_covariate."
 #: Writes a value for the log.
 encoded = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -43,17 +45,10 @@ class CovariateKinds:
     def known(self) -> list[RunningCovariate]:
         """Return each covariate as the values so far leave it."""
         if not all(covariate.numeric for covariate in self._known):
-            self._known = self.after(self._known, self._logged[self._n_seen :])
-            self._n_seen = len(self._logged)
+            rows, self._n_seen = decoded(self._logged[self._n_seen :]), len(self._logged)
+            for place, values in enumerate(zip(*rows, strict=True)):
+                self._known[place] = reduce(RunningCovariate.after, dict.fromkeys(values), self._known[place])
         return list(self._known)
-
-    @staticmethod
-    def after(known: list[RunningCovariate], rows: Iterable[str | None]) -> list[RunningCovariate]:
-        """Return covariates as further people's values leave them."""
-        if not (values := decoded(rows)):
-            return known
-        columns = zip(known, zip(*values, strict=True), strict=True)
-        return [reduce(RunningCovariate.after, dict.fromkeys(column), each) for each, column in columns]
 
     def as_declared(self, rows: Sequence[str | None]) -> Sequence[str | None]:
         """Return people's covariates with each value in the kind that has since been declared for it."""
@@ -62,20 +57,45 @@ class CovariateKinds:
         kinds = [self._amended.get(name) for name in self._names]
         return [encoded(list(map(_converted, row, kinds))) for row in decoded(rows)]
 
-    def due(self, arriving: Sequence[str | None]) -> dict[str, bool]:
-        """Return the declarations to make before these people enter, since words have stood for numbers."""
+    def due(self, arriving: Sequence[str | None], categorical: Sequence[str]) -> dict[str, bool]:
+        """Return the declarations to make before these people enter, or refuse values of doubtful kind.
+
+        `categorical` names the covariates whose column has a categorical type.
+        """
+        due = {name: False for name in categorical if name not in self.declared}
         known = self.known()
-        if all(covariate.numeric for covariate in known):
-            return {}
-        rows, due = decoded(arriving), {}
-        for place, covariate in enumerate(known):
-            if covariate.numeric is None:
-                kinds = {type(row[place]) for row in rows}
-                if float in kinds and (str in kinds or covariate.levels):
-                    due[covariate.name] = True
-            elif not covariate.numeric and covariate.name not in self.declared and _only_numbers(covariate):
+        if all(covariate.numeric or covariate.name in self.declared for covariate in known):
+            return due
+        for covariate, values in zip(known, zip(*decoded(arriving), strict=True), strict=True):
+            is_settled = covariate.numeric or covariate.name in self.declared or covariate.name in due
+            if not is_settled and _words_stood_for_numbers(covariate, set(values)):
                 due[covariate.name] = True
         return due
+
+
+def _words_stood_for_numbers(covariate: RunningCovariate, values: set[float | str | None]) -> bool:
+    """Say whether new values show a covariate to be numeric after all. Refuse them if it may be either."""
+    has_numbers = any(isinstance(value, float) for value in values)
+    new_texts = {value for value in values if isinstance(value, str)}
+    if not has_numbers and not any(map(numerals.is_number, new_texts)):
+        return False
+    earlier = set(covariate.levels.values())
+    texts = earlier | new_texts
+    absences = set(filter(numerals.is_missing, texts))
+    numerals_as_text = set(filter(numerals.is_number, texts))
+    words = texts - absences - numerals_as_text
+    # "pending" may stand in for a number, but "<5" or "3a" says something that would be lost.
+    is_spoilt = has_numbers and any(character.isdigit() for word in words for character in word)
+    is_outnumbered = len(numerals_as_text) > len(words) > 0 and not numerals_as_text <= earlier
+    if is_spoilt or is_outnumbered:
+        listed = some(map(repr, sorted(words)))
+        raise InputError(f"The covariate {covariate.name!r} has both numbers and {listed}. {REMEDY}")
+    if has_numbers and words:
+        warn(
+            f"The covariate {covariate.name!r} holds numbers, so {words.pop()!r} counts as missing. {REMEDY}"
+        )
+    # Schema 0001 made a category of numbers that came after a word for a missing value.
+    return bool(texts) if has_numbers else bool(numerals_as_text and absences and not words)
 
 
 def _converted(value: float | str | None, numeric: bool | None) -> float | str | None:
@@ -85,13 +105,3 @@ def _converted(value: float | str | None, numeric: bool | None) -> float | str |
         return spelling(value)
     number = numerals.read_number(value, ".")
     return number if abs(number) < float("inf") and "," not in value else None
-
-
-def _only_numbers(covariate: RunningCovariate) -> bool:
-    """Say whether a category is only what schema 0001 made of numbers that came after a word for missing."""
-    levels = covariate.levels.values()
-    return (
-        all(numerals.is_number(level) or numerals.is_missing(level) for level in levels)
-        and any(map(numerals.is_missing, levels))
-        and any(map(numerals.is_number, levels))
-    )

@@ -13,19 +13,23 @@ import numpy as np
 
 from sojourn.storage.database.schema import Entries
 
+_NULL_NUMBER = np.array(np.nan, "<f8").tobytes()
+
 
 def _numbers(values: Sequence[Any]) -> bytes:
+    if values[0] is None and values.count(None) == len(values):
+        return _NULL_NUMBER * len(values)
     # Null becomes NaN. Adding 0 turns -0 into 0, as SQLite does.
     return np.asarray(np.array(values, float) + 0.0, "<f8").tobytes()
 
 
 def _texts(values: Sequence[str | None]) -> bytes:
     # Stored text has no control characters, so these two can stand for a null and an end.
-    return "\0".join([*("\1" if value is None else value for value in values), ""]).encode()
+    return ("\0".join(["\1" if value is None else value for value in values]) + "\0").encode()
 
 
 def _blobs(values: Sequence[bytes | None]) -> bytes:
-    return b"|".join([*(b"-" if value is None else value for value in values), b""])
+    return b"|".join([b"-" if value is None else value for value in values]) + b"|"
 
 
 _AS_BYTES: dict[str, Callable[[Sequence[Any]], bytes]] = dict.fromkeys(Entries._fields, _numbers) | {

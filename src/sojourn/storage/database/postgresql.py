@@ -4,12 +4,13 @@ Nothing is left on a session, neither a setting nor a prepared statement, since 
 give each transaction another one.
 """
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any
 
-from sqlalchemy import URL, NullPool, create_engine
+from sqlalchemy import URL, LargeBinary, NullPool, create_engine
 
 from sojourn.errors import InputError
 from sojourn.storage.database.backend import WAIT_SECONDS, Backend, Stamp, StorageError
@@ -95,7 +96,9 @@ class Postgresql(Backend):
             f"FROM unnest({arrays}) WITH ORDINALITY AS entries({names}, place)"
         )
         for first in range(0, len(next(iter(columns.values()))), ENTRIES_AT_ONCE):
-            pieces = [list(column[first : first + ENTRIES_AT_ONCE]) for column in columns.values()]
+            pieces = [
+                _array(name, values[first : first + ENTRIES_AT_ONCE]) for name, values in columns.items()
+            ]
             cursor.execute(statement, [stamp.position + first, stamp.kind, stamp.written, *pieces])
 
     def explain(self, error: Exception) -> Exception:
@@ -116,3 +119,13 @@ class Postgresql(Backend):
             "SELECT set_config('synchronous_commit', 'on', true) "
             "WHERE current_setting('synchronous_commit') = 'off'"
         )
+
+
+def _array(name: str, values: Sequence[Any]) -> str:
+    """Write an array, several times as fast as the driver does.
+
+    Without control characters, which the log never holds, its items are written just as JSON's are.
+    """
+    if isinstance(log.c[name].type, LargeBinary):
+        values = [rf"\x{value.hex()}" for value in values]
+    return "{" + json.dumps(values, ensure_ascii=False)[1:-1] + "}"
