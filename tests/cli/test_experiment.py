@@ -66,7 +66,7 @@ def test_steering_is_logged(run):
         ("assign", "--id"),
         ("assign absent.csv", "absent.csv"),
         ("assign --id p --covariates age", "age=41"),
-        ("assign --id p --at 01/02/2024 --covariates age=1", "day and the month"),
+        ("assign --id p --at 01/02/2024 --covariates age=1", "date_order"),
         ("assign people.csv --id patient --at invited --out people.csv", "lose"),
         ("assign people.csv --id patient --at invited --out absent/arms.csv", "folder"),
         ("record", "--id"),

@@ -90,9 +90,9 @@ def test_a_column_of_a_categorical_type_holds_categories():
 
 def test_numbers_that_outnumber_the_first_words_are_refused_until_the_kind_is_declared():
     experiment = create(covariates=["x"])
-    people = pd.DataFrame({"id": range(5), "x": ["declined", "ask again", 41, 52, 63]})
+    people = pd.DataFrame({"id": range(5), "x": ["<18", ">90", 41, 52, 63]})
     experiment.assign_batch(people[:4], at=0)
-    with pytest.raises(InputError, match=r"'declined'.*declare_covariate"):
+    with pytest.raises(InputError, match=r"'<18'.*declare_covariate"):
         experiment.assign_batch(people, at=0)
     experiment.declare_covariate("x", categorical=False)
     experiment.assign_batch(people, at=0)

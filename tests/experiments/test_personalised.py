@@ -162,7 +162,7 @@ def drifting_log(n=4000):
     table = table.assign(p=np.where(kit, chance, 1 - chance), limit=120 - entry, event=time < 120 - entry)
     roles = {"time": "time", "event": "event", "propensity": "p", "entry": "entry", "follow_up": "limit"}
     return sj.Trajectories.from_long(
-        table.assign(time=np.minimum(time, 120 - entry)), arm="arm", covariates=["x"], **roles
+        table.assign(time=np.minimum(time, 120 - entry)), arm="arm", covariates=["x"], adaptive=True, **roles
     )
 
 
@@ -173,7 +173,7 @@ def test_drift_is_not_taken_for_an_effect_in_learning_or_in_evaluating():
         values = sj.RegimeLearner(MEAN, random_state=0).fit(data).recommend(person)
         return abs(values["value_kit"] - values["value_letter"])[0]
 
-    assert gap(data) < 0.8 < 3 < gap(replace(data, entry=None))
+    assert gap(data) < 0.8 < 3 < gap(replace(data, entry=None, adaptive=False))
     contrast = sj.evaluate(sj.FixedRegime("kit"), data, MEAN, outcome_model="cox").contrasts.loc[
         "always letter"
     ]

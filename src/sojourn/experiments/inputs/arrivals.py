@@ -19,7 +19,7 @@ from sojourn.experiments.inputs.names import (
     require_storable,
     without_zeros,
 )
-from sojourn.experiments.log.covariate_kinds import encoded
+from sojourn.experiments.log.covariate_kinds import REMEDY, encoded
 from sojourn.experiments.log.state import ExperimentState
 from sojourn.tables.columns import Column
 from sojourn.tables.labels import several
@@ -178,7 +178,7 @@ def _naming_the_remedy() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{error} If it holds categories, say so with declare_covariate.") from None
+        raise InputError(f"{error} {REMEDY}") from None
 
 
 def _storable(values: list[float | str | None]) -> list[float | str | None]:

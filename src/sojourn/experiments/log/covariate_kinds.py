@@ -11,7 +11,7 @@ from sojourn.experiments.settings import Settings
 from sojourn.tables import numerals
 from sojourn.tables.labels import spelling
 
-REMEDY = "Say which kind it holds, numbers or categories, with declare_covariate."
+REMEDY = "To settle whether it holds numbers or categories, use declare_covariate."
 #: Writes a value for the log.
 encoded = json.JSONEncoder(separators=(",", ":")).encode
 
