@@ -136,3 +136,30 @@ def test_a_generator_gives_a_seed_that_repeats_the_result(run):
     first = run(scenario, replicates=5, random_state=np.random.default_rng(1))
     assert first.summary.equals(run(scenario, replicates=5, random_state=first.seed).summary)
     assert first.seed != run(scenario, replicates=5, random_state=np.random.default_rng(2)).seed
+
+
+def test_a_seed_gives_the_regrets_that_it_gave_in_the_first_release():
+    policies = [
+        sj.default_policy(300),
+        sj.default_policy(),
+        sj.BalanceRule(300),
+        sj.SurvivalExploreThenCommit(9),
+        sj.DichotomisedThompson(0.1),
+        sj.DichotomisedExploreThenCommit(0.1, 5),
+        sj.NaiveThompson(),
+        sj.EqualAllocation(),
+        sj.PersonalisedThompson(300),
+    ]
+    scenario = sj.Scenario.weibull(300, median=0.1, log_hazard_ratios=[0, 0.3], better="longer", covariates=2)
+    result = sj.simulate(scenario, {each.name: each for each in policies}, replicates=5, random_state=0)
+    assert result.regrets.sum().to_dict() == {
+        "horizon-thompson": 441,
+        "survival-thompson": 465,
+        "balance": 284,
+        "survival-etc": 628,
+        "dichotomised-thompson": 409,
+        "dichotomised-etc": 859,
+        "naive": 472,
+        "equal": 744,
+        "personalised-thompson": 554,
+    }
