@@ -20,8 +20,10 @@ inner_kernel = kernel(allocates=False, no_cfunc_wrapper=True, no_cpython_wrapper
 summing_kernel = kernel(allocates=False, no_cfunc_wrapper=True, fastmath={"reassoc", "contract", "nsz"})
 #: An index cast to this skips the test for negative values, which matters in the innermost loops.
 unsigned = np.uintp
-#: Starts a count that is passed on to a kernel: a literal 0 would compile a second copy of that kernel.
+#: For passing to kernels, where each literal number would compile a copy of its own.
 ZERO: Any = np.int64(0)
+ADD: Any = np.int64(1)
+REMOVE: Any = np.int64(-1)
 
 
 @dataclass(frozen=True, eq=False)

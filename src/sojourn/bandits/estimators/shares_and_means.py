@@ -3,7 +3,7 @@
 from math import expm1, log1p
 
 from sojourn.aliases import Floats
-from sojourn.bandits.arrays import EVENTS, INFORMATION, People, Posterior, lean_kernel
+from sojourn.bandits.arrays import ADD, EVENTS, INFORMATION, People, Posterior, lean_kernel
 
 
 @lean_kernel
@@ -24,7 +24,7 @@ def fit_shares(
     """
     outcomes = posterior.outcomes
     while matured < seen and now - people.entry[matured] >= cutpoint:
-        count_outcome(outcomes, people, matured, cutpoint, 1)
+        count_outcome(outcomes, people, matured, cutpoint, ADD)
         matured += 1
     for arm in range(len(outcomes)):
         posterior.mean[arm] = outcomes[arm, 1] / max(1.0, outcomes[arm, 0] + outcomes[arm, 1])

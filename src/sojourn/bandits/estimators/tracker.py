@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints
-from sojourn.bandits.arrays import ZERO, People, Posterior, RiskTable, current_size, lean_kernel
+from sojourn.bandits.arrays import ADD, REMOVE, ZERO, People, Posterior, RiskTable, current_size, lean_kernel
 from sojourn.bandits.estimators.partial_likelihood import PRIOR_PRECISION, fit_arms, work_array
 from sojourn.bandits.estimators.shares_and_means import count_outcome, fit_mean_times, fit_shares
 from sojourn.bandits.risk_sets.binned import N_BINS, BinnedSets, binned_rows, clear_binned, revise_binned
@@ -113,7 +113,7 @@ def revise(tracker: Tracker, people: People, who: Ints, durations: Floats, event
         person, duration, event = who[position], durations[position], events[position]
         counted = state[PERIOD_SIZE] != STALE and person < state[COUNTED]
         if counted and estimator.quantity == SHARES:
-            count_outcome(outcomes, people, person, estimator.cutpoint, -1)
+            count_outcome(outcomes, people, person, estimator.cutpoint, REMOVE)
         elif counted and state[METHOD] == BINNED:
             if not revise_binned(tracker.binned, people, person, duration, event):
                 state[PERIOD_SIZE] = STALE
@@ -121,4 +121,4 @@ def revise(tracker: Tracker, people: People, who: Ints, durations: Floats, event
             state[PERIOD_SIZE] = STALE  # exact risk sets cannot take back an outcome
         people.duration[person], people.event[person] = duration, event
         if counted and estimator.quantity == SHARES:
-            count_outcome(outcomes, people, person, estimator.cutpoint, 1)
+            count_outcome(outcomes, people, person, estimator.cutpoint, ADD)

@@ -136,9 +136,9 @@ class Policy:
 
     def floor_among(self, n_open: int, control_share: float) -> float:
         """Return the floor as a number."""
-        return (
-            min(AUTO_FLOOR_TOTAL, 1 - control_share) / n_open if self.floor == "auto" else float(self.floor)
-        )
+        if self.floor == "auto":
+            return min(AUTO_FLOOR_TOTAL, 1 - control_share) / n_open
+        return float(self.floor)
 
     def comparable(self, arms: Ints, probabilities: Floats, uniforms: Floats) -> Bools:
         """Mark the people whose arm had nothing to do with who they are, given how each was drawn."""

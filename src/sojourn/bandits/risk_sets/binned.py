@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sojourn.aliases import Floats, Ints
-from sojourn.bandits.arrays import ZERO, People, RiskTable, inner_kernel, lean_kernel
+from sojourn.bandits.arrays import ADD, REMOVE, ZERO, People, RiskTable, inner_kernel, lean_kernel
 
 #: Ticks in the span of time. Sums over a hundred million people still fit in 64 bits.
 TICKS = 2**36
@@ -84,7 +84,7 @@ def binned_rows(sets: BinnedSets, people: People, seen: int, now: float, rows: R
         person = _pop(sets.due, sets.state)
         # A correction leaves its old date in the heap.
         if sets.bin_of[person] != ENDED and _end(people, person, span) <= tick:
-            _tally(sets, people, person, -1)
+            _tally(sets, people, person, REMOVE)
             _place(sets, people, person)
 
     person = 0
@@ -92,9 +92,9 @@ def binned_rows(sets: BinnedSets, people: People, seen: int, now: float, rows: R
         person = max(person, sets.passed[age_bin])
         while person < seen and tick - _ticks(people.entry[person] - origin, span) >= EDGES[age_bin]:
             if ENDED < sets.bin_of[person] < age_bin:
-                _tally(sets, people, person, -1)
+                _tally(sets, people, person, REMOVE)
                 sets.bin_of[person] = age_bin
-                _tally(sets, people, person, 1)
+                _tally(sets, people, person, ADD)
             person += 1
         sets.passed[age_bin] = person
 
@@ -109,7 +109,7 @@ def revise_binned(sets: BinnedSets, people: People, person: int, duration: float
     """Change an admitted person's outcome. Return False, having done nothing, if the heap is full."""
     if sets.state[N_DUE] >= len(sets.bin_of):
         return False
-    _tally(sets, people, person, -1)
+    _tally(sets, people, person, REMOVE)
     people.duration[person], people.event[person] = duration, event
     _place(sets, people, person)
     return True
@@ -145,7 +145,7 @@ def _place(sets: BinnedSets, people: People, person: int) -> None:
         sets.bin_of[person] = _bin(tick - _ticks(people.entry[person] - people.entry[0], span))
         if end <= TICKS:
             _push(sets.due, sets.state, end, person)
-    _tally(sets, people, person, 1)
+    _tally(sets, people, person, ADD)
 
 
 @inner_kernel

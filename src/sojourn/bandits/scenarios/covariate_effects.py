@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from sojourn.aliases import Floats, Table
 from sojourn.bandits.scenarios.conditions import MOST_LOG_HAZARD, finite_numbers
 from sojourn.data.covariates import learn_features
+from sojourn.data.design import LinearTerms
 from sojourn.data.features import Covariate, Features
 from sojourn.errors import InputError, require_count, some
 from sojourn.limits import MOST_COEFFICIENTS
@@ -26,14 +27,14 @@ class CovariateEffects:
     columns : tuple of Covariate
     rows : ndarray of shape (n_rows, n_columns) or None
         Those to resample; None for independent standard normals.
-    acting : tuple
-        For each term that has an effect, its column, and the code of its category or None.
+    terms : LinearTerms
+        Those that have an effect: standardised numbers, and indicators of categories.
     slopes : ndarray of shape (n_terms, n_arms)
     """
 
     columns: tuple[Covariate, ...]
     rows: Floats | None
-    acting: tuple[tuple[int, int | None], ...]
+    terms: LinearTerms
     slopes: Floats
 
     @classmethod
@@ -62,9 +63,11 @@ class CovariateEffects:
                 if values.shape != (size,):
                     wanted = "one number" if size == 1 else f"a number for each of the {n_arms} arms"
                     raise InputError(f"{setting} of {name} must be {wanted}, not {given!r}.")
-                acting.append(_term(str(name), columns))
+                acting.append(_term(str(name), columns, rows))
                 slopes.append(np.broadcast_to(values, n_arms))
-        return cls(columns, rows, tuple(acting), np.reshape(slopes, (-1, n_arms)))
+        column, level, centre, scale = np.reshape(acting, (-1, 4)).T
+        terms = LinearTerms(column.astype(np.int64), level.astype(np.int64), centre, scale)
+        return cls(columns, rows, terms, np.reshape(slopes, (-1, n_arms)))
 
     @property
     def interacts(self) -> bool:
@@ -75,25 +78,21 @@ class CovariateEffects:
         """Return people, and what their covariates add to the log hazard on each arm."""
         rows = self.rows
         values = rng.standard_normal((n, len(self.columns))) if rows is None else rng.choice(rows, n)
-        terms = np.zeros((n, len(self.acting)))
-        for term, (column, level) in zip(terms.T, self.acting, strict=True):
-            if level is not None:
-                term[:] = values[:, column] == level
-            elif rows is None:
-                term[:] = values[:, column]
-            elif len(seen := rows[~np.isnan(rows[:, column]), column]) and seen.std():
-                term[:] = np.nan_to_num((values[:, column] - seen.mean()) / seen.std())
-        return Features(np.ascontiguousarray(values), self.columns), terms @ self.slopes
+        features = Features(np.ascontiguousarray(values), self.columns)
+        return features, self.terms(features) @ self.slopes
 
 
-def _term(name: str, columns: tuple[Covariate, ...]) -> tuple[int, int | None]:
+def _term(name: str, columns: tuple[Covariate, ...], rows: Floats | None) -> tuple[int, int, float, float]:
+    """Return the column, level, centre and scale of a term."""
     for position, column in enumerate(columns):
         if column.levels is None and name == column.name:
-            return position, None
+            seen = () if rows is None else rows[~np.isnan(rows[:, position]), position]
+            centre, scale = (np.mean(seen), np.std(seen) or 1.0) if len(seen) else (0.0, 1.0)
+            return position, LinearTerms.NUMBER, float(centre), float(scale)
         if column.levels is not None and name.startswith(f"{column.name}="):
             level = find_label(name.removeprefix(f"{column.name}="), column.levels)
             if level >= 0:
-                return position, level
+                return position, level, 0.0, 1.0
     known = (
         column.name if level is None else f"{column.name}={level}"
         for column in columns

@@ -64,11 +64,8 @@ def design(
     check_outputs(out, inputs=scenario.inputs(file))
     check_folder(plots)
     calculated = {}
-    if (
-        len(truth.arms) == 2
-        and truth.log_hazard_ratios is not None
-        and scenario.given().keys() <= _CALCULATED
-    ):
+    plain = len(truth.arms) == 2 and scenario.given().keys() <= _CALCULATED
+    if plain and truth.log_hazard_ratios is not None:
         calculated = _calculated(nearest_design(truth, truth.log_hazard_ratios[1]), cutpoint, rate_factor)
     elif (cutpoint, rate_factor) != (None, None):
         raise InputError(
@@ -147,31 +144,20 @@ def _calculated(
     plans = {"survival": calculator.survival(), "best cutpoint": calculator.dichotomised()}
     if cutpoint is not None:
         plans["your cutpoint"] = calculator.dichotomised(cutpoint)
-    rows = [
-        (
-            name,
-            plan.cutpoint,
-            plan.precision,
-            plan.explore_until,
-            round(plan.regret),
-            f"{plan.wrong_choice:.1%}",
-        )
-        for name, plan in plans.items()
-    ]
     settings = ["design", "cutpoint", "precision"]
-    title = f"Explore-then-commit, calculated. {_PACES[calculator.regime]} at this size:"
-    tables = {
-        title: pd.DataFrame(rows, columns=[*settings, "explore until", "given the worse arm", "wrong choice"])
-    }
+    expected = pd.DataFrame(
+        (name, plan.cutpoint, plan.precision, plan.explore_until, round(plan.regret))
+        for name, plan in plans.items()
+    ).set_axis([*settings, "explore until", "given the worse arm"], axis=1)
+    expected["wrong choice"] = [f"{plan.wrong_choice:.1%}" for plan in plans.values()]
+    tables = {f"Explore-then-commit, calculated. {_PACES[calculator.regime]} at this size:": expected}
     if rate_factor is not None:
         safest = calculator.minimax_survival(rate_factor), calculator.minimax_dichotomised(rate_factor)
-        tables[f"The safest designs if the hazard may be up to {rate_factor:g} times as high:"] = (
-            pd.DataFrame(
-                [
-                    (name, plan.cutpoint, plan.precision, round(plan.regret), round(plan.undeniable_regret))
-                    for name, plan in zip(("survival", "dichotomised"), safest, strict=True)
-                ],
-                columns=[*settings, "given the worse arm, at worst", "even if told the hazard"],
-            )
-        )
+        rows = [
+            (name, plan.cutpoint, plan.precision, round(plan.regret), round(plan.undeniable_regret))
+            for name, plan in zip(("survival", "dichotomised"), safest, strict=True)
+        ]
+        columns = [*settings, "given the worse arm, at worst", "even if told the hazard"]
+        title = f"The safest designs if the hazard may be up to {rate_factor:g} times as high:"
+        tables[title] = pd.DataFrame(rows, columns=columns)
     return tables
