@@ -34,7 +34,7 @@ def draw_log(scenario, rng):
         rows, cohort.features.values, arm, *times, ending, np.ones((N, 2), bool), chances[rows, arm]
     )
     schema = Schema((StageSchema(1, (0, 1), cohort.features.columns),))
-    return sj.Trajectories(rows, (stage,), schema, "shorter", cohort.entry, follow_up)
+    return sj.Trajectories(rows, (stage,), schema, "shorter", cohort.entry, follow_up, adaptive=True)
 
 
 def true_means(x, entry, interaction, drift):
