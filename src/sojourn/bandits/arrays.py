@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints
-from sojourn.data.features import Features
 from sojourn.kernels import kernel, kernel_array
+
+if TYPE_CHECKING:  # it loads pandas, which a blind policy does not need
+    from sojourn.data.features import Features
 
 #: Compiles a kernel that allocates nothing, and so needs no reference counts, which would cost more than the
 #: arithmetic of an arrival.
@@ -33,7 +35,7 @@ class Cohort:
     entry: Floats  #: (n,) sorted calendar times
     times: Floats  #: (n, n_arms) age at the event on each arm, infinite if never
     dropout: Floats  #: (n, n_arms) age at loss to follow-up, infinite if never
-    features: Features | None = None  #: the covariates, if the scenario has any
+    features: "Features | None" = None  #: the covariates, if the scenario has any
     best: Bools | None = None  #: (n, n_arms) each person's best arms, if they differ between people
 
     @cached_property
