@@ -186,7 +186,7 @@ def test_personalising_cuts_the_regret_where_people_differ(better):
 
 
 def test_a_scenario_resamples_a_table_and_applies_effects_by_name():
-    table = pd.DataFrame({"age": [40, 60, None, 40, 60], "site": ["n", "s", "n", "s", None]})
+    table = pd.DataFrame({"AGE": [40, 60, None, 40, 60], "Site": ["n", "s", "n", "s", None]})
     effects = {"prognostic": {"age": np.log(2)}, "interactions": {"site=n": [0, 1]}}
     world = scenario(40_000, log_hazard_ratios=[0, -0.5], covariates=table, **effects)
     cohort = world.draw(np.random.default_rng(0))

@@ -15,7 +15,7 @@ from sojourn.data.design import LinearTerms
 from sojourn.data.features import Covariate, Features
 from sojourn.errors import InputError, require_count, some
 from sojourn.limits import MOST_COEFFICIENTS
-from sojourn.tables.labels import find_label
+from sojourn.tables.labels import find_label, folded
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,13 +84,14 @@ class CovariateEffects:
 
 def _term(name: str, columns: tuple[Covariate, ...], rows: Floats | None) -> tuple[int, int, float, float]:
     """Return the column, level, centre and scale of a term."""
-    for position, column in enumerate(columns):
-        if column.levels is None and name == column.name:
+    # Names are found whatever their letter case, as a table's are, but an exact one comes first.
+    for position, column in sorted(enumerate(columns), key=lambda each: not name.startswith(each[1].name)):
+        if column.levels is None and folded(name) == folded(column.name):
             seen = () if rows is None else rows[~np.isnan(rows[:, position]), position]
             centre, scale = (np.mean(seen), np.std(seen) or 1.0) if len(seen) else (0.0, 1.0)
             return position, LinearTerms.NUMBER, float(centre), float(scale)
-        if column.levels is not None and name.startswith(f"{column.name}="):
-            level = find_label(name.removeprefix(f"{column.name}="), column.levels)
+        if column.levels is not None and folded(name).startswith(f"{folded(column.name)}="):
+            level = find_label(name.split("=", column.name.count("=") + 1)[-1], column.levels)
             if level >= 0:
                 return position, level, 0.0, 1.0
     known = (
