@@ -7,11 +7,16 @@ import pytest
 from sojourn.data.covariates import code_features, learn_features
 from sojourn.data.features import Covariate
 from sojourn.errors import InputError
+from sojourn.tables.events import event_column
 from sojourn.tables.reader import read_table
 
 
 def column(cells):
     return read_table(pd.DataFrame({"x": cells}))["x"]
+
+
+def events(cells, **options):
+    return event_column("x", None, **options)[1].read(column(cells))
 
 
 @pytest.mark.parametrize(
@@ -29,7 +34,7 @@ def column(cells):
     ],
 )
 def test_event_codes_are_standard_or_named(cells, options):
-    assert column(cells).events(**options).tolist() == [1, 0, 1]
+    assert events(cells, **options).tolist() == [1, 0, 1]
 
 
 @pytest.mark.parametrize(
@@ -45,7 +50,7 @@ def test_event_codes_are_standard_or_named(cells, options):
 )
 def test_event_codes_are_never_guessed(cells, options, message):
     with pytest.raises(InputError, match=message):
-        column(cells).events(**options)
+        events(cells, **options)
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,8 @@ def spss(tmp_path, **labels):
             "os_cnsr",
             "PFSCNSR",
             "cens",
+            "CENSFL",
+            "Patient alive at last contact",
             "Censor",
             "isCensored",
             "right censoring",
@@ -45,7 +47,16 @@ def test_a_name_that_says_censoring_is_no_event_unless_the_user_says_so(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["status", "census", "licensed", "uncensored", "discharged_alive", "os (1=dead, 0=censored)"]
+    "name",
+    [
+        "status",
+        "census",
+        "licensed",
+        "relapse_free_survival",
+        "uncensored",
+        "discharged_alive",
+        "os (1=dead, 0=censored)",
+    ],
 )
 def test_other_names_are_read_as_they_stand(name):
     assert n_events(TRIAL.rename(columns={"status": name}), event=name) == 3
@@ -93,6 +104,14 @@ def test_a_variable_label_counts_too(tmp_path):
 def test_a_flag_of_censoring_has_its_own_codes(codes, roles, message):
     with pytest.raises(sj.InputError, match=message):
         n_events(pd.DataFrame({"months": [1, 2], "c": codes}), censored="c", **roles)
+
+
+def test_a_code_labelled_unknown_is_not_censored_unasked(tmp_path):
+    file = spss(tmp_path, variable_value_labels={0: "Event", 1: "Unknown"})
+    for roles in ({"censored": "status"}, {"event": "status", "event_value": 0}):
+        with pytest.raises(sj.InputError, match="unknown meaning"):
+            n_events(file, **roles)
+    assert n_events(file, event="status", event_value=0, no_event_values="Unknown") == 7
 
 
 def test_each_stages_event_column_is_checked():

@@ -104,6 +104,11 @@ def test_mixed_time_zones_are_refused(other):
         moments(["2024-03-31T10:00+01:00", other])
 
 
+def test_two_digit_years_do_not_straddle_a_century():
+    with pytest.raises(InputError, match="either century"):
+        moments(["15/03/68", "15/03/69"], "dmy")
+
+
 def test_summer_time_is_not_another_zone():
     days = moments(["2024-03-30T13:00+01:00", "2024-03-31T14:00+02:00"])[1]
     assert days.tolist() == [MARCH_31 - 0.5, MARCH_31 + 0.5]

@@ -170,7 +170,7 @@ def test_long_ids_are_kept_as_text_but_not_as_a_worksheets_numbers(saved, tmp_pa
 
 
 @pytest.mark.parametrize(
-    "last", ["Gesamt;5", "Итого;", "合計;5", "Total général;9", "Kokku;16,5", "Jami:;16,5"]
+    "last", ["Gesamt;5", "Итого;", "合計;5", "Total général;9", "Kokku;16,5", "Kokku;5", "Jami:;16,5"]
 )
 def test_a_row_of_totals_is_skipped_in_any_language(saved, last):
     assert len(read_table(saved(f"id;at\np1;1\np2;2,5\np3;3\np4;4\np5;6\n{last}\n"), ["id", "at"])) == 5

@@ -118,7 +118,7 @@ def test_a_date_is_a_date_in_any_display_format(tmp_path, writer, form, stored):
     assert (kind, str(np.datetime64(int(days[0]), "D"))) == ("date", "2024-03-31")
 
 
-@pytest.mark.parametrize("form", ["stata", "parquet", "pandas", "nullable", "polars", "one row"])
+@pytest.mark.parametrize("form", ["stata", "parquet", "pandas", "nullable", "polars", "one row", "widened"])
 def test_single_precision_gives_the_decimals_that_were_typed(tmp_path, form):
     typed = [0.3] if form == "one row" else [0.3, 0.7, 1234.567, 2e-7, 16777216]
     table = pd.DataFrame({"x": np.float32(typed), "arm": "a"})
@@ -128,7 +128,16 @@ def test_single_precision_gives_the_decimals_that_were_typed(tmp_path, form):
         (table,) = tmp_path.glob(f"{form}.*")
     elif form in ("nullable", "polars"):
         table = table.astype({"x": "Float32"}) if form == "nullable" else pl.from_pandas(table)
+    elif form == "widened":
+        table = table.astype({"x": float})
     assert read_table(table)["x"].numbers().tolist() == typed
+
+
+def test_doubles_that_merely_fit_single_precision_keep_every_digit():
+    assert read_table(pd.DataFrame({"x": [1000.015625, 2**-20]}))["x"].numbers().tolist() == [
+        1000.015625,
+        2**-20,
+    ]
 
 
 def test_widening_agrees_with_the_shortest_spelling_and_undoes_sas_short_lengths():
@@ -188,3 +197,12 @@ def test_a_rule_written_for_codes_gives_the_same_arms_on_labels(labelled, codes)
     assert advice["arm"].tolist() == np.where(codes.race == 2, "Drug", "Placebo").tolist()
     again = sj.Trajectories.from_schema(codes, rule.schema_, "longer", where={"arm": 1})
     assert again.summary()["events"].tolist() == [(codes.arm == 1).sum()]
+
+
+def test_a_code_at_one_stage_does_not_name_another_stages_label(codes, tmp_path):
+    wide = codes.assign(a2=np.resize([1, 2], len(codes)), t2=1.0)
+    pyreadstat.write_sav(wide, tmp_path / "t.sav", variable_value_labels=LABELS)
+    data = sj.Trajectories.from_wide(
+        tmp_path / "t.sav", arms=["arm", "a2"], times=["time", "t2"], events="event", covariates=["age"]
+    )
+    assert set(sj.FixedRegime([2, 1]).fit(data).recommend(tmp_path / "t.sav")["arm"].astype(str)) == {"1"}

@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from sojourn import limits
 from sojourn.cli.outputs import check_outputs
 from sojourn.errors import InputError
+from sojourn.tables.events import EventCoding
 from sojourn.tables.reader import read_table
 from sojourn.tables.safe_csv import csv_bytes
 
@@ -252,7 +253,7 @@ def test_a_stray_word_among_coded_arms_is_no_arm_but_a_common_one_is(saved, stra
 
 def test_codes_with_an_exponent_or_wide_digits_match_their_labels(saved):
     column = read_table(saved("code,time\n1E+00,1\n0.0E+00,1\n１,1\n"))["code"]
-    assert column.codes((0, 1)).tolist() == column.events().tolist() == [1, 0, 1]
+    assert column.codes((0, 1)).tolist() == EventCoding().read(column).tolist() == [1, 0, 1]
 
 
 @pytest.mark.parametrize(("last", "n_rows"), [("Total,7.5,2", 3), ("Total,7.5,1", 4)])

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sojourn.aliases import Bools, Floats, Ints, Label
-from sojourn.tables.labels import CodedLabel, with_codes
+from sojourn.tables.labels import CodedLabel, codes_of, comparable, with_codes
 
 
 @dataclass(frozen=True)
@@ -71,9 +71,8 @@ class Features:
             if column.levels is None:
                 columns[column.name] = values
                 continue
-            coded = any(isinstance(level, CodedLabel) for level in column.levels)
-            levels = [*column.levels, *[None] * int(np.isnan(values).any())]
-            labels = pd.Series(levels, dtype=object if coded else None)
+            levels = [*comparable(column.levels), *[None] * int(np.isnan(values).any())]
+            labels = pd.Series(levels, dtype=object if codes_of(column.levels) else None)
             columns[column.name] = labels.iloc[np.nan_to_num(values, nan=-1).astype(np.int64)].set_axis(index)
         return _LabelledFrame(columns, index)
 

@@ -17,7 +17,7 @@ from sojourn.survival.kaplan_meier import KaplanMeier, fit_kaplan_meier, normal_
 from sojourn.survival.logrank import LogRank, logrank
 from sojourn.survival.ties import are_counts, checked_numbers, reaches
 from sojourn.tables.events import Codes, EventCoding, event_column
-from sojourn.tables.labels import codes_of, several
+from sojourn.tables.labels import codes_of, comparable, several
 from sojourn.tables.reader import Sheet, Where, read_table
 
 Names = str | Sequence[str] | None
@@ -273,7 +273,9 @@ def _weights(sheet: Sheet, name: str | None) -> Floats | None:
 
 def _labels(sheet: Sheet, name: str) -> NDArray[Any]:
     codes, levels = sheet[name].labels(required=True)
-    return (np.fromiter(levels, object) if codes_of(levels) else pd.Index(levels).to_numpy())[codes]
+    return (np.fromiter(comparable(levels), object) if codes_of(levels) else pd.Index(levels).to_numpy())[
+        codes
+    ]
 
 
 def _clusters(sheet: Sheet, name: str) -> Ints:

@@ -19,7 +19,6 @@ from sojourn import limits
 from sojourn.aliases import Bools, Floats, Ints, Label
 from sojourn.errors import InputError, some
 from sojourn.tables import numerals
-from sojourn.tables.events import event_column
 from sojourn.tables.labels import (
     CodedLabel,
     as_label,
@@ -185,7 +184,13 @@ class Column:
     def numbers_and_words(self) -> tuple[Floats, Bools]:
         """Return the numbers, with NaN for other cells, and mark the cells that hold something else."""
         if self.cells.dtype.kind in "biuf":
-            return numerals.widened(self.cells).copy(), np.zeros(len(self), bool)
+            single = self.cells.dtype == np.float32 or (
+                self.cells.dtype == float and numerals.was_single(self.cells)
+            )
+            plain = (
+                numerals.widened(self.cells.astype(np.float32)) if single else self.cells.astype(np.float64)
+            )
+            return plain, np.zeros(len(self), bool)
         codes, keys, values = self.distinct
         filled = ~numerals.missing(keys)
         stored = np.fromiter(map(isinstance, values, repeat((float, np.floating, Decimal))), bool, len(keys))
@@ -415,9 +420,3 @@ class Column:
         if labels:
             among |= np.greater_equal(find_labels([labels.get(key, key) for key in keys], named), 0)
         return among
-
-    def events(
-        self, event_value: object = None, no_event_values: object = None, required: bool = True
-    ) -> Ints:
-        """Read the column with an `EventCoding` of these codes."""
-        return event_column(None, None, event_value, no_event_values)[1].read(self, required)

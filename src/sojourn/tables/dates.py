@@ -24,6 +24,7 @@ from sojourn.tables.columns import Column
 Kind: TypeAlias = Literal["number", "date", "timestamp", "zoned"]
 
 _EPOCH, _DAY = datetime(1970, 1, 1), timedelta(days=1)
+_HALF_A_CENTURY = 50 * 365
 _ORDERS = ("dmy", "mdy", "ymd")
 _ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ].*)?")
 #: With two digits for the year, it may come first as well as last.
@@ -106,6 +107,9 @@ def read_moments(column: Column, date_order: str | None = None) -> tuple[Kind | 
     moments = [None if found is None else _moment(found) for found in first]
     kind = max(moment.kind for moment in moments if moment)  # date < timestamp < zoned
     days = np.array([moment.value if moment else np.nan for moment in moments])
+    if np.nanmax(days) - np.nanmin(days) > _HALF_A_CENTURY:
+        short = np.array([not re.search("[0-9]{4}", key) for key in keys]) & filled
+        column.refuse(short[codes], "has two-digit years that may be in either century", "Write four digits.")
     if kind == "timestamp" and not (days % 1 > 0).any():
         kind = "date"  # frames and worksheets store dates as midnights
     return kind, days[codes]

@@ -4,17 +4,15 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
 from sojourn.aliases import Bools, Ints, Label
 from sojourn.errors import InputError, some
 from sojourn.tables import numerals
+from sojourn.tables.columns import Column
 from sojourn.tables.labels import find_labels, folded, label_key, natural_order, several
-
-if TYPE_CHECKING:
-    from sojourn.tables.columns import Column
 
 Named = TypeVar("Named")
 #: One code of an event column, or several.
@@ -23,9 +21,9 @@ Codes: TypeAlias = Label | Sequence[Label] | None
 #: The usual codes. True and false match 1 and 0, as they do among all labels.
 YES, NO = ("1", "yes", "y", "t"), ("0", "no", "n", "f")
 
-_CENSORING = re.compile(r"cnsr|[cz]ensor|[cz]ensur|zensier|(?<![a-z])(?:os|pfs|dfs|efs|rfs)?(?:cens|csr)\b")
+_CENSORING = re.compile(r"cnsr|[cz]ensor|[cz]ensur|zensier|(?<![a-z])(?:os|pfs|dfs|efs|rfs)?cens(?!us)")
 _NO_EVENT = re.compile(
-    r"\b(?:alive|living|survived|surviving|survivor|ongoing|at risk|\w+ free|eventfree"
+    r"\b(?:alive|living|survived|surviving|survivor|ongoing|at risk|\w+ free|eventfree|nonevent|isalive"
     r"|lebt|lebend\w*|vivante?|viv[oa]|levend)\b"
 )
 _EVENT = re.compile(
@@ -59,10 +57,12 @@ class EventCoding:
     no_event_values: tuple[str, ...] = ()
     censored: bool = False
 
-    def read(self, column: "Column", required: bool = True) -> Ints:
+    def read(self, column: Column, required: bool = True) -> Ints:
         """Return 1 for the event, 0 for none and, unless a value is required, -1 for an empty cell."""
         codes, keys, _ = column.distinct
         event, none = self._flags(keys) if self.censored else self._codes(column)
+        if not self.no_event_values:  # a code such as 9 = Unknown is not censored unasked
+            none &= ~_among(keys, [label_key(code) for code in column.missing_codes()])
         unknown = ~(event | none | numerals.missing(keys, numerals.MISSING))
         if unknown.any():
             column.refuse(unknown[codes], "has event codes of unknown meaning", self._remedy(column))
@@ -73,7 +73,7 @@ class EventCoding:
             column.refuse(events < 0, "has no value", "Fill in these cells.")
         return events
 
-    def marks(self, column: "Column") -> Bools:
+    def marks(self, column: Column) -> Bools:
         """Mark the cells that hold the event's code, whatever the others hold."""
         codes, keys, _ = column.distinct
         if self.censored:
@@ -87,7 +87,7 @@ class EventCoding:
         positive = (numbers > 0) & (numbers == np.floor(numbers)) & np.isfinite(numbers)
         return _among(keys, NO), _among(keys, YES) | positive
 
-    def _codes(self, column: "Column") -> tuple[Bools, Bools]:
+    def _codes(self, column: Column) -> tuple[Bools, Bools]:
         """Mark the column's distinct values that mean the event, and those that mean none."""
         keys = column.distinct[1]
         none = column.keys_among(self.no_event_values)
@@ -107,7 +107,7 @@ class EventCoding:
         )
         return event, rest if is_lone else none
 
-    def _is_known(self, column: "Column") -> bool:
+    def _is_known(self, column: Column) -> bool:
         """Say whether the file's value labels list the event's code, even if no row has it."""
         return bool(
             _among(
@@ -115,7 +115,7 @@ class EventCoding:
             ).any()
         )
 
-    def _remedy(self, column: "Column") -> str:
+    def _remedy(self, column: Column) -> str:
         present = sorted(filter(None, column.distinct[1][:100]), key=natural_order)
         labels = column.codebook.value_labels
         codes = some((f"{key} ({labels[key]})" if key in labels else key for key in present), 8)
@@ -151,7 +151,7 @@ def _among(keys: Sequence[str], named: Sequence[str]) -> Bools:
     return found
 
 
-def refuse_backwards(column: "Column", censored: bool) -> None:
+def refuse_backwards(column: Column, censored: bool) -> None:
     """Refuse a column whose labels, name or description do not bear out the way it is about to be read."""
     legend = column.codebook.value_labels or _legend(column.name) or _legend(column.codebook.description)
     zero, one = (folded(legend.get(code, "")) for code in "01")
@@ -183,9 +183,9 @@ def direction_of(name: str) -> int:
     words = _words(name)
     if _CENSORING.search(words):
         return 1 if re.search(r"\b(?:not |non ?|un)censor", words) else -1
-    if _NO_EVENT.fullmatch(re.sub(r"^(?:is|still) | (?:flag|fl|yn|at .*)$", "", words)):
-        # Being "disease free" is a flag of no event, but "disease free survival" names an endpoint.
-        return -1
+    # "Disease free survival" names an endpoint, and "discharged alive" an event.
+    if _NO_EVENT.search(words) and not re.search("survival|discharg|born|birth|dono| or ", words):
+        return -1 if words.endswith(" free") or not _EVENT.search(words) else 0
     if _EVENT.search(words):
         return -1 if _NEGATION.match(words) else 1
     return 0

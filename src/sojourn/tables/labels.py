@@ -26,14 +26,15 @@ _AMOUNT = re.compile(r"((?:0|[1-9][0-9]*)(?:[.,][0-9]{1,2})?) ?([^\W\d][^\d]*|%)
 #: How the last row of a table is headed, in the languages of common spreadsheets.
 _TOTAL = re.compile(
     r"(?:grand |sub)?(?:totals?|totale|totaal|totalt|totais|sum|summe|summa|somme|somma|soma|suma|som|mean"
-    r"|average|count|(?:ins)?gesamt\w*|ergebnis|mittelwert|anzahl|moyenne|promedio|eindtotaal|i alt|yhteensä"
-    r"|razem|ogółem|celkem|spolu|összesen|ukupno|toplam|jumlah|итого?|всего|всього|разом|σύνολο|合計|合计|总计|總計"
-    r"|총계|합계|المجموع|סה\"כ)(?: (?:général|general|geral|generale|complessivo))?[ :]*(?:\(.*\))?"
+    r"|average|count|(?:ins)?gesamt\w*|ergebnis|mittelwert|durchschnitt|anzahl|moyenne|promedio|eindtotaal"
+    r"|i alt|yhteensä|razem|ogółem|celkem|spolu|összesen|ukupno|toplam|jumlah|итого?|всего|всього|разом"
+    r"|σύνολο|合計|合计|总计|總計|총계|합계|المجموع)"
+    r"(?: (?:général|general|geral|generale|complessivo))?[ :]*(?:\(.*\))?"
 )
 
 
 class CodedLabel(str):
-    """A value label of a SAS, Stata or SPSS file. It is its text, and also answers to its `code`."""
+    """A value label of a SAS, Stata or SPSS file. It is its text, and `find_label` knows its `code` too."""
 
     code: Label
 
@@ -44,7 +45,14 @@ class CodedLabel(str):
         return label
 
     def __reduce__(self) -> tuple[type, tuple[str, Label]]:
-        return CodedLabel, (str(self), self.code)
+        return type(self), (str(self), self.code)
+
+
+class LabelOrCode(CodedLabel):
+    """A value label for users' own comparisons, in which it also stands for its code.
+
+    It must stay among the labels of its own column, since another column's 1 is not this one's.
+    """
 
     def _sides(self, other: object) -> tuple[Any, Any]:
         """Return what decides an order: the codes, except beside plain text."""
@@ -87,6 +95,11 @@ def with_codes(labels: Sequence[Label], codes: Sequence[Label]) -> tuple[Label, 
         label if spelling(label) == spelling(code) else CodedLabel(str(label), code)
         for label, code in zip(labels, codes, strict=True)
     )
+
+
+def comparable(labels: Sequence[Label]) -> list[Label]:
+    """Return a column's labels, with each value label as a `LabelOrCode`."""
+    return [LabelOrCode(label, label.code) if isinstance(label, CodedLabel) else label for label in labels]
 
 
 def is_total(text: str) -> bool:

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Set
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from sojourn.aliases import Bools, Floats
 
@@ -35,6 +36,8 @@ _WORDS = {"true": 1.0, "false": 0.0, "inf": np.inf, "-inf": -np.inf, "infinity":
 EITHER_WAY = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 #: A measurement is seldom this many times as large as all the others that have decimals.
 _FAR_ABOVE = 5
+#: So many cells settle most questions about a long column.
+_FIRST_LOOK = 16
 
 
 def is_missing(text: str) -> bool:
@@ -92,6 +95,16 @@ def widened(values: ArrayLike) -> Floats:
         return numbers
     with np.errstate(invalid="ignore"):
         return shortest_decimals(numbers, np.abs(np.spacing(given)).astype(np.float64) / 2)
+
+
+def was_single(numbers: NDArray[Any]) -> bool:
+    """Say whether doubles were once single precision: all fit it, and some fraction nearly fills it."""
+    for part in (numbers[:_FIRST_LOOK], numbers):
+        mantissas = np.frexp(part[np.isfinite(part)])[0]
+        if (mantissas * 2.0**24 % 1).any():
+            return False
+    fractions = numbers[np.isfinite(numbers) & (numbers != np.floor(numbers))]
+    return bool((np.frexp(fractions)[0] * 2.0**20 % 1).any() and np.nanmax(np.abs(numbers)) < 1e38)
 
 
 def shortest_decimals(numbers: Floats, error: Floats) -> Floats:

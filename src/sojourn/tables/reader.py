@@ -238,22 +238,12 @@ def _pandas_sheet(frame: pd.DataFrame, expect: Sequence[object]) -> Sheet:
     row = frame.to_numpy(object)[0] if len(frame) == 1 else None
 
     def cells(position: int) -> Any:
-        if row is not None and isinstance(cell := row[position], int | float | str) and not _is_single(cell):
+        if row is not None and isinstance(cell := row[position], int | float | str):
             return np.array([cell], object if isinstance(cell, str) else None)
         series = frame[names[position]] if frame.columns.is_unique else frame.iloc[:, position]
         return series.values if isinstance(series.dtype, np.dtype) else series.array
 
     return Sheet(names, cells, np.arange(1, len(frame) + 1), Source(), expect)
-
-
-def _is_single(cell: object) -> bool:
-    """Say whether a fraction may come from a column in single precision, whose type then matters."""
-    return (
-        isinstance(cell, float)
-        and abs(cell) < 1e30
-        and float(np.float32(cell)) == cell
-        and (not cell.is_integer() or abs(cell) > 2**24)
-    )
 
 
 def _other_cells(frame: nw.DataFrame[Any], position: int) -> Any:

@@ -151,6 +151,14 @@ def _sums(columns: list[NDArray[Any]], above: Ints, row: int) -> list[int]:
     return terms
 
 
+def _sums_or_counts(columns: list[NDArray[Any]], above: Ints, row: int, among_ids: bool) -> bool:
+    """Say whether a row holds the sum of a column or, below numbered ids, nothing but their count."""
+    cells = [text for column in columns if (text := spelling(column[row]))]
+    if among_ids and len(above) >= _CONVINCING_SUM and cells[1:] == [str(len(above))]:
+        return True
+    return max(_sums(columns, above, row), default=0) >= _CONVINCING_SUM
+
+
 def _footer(columns: list[NDArray[Any]], blank: Bools) -> Bools:
     """Mark the last rows if they are totals, or prose that is unlike the rows at the top."""
     footer = np.zeros(len(blank), bool)
@@ -162,8 +170,9 @@ def _footer(columns: list[NDArray[Any]], blank: Bools) -> Bools:
         column, top = filled[0][0], rows[: min(20, max(1, (len(rows) - count) // 2))]
         above = [spelling(cell) for cell in column[top]]
         fewest = min(sum(bool(spelling(each[other])) for each in columns) for other in top[:5])
+        among_ids = all(any(map(str.isdigit, each)) for each in above) and len(set(above)) == len(above)
+        is_lone_word = not any(map(str.isdigit, text)) and (column == column[row]).sum() == 1
         if is_total(text):  # unless it is a category, such as a kind of surgery
-            among_ids = all(any(map(str.isdigit, each)) for each in above) and len(set(above)) == len(above)
             is_note = (
                 among_ids
                 or all(map(numerals.is_number, above))
@@ -172,11 +181,7 @@ def _footer(columns: list[NDArray[Any]], blank: Bools) -> Bools:
                     and (len(filled) < fewest or len(_sums(columns, rows[:-count], row)) > 1)
                 )
             )
-        elif (
-            not any(map(str.isdigit, text))
-            and (column == column[row]).sum() == 1
-            and max(_sums(columns, rows[:-count], row), default=0) >= _CONVINCING_SUM
-        ):
+        elif is_lone_word and _sums_or_counts(columns, rows[:-count], row, among_ids):
             is_note = True  # a total in a language that is not listed
         else:
             unlike = blank[row - 1] or not any(map(_PROSE.search, above))

@@ -96,8 +96,9 @@ def _check_transport(content: bytes, row_width: int) -> None:
     first_row = content.find(b"HEADER RECORD*******OBS") + _RECORD
     n_rows, left_over = divmod(len(content) - first_row, max(row_width, 1))
     stated = content[first_row - 32 : first_row - 17]  # only version 8 states how many rows it has
-    padding = content[len(content) - left_over :]
-    if len(content) % _RECORD or padding.strip(b" \0") or (stated.strip().isdigit() and int(stated) > n_rows):
+    ends_within_row = left_over >= _RECORD or content[len(content) - left_over :].strip(b" \0")
+    lacks_rows = stated.strip().isdigit() and int(stated) > n_rows
+    if len(content) % _RECORD or ends_within_row or lacks_rows:
         raise InputError("it is damaged: it was cut short. Copy or export it again.")
 
 

@@ -107,7 +107,11 @@ def _table(
         for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)
     ]
     header = find_header(rows, expect)
-    merged = [(first, last) for first, last in merged if first.row > header and first.row < len(rows)]
+    merged = [
+        (first, last)
+        for first, last in merged
+        if header < first.row < len(rows) and first.column < len(rows[0])
+    ]
     cells = _filled_down(np.array(rows, object), merged)
     table = trim(rows[header], list(cells[header + 1 :].T), header + 1, None)
 
@@ -136,8 +140,7 @@ def _table(
 def _filled_down(cells: NDArray[Any], merged: list[tuple[Cell, Cell]]) -> NDArray[Any]:
     """Give each row that a merged cell covers its value, as a reader of the sheet would."""
     for first, last in merged:
-        if first.column < cells.shape[1]:
-            cells[first.row : last.row + 1, first.column] = cells[first]
+        cells[first.row : last.row + 1, first.column] = cells[first]
     return cells
 
 
