@@ -8,6 +8,7 @@ import pytest
 
 import sojourn as sj
 from sojourn.data.covariates import learn_features
+from sojourn.regimes.rules import history_frame
 from sojourn.tables.dates import read_moments
 from sojourn.tables.numerals import shortest_decimals, widened
 from sojourn.tables.reader import read_table
@@ -70,7 +71,7 @@ def test_a_regime_learned_from_codes_reads_a_labelled_file_by_its_codes(labelled
 
 
 def test_a_history_answers_to_labels_and_to_codes(labelled, codes):
-    race = sj.Trajectories.from_long(labelled, **ROLES).features(0).to_frame(codes.index)["race"]
+    race = history_frame(sj.Trajectories.from_long(labelled, **ROLES), 0)["race"]
     for found in (race == 2, race == "black", race.isin([2]), race.isin(["black"]), (race > 1) & (race != 3)):
         assert found.tolist() == (codes.race == 2).tolist()
 

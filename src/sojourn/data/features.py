@@ -1,13 +1,11 @@
 """Covariates as models see them: a matrix of numbers."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from sojourn.aliases import Bools, Floats, Ints, Label
-from sojourn.tables.labels import CodedLabel, codes_of, comparable, with_codes
+from sojourn.tables.labels import with_codes
 
 
 @dataclass(frozen=True)
@@ -63,29 +61,3 @@ class Features:
     def with_column(self, column: Covariate, values: Floats | Ints) -> "Features":
         """Append one column."""
         return Features(np.column_stack([self.values, values]), (*self.columns, column))
-
-    def to_frame(self, index: pd.Index) -> pd.DataFrame:
-        """Return the rows in the user's names and labels. A value label also answers to its code."""
-        columns: dict[str, Any] = {}
-        for column, values in zip(self.columns, self.values.T, strict=True):
-            if column.levels is None:
-                columns[column.name] = values
-                continue
-            levels = [*comparable(column.levels), *[None] * int(np.isnan(values).any())]
-            labels = pd.Series(levels, dtype=object if codes_of(column.levels) else None)
-            columns[column.name] = labels.iloc[np.nan_to_num(values, nan=-1).astype(np.int64)].set_axis(index)
-        return _LabelledFrame(columns, index)
-
-
-class _LabelledSeries(pd.Series):
-    """A column whose `isin` compares as == does. That of pandas hashes, and would miss a label's code."""
-
-    def isin(self, values: Any) -> Any:
-        wanted = list(values)
-        return super().isin(
-            [*wanted, *(x for x in self.unique() if isinstance(x, CodedLabel) and x in wanted)]
-        )
-
-
-class _LabelledFrame(pd.DataFrame):
-    _constructor_sliced = _LabelledSeries

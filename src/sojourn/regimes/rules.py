@@ -13,7 +13,7 @@ from sojourn.data.stages import StageSchema
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, some
 from sojourn.regimes.regime import Choice, Regime
-from sojourn.tables.labels import find_label, several
+from sojourn.tables.labels import CodedLabel, codes_of, comparable, find_label, several
 
 StageRule: TypeAlias = Callable[[pd.DataFrame], Any] | Label
 
@@ -25,9 +25,32 @@ def open_arm(wanted: Ints | int, open_arms: Bools, fallback: Sequence[int] = ())
     return np.where(is_open, wanted, order[open_arms[:, order].argmax(axis=1)])
 
 
+class _LabelledSeries(pd.Series):
+    """A column whose `isin` compares as == does. That of pandas hashes, and would miss a label's code."""
+
+    def isin(self, values: Any) -> Any:
+        wanted = list(values)
+        return super().isin(
+            [*wanted, *(x for x in self.unique() if isinstance(x, CodedLabel) and x in wanted)]
+        )
+
+
+class _LabelledFrame(pd.DataFrame):
+    _constructor_sliced = _LabelledSeries
+
+
 def history_frame(data: Trajectories, stage: int) -> pd.DataFrame:
     """Return what was known at a stage's decision, in the user's names and labels, indexed by id."""
-    frame = data.features(stage).to_frame(pd.Index(data.ids[data.stages[stage].patients], name="id"))
+    features, ids = data.features(stage), pd.Index(data.ids[data.stages[stage].patients], name="id")
+    columns: dict[str, Any] = {}
+    for column, values in zip(features.columns, features.values.T, strict=True):
+        columns[column.name] = values
+        if column.levels is not None:
+            levels = [*comparable(column.levels), *[None] * int(np.isnan(values).any())]
+            # As objects, since pandas would make plain text of value labels.
+            labels = pd.Series(levels, dtype=object if codes_of(column.levels) else None)
+            columns[column.name] = labels.iloc[np.nan_to_num(values, nan=-1).astype(np.int64)].set_axis(ids)
+    frame = _LabelledFrame(columns, ids)
     frame.attrs["stage"] = data.schema.stages[stage].label
     return frame
 

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.errors import InputError, some
-from sojourn.tables.events import direction_of
+from sojourn.tables.event_words import direction_of
 from sojourn.tables.numerals import widened
 
 #: Times that differ by less than this share of their size are tied, such as 0.1 + 0.2 and 0.3.

@@ -1,6 +1,5 @@
 """Reading which rows had the event. What a column says of itself can stop a reading, but never turns it."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
@@ -12,6 +11,7 @@ from sojourn.aliases import Bools, Ints, Label
 from sojourn.errors import InputError, some
 from sojourn.tables import numerals
 from sojourn.tables.columns import Column
+from sojourn.tables.event_words import AFFIRMING, DENYING, direction_of, legend_in, sense_of
 from sojourn.tables.labels import find_labels, folded, label_key, natural_order, several
 
 Named = TypeVar("Named")
@@ -20,24 +20,6 @@ Codes: TypeAlias = Label | Sequence[Label] | None
 
 #: The usual codes. True and false match 1 and 0, as they do among all labels.
 YES, NO = ("1", "yes", "y", "t"), ("0", "no", "n", "f")
-
-_CENSORING = re.compile(r"cnsr|[cz]ensor|[cz]ensur|zensier|(?<![a-z])(?:os|pfs|dfs|efs|rfs)?cens(?!us)")
-_NO_EVENT = re.compile(
-    r"\b(?:alive|living|survived|surviving|survivor|ongoing|at risk|\w+ free|eventfree|nonevent|isalive"
-    r"|lebt|lebend\w*|vivante?|viv[oa]|levend)\b"
-)
-_EVENT = re.compile(
-    r"\b(?:dead|died|death|deceased|event|fail\w*|relaps\w*|recurr\w*|progress\w*"
-    r"|tot|verstorben|décédée?|décès|mort[eo]?|muert[eoa]|fallecid[oa]|overleden)\b"
-)
-_NEGATION = re.compile(r"^(?:no|not|non|none|never|without|did not)\b|\b(?:not |non ?|un)(?=censor)")
-_AFFIRMING = ("yes", "y", "true", "ja", "oui", "si", "sí", "sim")
-_DENYING = ("no", "n", "false", "nein", "non", "nee", "não")
-#: A legend within a name or a description: "1=dead, 0=alive", "0 if censored" or "dead=1".
-_LEGENDS = (
-    re.compile(r"\b(?P<code>[01])\s*(?:[=:-]|if\b)\s*(?P<label>[^\W\d][^\d,;()]*)"),
-    re.compile(r"(?P<label>[^\W\d][^\d,;:()=]*)=\s*(?P<code>[01])\b"),
-)
 
 
 @dataclass(frozen=True)
@@ -153,9 +135,9 @@ def _among(keys: Sequence[str], named: Sequence[str]) -> Bools:
 
 def refuse_backwards(column: Column, censored: bool) -> None:
     """Refuse a column whose labels, name or description do not bear out the way it is about to be read."""
-    legend = column.codebook.value_labels or _legend(column.name) or _legend(column.codebook.description)
+    legend = column.codebook.value_labels or legend_in(column.name) or legend_in(column.codebook.description)
     zero, one = (folded(legend.get(code, "")) for code in "01")
-    only_yes_or_no = zero in ("", *_DENYING) and one in ("", *_AFFIRMING)
+    only_yes_or_no = zero in ("", *DENYING) and one in ("", *AFFIRMING)
     if only_yes_or_no:
         direction, evidence = direction_of(column.name), "its name"
         # A description mentions the event either way, so it counts only where it speaks against it.
@@ -163,7 +145,7 @@ def refuse_backwards(column: Column, censored: bool) -> None:
             direction, evidence = -1, f"its label {column.codebook.description!r}"
         doubtful = direction > 0 if censored else direction < 0
     else:
-        direction = _sense(one) - _sense(zero)
+        direction = sense_of(one) - sense_of(zero)
         evidence = "its labels " + some(f"{code} = {legend[code]!r}" for code in "01" if code in legend)
         doubtful = direction > 0 if censored else direction <= 0
     if doubtful and censored:
@@ -176,39 +158,3 @@ def refuse_backwards(column: Column, censored: bool) -> None:
             f"Column {column.name!r} is given as event, but by {evidence} it may flag censoring. If 0 is the "
             "event, name it in censored instead; if 1 is, say so with event_value=1."
         )
-
-
-def direction_of(name: str) -> int:
-    """Return -1 if a flag of this name is set for those without the event, 1 if for those with it, else 0."""
-    words = _words(name)
-    if _CENSORING.search(words):
-        return 1 if re.search(r"\b(?:not |non ?|un)censor", words) else -1
-    # "Disease free survival" names an endpoint, and "discharged alive" an event.
-    if _NO_EVENT.search(words) and not re.search("survival|discharg|born|birth|dono| or ", words):
-        return -1 if words.endswith(" free") or not _EVENT.search(words) else 0
-    if _EVENT.search(words):
-        return -1 if _NEGATION.match(words) else 1
-    return 0
-
-
-def _sense(label: str) -> int:
-    """Return 1 if a code's label speaks of the event, -1 if of its absence, and 0 if of neither."""
-    words = _words(label)
-    if words in (*_AFFIRMING, *_DENYING):
-        return 1 if words in _AFFIRMING else -1
-    absent = bool(_NO_EVENT.search(words) or _CENSORING.search(words))
-    if _NEGATION.search(words):
-        denies_absence = re.match(r"(?:not |non ?|un)(?:alive|living|surviv|censor)", words)
-        return 1 if denies_absence else -1
-    return -1 if absent else 1 if _EVENT.search(words) else 0
-
-
-def _words(text: str) -> str:
-    """Return the words of text such as isCensored or OS_CNSR2, in lower case."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text)
-    return " ".join(re.findall(r"[^\W\d_]+", spaced.casefold()))
-
-
-def _legend(text: str) -> dict[str, str]:
-    legends = ({found["code"]: found["label"].strip() for found in form.finditer(text)} for form in _LEGENDS)
-    return max(legends, key=len)

@@ -9,7 +9,7 @@ from sojourn.data.covariates import code_features, learn_features
 from sojourn.data.features import Covariate, Features
 from sojourn.errors import InputError, some
 from sojourn.survival.ties import checked_numbers, checked_outcome
-from sojourn.tables.events import direction_of
+from sojourn.tables.event_words import direction_of
 
 
 def read_rows(
