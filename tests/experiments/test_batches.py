@@ -134,3 +134,10 @@ def test_ids_that_differ_from_enrolled_ones_only_by_zeros_are_refused(first, sec
     assert experiment.assign_batch(again, at=1, exact_ids=True)["new"].all()
     both = pd.DataFrame({"id": ["8", "08"]})
     assert experiment.assign_batch(both, at=1)["new"].tolist() == [False, True]
+
+
+def test_a_spreadsheets_day_numbers_do_not_set_the_clock_unasked():
+    people = pd.DataFrame({"id": ["p", "q"], "at": [45365, 45366]})
+    with pytest.raises(InputError, match=r"dates.*clock"):
+        create().assign_batch(people)
+    assert create(clock="number").assign_batch(people)["at"].tolist() == [45365, 45366]

@@ -56,6 +56,8 @@ def test_only_the_first_schema_of_the_search_path_is_the_experiments(postgres, b
     other.disconnect()
     assert other.export()["id"].tolist() == ["theirs"]
     assert Experiment.open(mine).export()["id"].tolist() == ["mine"]
+    run(public, 'ALTER SCHEMA "Mine" RENAME TO renamed')
+    assert Experiment.open(f"{public}&options=-csearch_path%3Drenamed").assign("next", at=0).new
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs fork and SIGSTOP")

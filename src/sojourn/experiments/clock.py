@@ -29,6 +29,8 @@ _MILLISECONDS = 1000 * SECONDS_PER_DAY
 _EPOCH = datetime(1970, 1, 1)
 #: How far this machine's clock may trail another writer's.
 _SKEW_SECONDS = 300
+#: A spreadsheet's day numbers for the years 2000 to 2049.
+_SERIAL_DAYS = (36_526, 54_788)
 _DATE_AS_NUMBER = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])\.0")
 
 
@@ -67,6 +69,12 @@ class Clock:
         first = int(np.argmax(~np.isnan(moments)))
         if (kind, self.kind) == ("date", "timestamp") and ":" in str(column.cells[first]):
             kind = "timestamp"  # they only happen to fall at midnight
+        like_serials = np.nanmin(moments) >= _SERIAL_DAYS[0] and np.nanmax(moments) <= _SERIAL_DAYS[1]
+        if self.kind is None and kind == "number" and like_serials:
+            raise InputError(
+                f"Column {column.name!r} may hold a spreadsheet's dates, shown as numbers. Format them as "
+                "dates; for numbers, create the experiment with clock set to number."
+            )
         self._expect(kind, float(moments[first]), f"column {column.name!r}")
         column.refuse(abs(moments) > self._largest, "has moments that are too far off", "Correct them.")
         return moments if kind == "number" else np.round(moments * _MILLISECONDS) / _MILLISECONDS

@@ -193,12 +193,13 @@ def _locked(path: Path, database: os.stat_result) -> Iterator[None]:
         yield
         return
     deadline = time.monotonic() + WAIT_SECONDS
-    while (descriptor := _try_lock(path, database)) is None:
-        if time.monotonic() > deadline:
-            raise StorageError(
-                f"Another process has held {path} for {WAIT_SECONDS} s. Let it end, or stop it."
-            )
-        time.sleep(_POLL_SECONDS)
+    try:
+        while (descriptor := _try_lock(path, database)) is None and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+    except OSError as error:
+        raise StorageError(f"Cannot lock {path}: {error.strerror}.") from None
+    if descriptor is None:
+        raise StorageError(f"Another process has held {path} for {WAIT_SECONDS} s. Let it end, or stop it.")
     try:
         yield
     finally:

@@ -46,7 +46,7 @@ def upgrade() -> None:
         return
     op.execute(
         "CREATE OR REPLACE FUNCTION sojourn_require_seal() RETURNS trigger LANGUAGE plpgsql "
-        "SET search_path FROM CURRENT AS $$ BEGIN "
+        "AS $$ BEGIN "
         "IF (SELECT max(position) FROM sojourn_log) > (SELECT position FROM sojourn_seal) "
         f"THEN RAISE EXCEPTION {_UNSEALED}; END IF; RETURN NULL; END $$"
     )
