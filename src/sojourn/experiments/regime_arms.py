@@ -9,7 +9,7 @@ from os import PathLike
 import numpy as np
 import pandas as pd
 
-from sojourn.aliases import Better, Label
+from sojourn.aliases import Better, Bools, Ints, Label
 from sojourn.data.covariates import code_features
 from sojourn.data.stages import Ending, Stage
 from sojourn.data.trajectories import Trajectories
@@ -77,36 +77,37 @@ def recommendations(
     Everybody is asked about before any arm is drawn. Were somebody with an unknown category refused only on
     drawing the regime, the arms would get different people.
     """
-    settings, treatments = state.settings, {}
-    table = pd.DataFrame(decoded(covariates), columns=list(settings.covariates))
-    for key, text in settings.regimes.items():
+    table = pd.DataFrame(decoded(covariates), columns=list(state.settings.covariates))
+    every_arm = range(len(state.arms))
+    patterns = {offer: np.isin(every_arm, json.loads(offer) if offer else every_arm) for offer in set(offers)}
+    is_open = np.array([patterns[offer] for offer in offers])
+    treatments = {}
+    for key, text in state.settings.regimes.items():
         code, regime = int(key), _unpacked(text)
-        schema = regime.schema_.stages[0]
+        names = regime.schema_.stages[0].arms
+        rows = np.flatnonzero(is_open[:, code] & (code not in state.retired))
         # A treatment that is also an arm here must not reach somebody to whom that arm is closed.
-        here = [find_label(arm, state.arms) for arm in schema.arms]
-        allowed = {
-            offer: [offer is None or arm < 0 or arm in json.loads(offer) for arm in here]
-            for offer in set(offers)
-        }
-        open_arms = np.array([allowed[offer] for offer in offers])
-        able = np.array(
-            [code not in state.retired and (not each or code in json.loads(each)) for each in offers]
-        )
-        if not open_arms[able].any(axis=1).all():
+        as_arm = np.array([find_label(name, state.arms) for name in names])
+        open_treatments = (as_arm < 0) | is_open[rows][:, as_arm]
+        if not open_treatments.any(axis=1).all():
             raise InputError(
                 f"The arm {state.arms[code]!r} is open to somebody to whom all its treatments are closed. "
                 "Close it to them too."
             )
         treatments[code] = ["null"] * len(offers)
-        if not (size := int(able.sum())):
-            continue
-        values = (
-            code_features(table, schema.covariates).values[able] if schema.covariates else np.empty((size, 0))
-        )
-        rows, reward = np.arange(size), np.zeros(size) if any(regime.schema_.layout.reward) else None
-        waiting = np.full(size, -1), np.zeros(size), np.full(size, np.nan), np.full(size, Ending.OPEN.value)
-        stage = Stage(rows, values, *waiting, open_arms[able], None, reward)
-        chosen = regime.choose(Trajectories(rows, (stage,), regime.schema_, regime.better_), 0).arm
-        for row, arm in zip(np.flatnonzero(able).tolist(), chosen.tolist(), strict=True):
-            treatments[code][row] = json.dumps(schema.arms[arm])
+        if len(rows):
+            chosen = regime.choose(_awaiting_decision(regime, table, rows, open_treatments), 0).arm
+            for row, treatment in zip(rows.tolist(), chosen.tolist(), strict=True):
+                treatments[code][row] = json.dumps(names[treatment])
     return treatments
+
+
+def _awaiting_decision(regime: Regime, table: pd.DataFrame, rows: Ints, open_arms: Bools) -> Trajectories:
+    """Lay out some rows of covariates as a regime's new patients."""
+    size, columns = len(rows), regime.schema_.stages[0].covariates
+    covariates = code_features(table, columns).values[rows] if columns else np.empty((size, 0))
+    patients, no_arm, no_length = np.arange(size), np.full(size, -1), np.full(size, np.nan)
+    start, ending = np.zeros(size), np.full(size, Ending.OPEN.value)
+    reward = np.zeros(size) if any(regime.schema_.layout.reward) else None
+    stage = Stage(patients, covariates, no_arm, start, no_length, ending, open_arms, None, reward)
+    return Trajectories(patients, (stage,), regime.schema_, regime.better_)
