@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tests.experiments import stress
 from tests.experiments.postgres import running_postgres
+from tests.experiments.test_integrity import flip_bits
 
 
 def main():
@@ -22,6 +23,8 @@ def main():
             requests, people = stress.race(place("race.db"), 2000)
             print(f"{kind}, 8 processes: {requests:,} requests, {people:,} people, one arm each")
         print(f"PostgreSQL, 5 crashes: all {stress.restart_server(server, 5):,} acknowledged facts kept")
+        tried, refused = flip_bits(folder, 10**6)
+        print(f"SQLite, {tried:,} flipped bits: {refused:,} refused, and the others changed nothing")
         disk = folder / "disk"
         disk.mkdir()
         with stress.small_disk(disk) as mounted:

@@ -95,7 +95,7 @@ def test_replay_notices_an_arm_that_was_altered_along_with_the_checksums(tmp_pat
 
 
 def flip_bits(folder, count):
-    """Flip a bit in each of so many bytes that are in use. Returns how many were refused."""
+    """Flip a bit in each of so many bytes that are in use. Returns the numbers tried and refused."""
     experiment = small(folder / "e.db")
     log, contents = experiment.export_log(), (folder / "e.db").read_bytes()
     random, refused = np.random.default_rng(0), 0
@@ -111,11 +111,11 @@ def flip_bits(folder, count):
         except (InputError, StorageError) as error:
             assert "flipped.db" in str(error) and "seed" not in str(error)
             refused += 1
-    return refused
+    return min(count, len(in_use)), refused
 
 
 def test_a_flipped_bit_is_refused_or_changes_nothing(tmp_path):
-    assert flip_bits(tmp_path, 150) > 50
+    assert flip_bits(tmp_path, 150)[1] > 50
 
 
 def test_a_plain_copy_of_an_open_database_is_whole_and_costs_the_original_nothing(tmp_path):

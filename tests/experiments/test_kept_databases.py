@@ -70,7 +70,7 @@ def test_what_an_old_log_dates_ahead_does_not_count(tmp_path):
     with pytest.warns(SojournWarning, match="'4', 'ahead-"):
         status = experiment.status()
     assert status.complete_to == min(written, date.today())
-    assert status.arms["assigned"].sum() == 60 + (date.today() - written).days // 360
+    assert status.arms["assigned"].sum() == 60 + max((date.today() - written).days, 0) // 360
     with pytest.raises(InputError, match=r"'ahead-199'.*withdraw"):
         experiment.assign("new", covariates={})
 
@@ -91,7 +91,7 @@ def test_a_write_ahead_log_is_taken_in_once_no_other_program_has_it_open(tmp_pat
     file = copied("0001_killed", tmp_path)
     with closing(sqlite3.connect(file)) as earlier_version:
         earlier_version.execute("SELECT * FROM sojourn_log").fetchall()
-        with pytest.raises(StorageError, match="Stop that program"):
+        with pytest.raises(StorageError, match="Stop any other program"):
             Experiment.open(file)
     holder = Experiment.open(copied("0001_killed", tmp_path))
     assert list(tmp_path.iterdir()) == [file]

@@ -153,10 +153,9 @@ class SqliteFile(Sqlite):
         try:
             cursor.execute("PRAGMA journal_mode = DELETE").fetchall()
         except sqlite3.OperationalError as error:
-            if error.sqlite_errorname != "SQLITE_BUSY":
-                raise
             raise StorageError(
-                f"Cannot upgrade {self.name} while another program has it open. Stop that program first."
+                f"Cannot upgrade {self.name}: {error}. Stop any other program that has it open, or open a "
+                "copy that you may write to."
             ) from None
 
     def begin_reading(self, cursor: Any) -> None:
