@@ -46,6 +46,9 @@ def regimes():
         "rule_search": sj.SurvivalRuleSearch(MEAN, random_state=0, n_generations=3),
         "outcome_weighted": sj.OutcomeWeightedLearning(MEAN, random_state=0),
         "best_fixed": sj.BestFixedRegime(MEAN),
+        "fixed": sj.FixedRegime(["mild", "ströng"], fallback="mild"),
+        "forest_q_learning": sj.CensoredQLearning(MEAN, sj.RegressionForest(5), random_state=0),
+        "gaussian_outcome_weighted": sj.OutcomeWeightedLearning(MEAN, random_state=0, kernel="gaussian"),
     }
     fitted = {name: learner.fit(small) for name, learner in learners.items()}
     return fitted | {
@@ -55,14 +58,29 @@ def regimes():
     }
 
 
-def main():
-    folder, fitted = Path(__file__).with_name(f"format_{FORMAT_VERSION}"), regimes()
+def learned_from_a_log():
+    table = sample(300, 0).query("stage == 1")
+    table = table.assign(
+        entry=table["id"] / 10, follow_up=20.0, propensity=np.where(table["id"] % 2, 0.4, 0.6)
+    )
+    roles = {name: name for name in ("id", "arm", "time", "event", "entry", "follow_up", "propensity")}
+    log = sj.Trajectories.from_long(table, covariates=["z1", "z2", "age", "site"], adaptive=True, **roles)
+    return sj.RegimeLearner(MEAN, random_state=0).fit(log)
+
+
+def keep(folder, fitted, patients):
     folder.mkdir()
-    sample(12, 1).to_csv(folder / "patients.csv", index=False)
+    patients.to_csv(folder / "patients.csv", index=False)
     for name, regime in fitted.items():
         regime.save(folder / f"{name}.sojourn")
         advice = regime.recommend(folder / "patients.csv")
         advice.to_csv(folder / f"{name}.csv", index=False, float_format="%.8g")
+
+
+def main():
+    folder = Path(__file__).with_name(f"format_{FORMAT_VERSION}")
+    keep(folder, regimes(), sample(12, 1))
+    keep(folder / "log", {"default": learned_from_a_log()}, sample(12, 1).query("stage == 1"))
 
 
 if __name__ == "__main__":
