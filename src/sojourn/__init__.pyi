@@ -56,8 +56,8 @@ from .reports.regime_plots import plot_flow as plot_flow
 from .reports.regime_plots import plot_importance as plot_importance
 from .reports.regime_plots import plot_overlap as plot_overlap
 from .reports.regime_plots import plot_patient as plot_patient
+from .reports.regime_plots import plot_values as plot_values
 from .reports.regime_report import write_report as write_report
-from .reports.value_plots import plot_values as plot_values
 from .storage.regime_file import load as load
 from .storage.regime_file import save as save
 from .survival.criteria import RestrictedMean as RestrictedMean

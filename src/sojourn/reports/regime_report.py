@@ -19,7 +19,6 @@ from sojourn.regimes.regime import Regime
 from sojourn.reports import regime_plots as plots
 from sojourn.reports.pages import picture, templates
 from sojourn.reports.style import colour, shortened
-from sojourn.reports.value_plots import plot_values
 from sojourn.storage.atomic import replacing
 from sojourn.survival.criteria import Criterion
 from sojourn.tables.labels import arm_in_words
@@ -83,9 +82,9 @@ def report_page(
         evaluation = explanation.evaluate(data, criterion, **options)
     usual = Counter(evaluation.best_fixed).most_common(1)[0][0]
     rival = next((name for name, arms in evaluation.fixed.items() if arms == usual), BEST_FIXED)
-    compared = [LEARNED, OBSERVED, rival]
+    compared, n_rows = [LEARNED, OBSERVED, rival], len(evaluation.estimates)
     pictures = {
-        "values": picture(partial(plot_values, _abridged(evaluation)), 1 + 0.3 * len(evaluation.estimates)),
+        "values": picture(partial(plots.plot_values, _abridged(evaluation)), 1 + 0.3 * n_rows),
         "flow": picture(partial(plots.plot_flow, data), 0.8 + 0.32 * plots.flow_rows(data)),
         "overlap": picture(partial(plots.plot_overlap, evaluation), 3, key=True),
     }

@@ -61,8 +61,10 @@ def require_picture_path(path: str | os.PathLike[str]) -> None:
         raise InputError(f"Cannot draw to {path}: end the name with one of {', '.join(_FORMATS)}.")
 
 
-def save(figure: Figure, path: str | os.PathLike[str]) -> None:
-    """Write a figure as PNG, SVG or PDF, as the name ends."""
+def save(drawn: Axes | Figure, path: str | os.PathLike[str]) -> None:
+    """Write a plot's whole figure as PNG, SVG or PDF, as the name ends."""
     require_picture_path(path)
+    figure = drawn.get_figure(root=True)
+    assert figure is not None
     with replacing(path) as file:
         figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=110)

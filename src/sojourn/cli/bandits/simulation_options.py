@@ -51,7 +51,5 @@ def write_plots(drawn: "Mapping[str, Axes]", folder: Path) -> None:
 
     folder.mkdir(parents=True, exist_ok=True)
     for name, ax in drawn.items():
-        figure = ax.get_figure(root=True)
-        assert figure is not None
-        save(figure, folder / f"{name}.png")
+        save(ax, folder / f"{name}.png")
     print(f"Drew {', '.join(f'{name}.png' for name in drawn)} in {folder}.")

@@ -71,7 +71,7 @@ def compare(
     if out:
         write_table(result.to_frame(), out)
     if plot:
-        style.save(plot_values(result).figure, plot)  # type: ignore[arg-type]
+        style.save(plot_values(result), plot)
 
 
 def _suited(learners: dict[str, "Regime"], patients: "Trajectories", named: bool) -> dict[str, "Regime"]:

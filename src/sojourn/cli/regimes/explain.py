@@ -136,9 +136,7 @@ def _explain_patient(
     if plot:
         from sojourn.reports.style import save
 
-        figure = sojourn.plot_patient(reasons).get_figure(root=True)
-        assert figure is not None
-        save(figure, plot)
+        save(sojourn.plot_patient(reasons), plot)
     print(*reasons.notes, reasons.verdict, sep="\n")
     print_table(reasons.arms.reset_index())
     if reasons.curves is not None:
