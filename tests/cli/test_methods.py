@@ -11,7 +11,7 @@ import sojourn as sj
 from sojourn.cli import main
 from sojourn.cli.regimes.learner_options import ForestOptions, LearnerOptions
 from sojourn.cli.regimes.method_options import METHODS, Method, MethodOptions
-from sojourn.reports.value_plots import plot_values
+from sojourn.reports.regime_plots import plot_values
 from tests.regimes.comparators.trials import clinic, read_clinic
 
 ROLES = "--id id --stage stage --arm arm --covariates age,marker --open-arms open"

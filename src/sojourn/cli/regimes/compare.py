@@ -52,7 +52,7 @@ def compare(
     from sojourn.cli.terminal import working
     from sojourn.regimes.evaluation.procedure import evaluate_together
     from sojourn.reports import style
-    from sojourn.reports.value_plots import plot_values
+    from sojourn.reports.regime_plots import plot_values
 
     check_outputs(out, plot, inputs=(file,))
     if plot:
