@@ -113,7 +113,7 @@ def test_only_listed_classes_are_built(saved, tmp_path):
     foreign = rewritten(
         saved, tmp_path / "r", lambda _, text: text.replace(b'"survival-at"', b'"subprocess:Popen"')
     )
-    with pytest.raises(sj.InputError, match="not a saved regime"):
+    with pytest.raises(sj.InputError, match="holds a 'subprocess:Popen'"):
         sj.load(foreign)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from sojourn.aliases import Floats
 from sojourn.data.features import Covariate, Features
 from sojourn.data.trajectories import Trajectories
-from sojourn.regimes.models.stage_curves import StageCurves
+from sojourn.regimes.models.fitted_stage import FittedStage
 from sojourn.regimes.models.stage_model import StageFit
 
 ENTRY = Covariate("time of entry")
@@ -38,7 +38,7 @@ class AtMedianEntry:
         return self.fit.curves(features.with_column(ENTRY, np.zeros(len(features))), start, n_jobs)
 
 
-def without_entry(stages: tuple[StageCurves, ...], data: Trajectories) -> tuple[StageCurves, ...]:
+def without_entry(stages: tuple[FittedStage, ...], data: Trajectories) -> tuple[FittedStage, ...]:
     """Make curves that were fitted to `with_entry(data)` read the patients' own covariates alone."""
     return tuple(
         replace(stage, fit=AtMedianEntry(stage.fit)) if data.adaptive and stage.fit else stage

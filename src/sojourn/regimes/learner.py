@@ -15,9 +15,16 @@ from sojourn.errors import InputError, require_choice
 from sojourn.parallel import chunks, require_jobs, seed_sequence
 from sojourn.regimes.entry_time import with_entry, without_entry
 from sojourn.regimes.models.default.model import DefaultModel
+from sojourn.regimes.models.fitted_stage import FittedStage, event_times, pose_problem
 from sojourn.regimes.models.forest import ForestModel
-from sojourn.regimes.models.stage_curves import StageCurves, event_times, pose_problem
-from sojourn.regimes.models.stage_model import Curves, HeldOut, JointModel, StageModel
+from sojourn.regimes.models.stage_model import (
+    Curves,
+    HeldOut,
+    JointModel,
+    StageModel,
+    require_curves,
+    require_grid,
+)
 from sojourn.regimes.recursion import backward
 from sojourn.regimes.regime import Choice, Regime, best_arms, known_or_open, open_decisions
 from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind
@@ -30,6 +37,8 @@ from sojourn.survival.ties import TIME_TOLERANCE
 from sojourn.tables.reader import Where
 
 Model: TypeAlias = SurvivalForest | StageModel | JointModel | None
+#: The rows whose curves are checked for a stage model that has misread its task.
+N_CHECKED = 20
 
 
 @dataclass(eq=False, repr=False)
@@ -85,14 +94,17 @@ class RegimeLearner(Regime):
         risk_sets = [self._risk_set(data, position) for position in range(len(data.stages))]
         models = self._stage_models(data, risk_sets, seeds[-1])
 
-        def fit_stage(position: int, later: Curves | None) -> tuple[StageCurves, Curves | None]:
+        def fit_stage(position: int, later: Curves | None) -> tuple[FittedStage, Curves | None]:
             stage, risk_set, model = data.stages[position], risk_sets[position], models[position]
             grid = model.grid(self.criterion.end, event_times(data, position))
+            require_grid(grid, self.criterion.end)
             problem = pose_problem(risk_set, later, grid, self.criterion, self.censoring)
             fit, held_out = (
                 model.fit_stage(problem, seeds[position], self.n_jobs) if len(risk_set) else (None, None)
             )
-            fitted = StageCurves(grid, stage.open_arms.shape[1], problem.tried, fit)
+            fitted = FittedStage(grid, stage.open_arms.shape[1], problem.tried, fit)
+            if held_out is not None:
+                require_curves(held_out(slice(N_CHECKED)), problem.n_arms, grid)
             if not position:
                 return fitted, None
             return fitted, self._best_curves(fitted, held_out, stage, data.better, data.stages[position - 1])
@@ -119,12 +131,15 @@ class RegimeLearner(Regime):
             elif isinstance(model, SurvivalForest):
                 model = ForestModel(model)
             if not isinstance(model, StageModel):
-                raise InputError(f"model must be None, a SurvivalForest or a CoxModel, not {model!r}.")
+                raise InputError(
+                    "model must be None, a SurvivalForest, a CoxModel, or your own with the methods grid and "
+                    f"fit_stage, not {model!r}."
+                )
             models.append(model)
         return models
 
     def _best_curves(
-        self, fitted: StageCurves, held_out: HeldOut | None, stage: Stage, better: Better, before: Stage
+        self, fitted: FittedStage, held_out: HeldOut | None, stage: Stage, better: Better, before: Stage
     ) -> Curves:
         """Return the held-out curve of the best arm, for those who moved on from the risk set before."""
         best = np.ones((len(stage), len(fitted.grid)), np.float32)
@@ -153,11 +168,13 @@ class RegimeLearner(Regime):
             *(np.concatenate([getattr(part, name) for part in parts]) for name in ("arm", "values", "tied"))
         )
 
-    def _decide(self, fitted: StageCurves, curves: Floats, entrants: Stage, better: Better) -> Choice:
+    def _decide(self, fitted: FittedStage, curves: Floats, entrants: Stage, better: Better) -> Choice:
         tried = np.zeros(fitted.n_arms, bool)
         tried[fitted.tried] = True
         known = entrants.open_arms & tried
         values = self.criterion.of_arms(fitted.grid, curves, entrants.start)
+        if np.isnan(values).any():
+            raise InputError("The stage model's curves hold NaN, so no arm can be chosen.")
         leaders = best_arms(values, known_or_open(known, entrants.open_arms), better)
         if (tie_break := self.criterion.tie_break) is not None:
             leaders = best_arms(tie_break.of_arms(fitted.grid, curves, entrants.start), leaders, better)

@@ -15,6 +15,9 @@ from sojourn.errors import InputError, require_positive
 from sojourn.survival.grid import integrate, interpolate, midpoints
 from sojourn.survival.ties import reaches
 
+#: A worth is checked at this many times, and jumps if one step between them holds this share of the whole.
+N_CHECKED, LARGEST_STEP = 10_001, 0.01
+
 
 class Criterion(ABC):
     """A summary of survival by which arms are compared. A new one gives `measure`, `end` and `worth`."""
@@ -22,6 +25,11 @@ class Criterion(ABC):
     #: What tables call it, whatever its settings.
     measure: ClassVar[str]
     is_probability: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        # Those two have shortcuts that hold for their own worth alone.
+        if "worth" in vars(cls) and super(cls, cls).worth is not Criterion.worth:  # type: ignore[misc]
+            raise InputError(f"{cls.__name__} has a worth of its own, so make it a subclass of Criterion.")
 
     @property
     @abstractmethod
@@ -202,3 +210,14 @@ def require_criterion(criterion: object) -> None:
     """Refuse anything but a criterion."""
     if not isinstance(criterion, Criterion):
         raise InputError(f"criterion must be RestrictedMean(horizon) or SurvivalAt(time), not {criterion!r}.")
+    if isinstance(criterion, RestrictedMean | SurvivalAt):
+        return
+    name, end = type(criterion).__name__, criterion.end
+    if criterion.measure in (RestrictedMean.measure, SurvivalAt.measure):
+        raise InputError(f"The measure {criterion.measure!r} is taken. Give {name} another.")
+    just_after = end * (1 + 1 / N_CHECKED)
+    worth = criterion.worth(np.append(np.linspace(0, end, N_CHECKED), [just_after, 2 * end, np.inf]))
+    if not (worth[0] == 0 and (np.diff(worth) >= 0).all() and 0 < worth[-3] == worth[-1] < np.inf):
+        raise InputError(f"The worth of {name} must rise from 0 at time 0, and be level after {end:g}.")
+    if np.diff(worth).max() > LARGEST_STEP * worth[-1] and type(criterion).of_curves is Criterion.of_curves:
+        raise InputError(f"The worth of {name} jumps, so it needs an of_curves, as SurvivalAt has.")

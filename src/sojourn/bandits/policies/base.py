@@ -41,7 +41,11 @@ def policy_classes() -> Mapping[str, type["Policy"]]:
 
 
 def _policy_class(name: str) -> type["Policy"]:
-    require_choice("A policy's name", name, sorted(policy_classes()))
+    if name not in (known := sorted(policy_classes())):
+        raise InputError(
+            f"A policy's name must be one of {', '.join(known)}, not {name!r}. One of your own is known in "
+            "Python once its module is imported."
+        )
     return _BY_NAME[name]
 
 
@@ -50,6 +54,7 @@ class Policy:
     """A way to turn the outcomes so far into each arm's probability for the next person.
 
     A subclass has a `name`, settings as fields, an `estimator`, and either a compiled `rule` or `chances`.
+    Settings named in `POSITIVE_SETTINGS` and `LARGEST_COUNTS` are checked for it.
 
     Parameters
     ----------
@@ -73,6 +78,8 @@ class Policy:
             _BY_NAME[cls.name] = cls
 
     def __post_init__(self) -> None:
+        if "name" not in vars(type(self)):
+            raise InputError(f"{type(self).__name__} needs a name of its own, by which it is stored.")
         for name, value in vars(self).items():
             if isinstance(value, np.generic):  # JSON takes only Python's own numbers
                 object.__setattr__(self, name, value.item())
@@ -86,6 +93,8 @@ class Policy:
                 require_positive(field.name, value)
             elif field.name in LARGEST_COUNTS:
                 require_count(field.name, value, most=LARGEST_COUNTS[field.name])
+        if type(self).chances is not Policy.chances and self.rule.kind != IN_PYTHON:
+            raise InputError(f"The {self.name} policy inherits a rule, which ignores chances. Use CoxPolicy.")
         if self.control_share is not None:
             require_between("control_share", self.control_share, 0.001, 0.999)
             if self.rule.kind == COMMIT:
@@ -189,6 +198,7 @@ class Policy:
         if not isinstance(stored, Mapping):
             raise InputError('A policy is a name with settings, such as {"name": "equal"}.')
         settings = dict(stored)
+        settings |= {key: tuple(value) for key, value in stored.items() if isinstance(value, list)}
         kind = _policy_class(name := settings.pop("name", None))
         known = {field.name: field.default for field in fields(kind)}
         if unknown := [str(setting) for setting in settings if setting not in known]:

@@ -10,10 +10,12 @@ from sojourn.aliases import Floats, Ints
 from sojourn.data.features import Features
 from sojourn.data.stages import Stage
 from sojourn.data.trajectories import Trajectories
+from sojourn.errors import InputError
 from sojourn.regimes.stage.censoring import CensoringModel
 from sojourn.regimes.stage.risk_set import RiskSet
 from sojourn.survival.criteria import Criterion
 from sojourn.survival.outcome_curves import OutcomeCurves
+from sojourn.survival.ties import reaches
 
 
 class Curves(NamedTuple):
@@ -82,7 +84,7 @@ class StageModel(Protocol):
     """The settings of a stage model."""
 
     def grid(self, horizon: float, event_times: Floats) -> Floats:
-        """Return the knots on which the stage's curves live."""
+        """Return the knots on which the stage's curves live, which rise from 0 to the horizon."""
 
     def fit_stage(
         self, problem: StageProblem, seed: np.random.SeedSequence, n_jobs: int | None = None
@@ -98,3 +100,16 @@ class JointModel(Protocol):
         self, data: Trajectories, risk_sets: Sequence[RiskSet], seed: np.random.SeedSequence
     ) -> Sequence[StageModel]:
         """Fit what the stages share, from those who entered each in time, and return each stage's model."""
+
+
+def require_grid(grid: Floats, horizon: float) -> None:
+    """Refuse knots that do not rise from 0 to the horizon."""
+    if not (grid[0] == 0 and (np.diff(grid) >= 0).all() and reaches(grid[-1], horizon)):
+        raise InputError(f"A stage model's grid must rise from 0 to {horizon:g}, as make_grid's does.")
+
+
+def require_curves(curves: Floats, n_arms: int, grid: Floats) -> None:
+    """Refuse what plainly are not survival curves. A corrected curve may stray a little, and passes."""
+    falling = curves[..., 0].mean() > curves[..., -1].mean() - 0.01
+    if curves.shape[1:] != (n_arms, len(grid)) or not (falling and (abs(curves - 0.5) < 1).all()):
+        raise InputError("A stage model must give each row and arm a curve on its grid, falling from 1 to 0.")

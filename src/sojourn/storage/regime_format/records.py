@@ -40,7 +40,7 @@ def to_plain(value: Any, arrays: list[np.ndarray]) -> Any:
     if (tag := tag_of(type(value))) is None:
         raise InputError(
             f"This regime holds a {getattr(value, '__name__', type(value).__name__)}, which a data-only file "
-            "cannot. Use one of sojourn's own models, or keep the code that fits yours."
+            "cannot. Use one of sojourn's own models, keep the code that fits yours, or register its class."
         )
     stored_as = {attribute: stored for stored, attribute in RENAMED.get(tag, {}).items()}
     stored = {stored_as.get(name, name): item for name, item in _attributes(value).items()}

@@ -6,6 +6,8 @@ a renamed attribute in `RENAMED`. Anything else that changes what is stored need
 
 from pkgutil import resolve_name
 
+from sojourn.errors import InputError
+
 #: Only these are ever built from a file. They are paths, so that loading imports no more than it needs.
 PATHS = {
     "covariate": "data.features:Covariate",
@@ -25,7 +27,7 @@ PATHS = {
     "training-sample": "regimes.training_sample:TrainingSample",
     "regime/fixed": "regimes.rules:FixedRegime",
     "regime/learner": "regimes.learner:RegimeLearner",
-    "stage/curves": "regimes.models.stage_curves:StageCurves",
+    "stage/curves": "regimes.models.fitted_stage:FittedStage",
     "stage/median-entry": "regimes.entry_time:AtMedianEntry",
     "stage/cox-settings": "regimes.models.cox:CoxModel",
     "stage/cox": "regimes.models.cox:ArmCoxFits",
@@ -62,8 +64,8 @@ _CLASSES: dict[str, type] = {}
 
 def register(tag: str, kind: type) -> None:
     """Let a dataclass of arrays and plain values be saved, and loaded wherever its module is imported."""
-    if tag in PATHS:
-        raise ValueError(f"The tag {tag!r} is taken.")
+    if tag in PATHS or _path(_CLASSES.get(tag, kind)) != _path(kind):
+        raise InputError(f"The tag {tag!r} is taken. Choose another.")
     _TAGS[_path(kind)], _CLASSES[tag] = tag, kind
 
 
@@ -76,7 +78,9 @@ def class_of(tag: str) -> type:
     """Return the class that a tag stands for."""
     if tag not in _CLASSES:
         if tag not in PATHS:
-            raise ValueError(f"it holds a {tag!r}, which no imported module has registered")
+            raise InputError(
+                f"This regime holds a {tag!r}. In Python, first import the module that registers it."
+            )
         _CLASSES[tag] = resolve_name(f"sojourn.{PATHS[tag]}")
     return _CLASSES[tag]
 

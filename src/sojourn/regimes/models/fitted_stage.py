@@ -23,7 +23,7 @@ from sojourn.survival.outcome_curves import continued
 
 
 @dataclass(frozen=True)
-class StageCurves:
+class FittedStage:
     """Every arm's survival curve from the start of one stage.
 
     Attributes
