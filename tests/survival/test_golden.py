@@ -1,6 +1,7 @@
 """Every reference case computed by R's survival package."""
 
 import json
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -61,7 +62,7 @@ def test_cox_regression_matches_r(shared):
             "covariance": fit.covariance,
             "loglik_null": fit.null_log_likelihood,
             "loglik": fit.log_likelihood,
-            "score_test": fit.score_test[0],
+            "score_test": replace(fit, robust=False).score_test[0],
         }
         check(name, found, expected, 1e-6)
         assert not fit.infinite.any()

@@ -42,6 +42,20 @@ def test_cox_errors_are_robust_unless_weights_are_counts(weights, error):
 
 
 @pytest.mark.parametrize(
+    ("options", "statistic"),
+    [
+        ({"weights": "w"}, 4.1578564408),
+        ({"cluster": "family"}, 3.6718217926),
+        ({"weights": "w", "robust": False}, 37.2014056419),
+    ],
+)
+def test_the_score_test_is_robust_where_the_errors_are(options, statistic):
+    table = TRIAL.assign(family=ROW % 7).set_index("family")
+    fit = sj.cox_regression(table, **OUTCOME, covariates=["trt", "n"], **options)
+    assert fit.score_test[0] == approx(statistic, 1e-8)
+
+
+@pytest.mark.parametrize(
     "rows",
     [
         pd.DataFrame({"other": 0, "site": ["c", "a"], "trt": [1, 0]}),

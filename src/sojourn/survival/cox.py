@@ -41,7 +41,7 @@ class CoxFit:
         Marks coefficients whose likelihood rises without end. Only their sign means anything.
     ties : {"efron", "breslow"}
     robust : bool
-        Whether `standard_errors` and `summary` use the sandwich estimate.
+        Whether `standard_errors`, `summary` and `score_test` use the sandwich estimate.
     centre, scale : ndarray of shape (n_terms,)
         The fit works on ``(x - centre) / scale``, and the baseline hazard is that at `centre`.
     strata : ndarray of shape (n_strata,)
@@ -85,9 +85,12 @@ class CoxFit:
 
     @property
     def score_test(self) -> tuple[float, float]:
-        """The chi-squared statistic and p-value for all coefficients being 0, taking rows as independent."""
-        _, gradient, information = self._at_zero
-        step, _, rank, _ = np.linalg.lstsq(information, gradient, rcond=1e-12)
+        """The chi-squared statistic and p-value for all coefficients being 0; robust if the errors are."""
+        _, gradient, variance = self._at_zero
+        if self.robust:
+            scores = self._independent_scores(np.zeros(len(self.names)))
+            variance = scores.T @ scores
+        step, _, rank, _ = np.linalg.lstsq(variance, gradient, rcond=1e-12)
         return float(gradient @ step), float(chdtrc(rank, gradient @ step))
 
     @cached_property
@@ -99,12 +102,17 @@ class CoxFit:
     @cached_property
     def robust_covariance(self) -> Floats:
         """The sandwich estimate, over clusters if there are any, with no small-sample factor."""
-        scores = self._likelihood.score_residuals(self.coefficients * self.scale) * self.scale
-        if self._cluster is not None:
-            cluster = self._cluster[self._likelihood.rows]
-            scores = np.column_stack([np.bincount(cluster, column) for column in scores.T])
+        scores = self._independent_scores(self.coefficients * self.scale) * self.scale
         influence = scores @ self.covariance
         return influence.T @ influence
+
+    def _independent_scores(self, standardised: Floats) -> Floats:
+        """Return each cluster's share of the gradient at these coefficients, or else each row's."""
+        scores = self._likelihood.score_residuals(standardised)
+        if self._cluster is None:
+            return scores
+        cluster = self._cluster[self._likelihood.rows]
+        return np.column_stack([np.bincount(cluster, column) for column in scores.T])
 
     @property
     def standard_errors(self) -> Floats:

@@ -219,9 +219,8 @@ def cox_regression(
     CoxFit
     """
     event, coding = event_column(event, censored, event_value, no_event_values)
-    sheet = read_table(
-        table, [time, event, *several(covariates), *several(strata)], where=where, encoding=encoding
-    )
+    expect = [time, event, weights, cluster, *several(covariates), *several(strata)]
+    sheet = read_table(table, expect, where=where, encoding=encoding)
     times, events = _outcome(sheet, time, event, coding)
     if not several(covariates):
         raise InputError("Name at least one covariate.")
@@ -259,7 +258,13 @@ def _is_known(curve: KaplanMeier, times: Floats | float) -> Bools:
 def _outcome(sheet: Sheet, time: str, event: str | None, coding: EventCoding) -> tuple[Floats, Bools]:
     if event is None:
         raise InputError("Name the column of the event, or else in censored the one that flags censoring.")
-    return sheet[time].times(), coding.read(sheet[event]) == 1
+    times, events = sheet[time].times(), coding.read(sheet[event]) == 1
+    if coding.censored and not events.any() and len(sheet[event].distinct[1]) > 1:
+        raise InputError(
+            f"Column {event!r} is given as censored, where 0 is the event, but it has several codes and no "
+            "0. Name it in event instead, with event_value and no_event_values."
+        )
+    return times, events
 
 
 def _weights(sheet: Sheet, name: str | None) -> Floats | None:
