@@ -180,3 +180,34 @@ def test_a_person_is_no_total_and_a_total_among_people_is_refused(saved):
     assert len(read_table(saved("id,at\np1,1\np2,2\np3,3\np4,4\nAda,5\n"))["id"].ids()[1]) == 5
     with pytest.raises(InputError, match="heading of a total in row 3"):
         read_table(pd.DataFrame({"id": ["p1", "p2", "Summe", "p3"]}))["id"].ids()
+
+
+@pytest.mark.parametrize("first", ["id", "arm"])
+@pytest.mark.parametrize("headings", [["Max"], ["Median"], ["N", "Mean", "SD", "Min.", "Maximum"]])
+def test_rows_of_statistics_below_the_table_are_no_patients(saved, first, headings):
+    table = pd.DataFrame({"id": range(5), "arm": list("ababa"), "time": [3, 9, 4, 20, 7]})
+    table = table[[first, "time"]].assign(event=[1, 0, 1, 1, 1])
+    names = {"N": "count", "SD": "std", "Min.": "min", "Maximum": "max"}
+    summaries = table[["time", "event"]].agg([names.get(each, each.lower()) for each in headings])
+    footer = summaries.set_axis(headings).round(2).to_csv(header=False)
+    assert len(read_table(saved(table.to_csv(index=False) + footer))) == 5
+
+
+@pytest.mark.parametrize("last", ["Max,5,1", "Max,9,", "Min,9,1"])
+def test_a_person_with_the_name_of_a_statistic_stays(saved, last):
+    assert len(read_table(saved(f"name,time,event\nAda,3,1\nBo,9,0\nCy,4,1\n{last}\n"))) == 4
+
+
+@pytest.mark.parametrize("expect", [[], ["id", "arm"], ["id", "arm", "time"], ["time", "event"]])
+def test_a_name_merged_over_two_rows_of_a_header_heads_its_column(tmp_path, expect):
+    rows = [["id", "arm", "Outcome"], [None, None, "time", "event"], *([n, "a", 2, 1] for n in range(3))]
+    sheet = read_table(workbook(tmp_path, rows, ["A1:A2", "B1:B2", "C1:D1"]), expect)
+    assert sheet["id"].cells.tolist() == [0, 1, 2]
+    assert all(name in sheet for name in expect)
+
+
+@pytest.mark.parametrize(("name", "remedy"), [("t.csv.gz", "Unpack"), ("t.RData", "write.csv")])
+def test_a_file_of_another_kind_is_not_blamed_on_its_encoding(tmp_path, name, remedy):
+    (tmp_path / name).write_bytes(b"\x1f\x8b\x08")
+    with pytest.raises(InputError, match=remedy):
+        read_table(tmp_path / name)

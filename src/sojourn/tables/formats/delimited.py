@@ -105,7 +105,8 @@ def _check_widths(table: FileTable, widths: Ints, records: Iterator[list[str]]) 
     if bad:
         raise InputError(
             f"line {some(bad)} has more cells than the {named} that the header names. "
-            "Put quotation marks around any value that contains the separator, and name every column."
+            "Put quotation marks around any value that contains the separator, and name every column "
+            "(in R, write with row.names=FALSE)."
         )
     short = counts < named
     if not short.any():

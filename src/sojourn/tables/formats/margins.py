@@ -1,27 +1,42 @@
 """Finding the table in a text file or a worksheet: its header, its rows, and what merely surrounds it."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from itertools import islice
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sojourn.aliases import Bools, Ints
+from sojourn.aliases import Bools, Floats, Ints
 from sojourn.errors import InputError, some
 from sojourn.tables import numerals
 from sojourn.tables.columns import Source
-from sojourn.tables.labels import is_total, spelling
+from sojourn.tables.labels import folded, is_total, spelling
 
 #: The header is looked for in this many rows, and notes below the table in as many.
 MARGIN = 100
 _PROSE = re.compile(r"^[#*`]|^[-=_]{3}|[^\W\d][\s:=]|\s[^\W\d]")
 #: So many positive numbers do not add up to the one below them by chance.
 _CONVINCING_SUM = 4
+#: A statistic that was rounded for display is within this share of its value.
+_ROUNDING = 0.02
+
+Statistic: TypeAlias = Callable[[Floats], Any]
+#: What people put below a table besides its totals, by the row's heading.
+_STATISTICS: dict[str, Statistic] = {
+    "n|count|anzahl": len,
+    "m[ií]n(?:imum|imo)?": np.min,
+    "m(?:ax|áx|ass)(?:imum|imo)?": np.max,
+    "mean|average|avg|media|mittelwert|moyenne|promedio": np.mean,
+    "m[eé]diaa?n[ae]?": np.median,
+    r"s\.?d|std|std?\.? ?dev\w*|standard ?(?:deviation|abweichung)|stabw|[ée]cart.type": partial(
+        np.std, ddof=1
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -138,17 +153,41 @@ def _units(columns: list[NDArray[Any]]) -> Bools:
     return units
 
 
+def _numbers_under(columns: list[NDArray[Any]], above: Ints, row: int) -> Iterator[tuple[float, Floats]]:
+    """Yield each number in a row, with the numbers above it."""
+    for column in columns:
+        if numerals.is_number(spelling(column[row])):
+            texts = [spelling(cell) for cell in column[np.append(above, row)]]
+            numbers = numerals.read_numbers(texts, min(numerals.decimal_marks(texts[-200:]), default="."))
+            yield numbers[-1], numbers[:-1][~np.isnan(numbers[:-1])]
+
+
 def _sums(columns: list[NDArray[Any]], above: Ints, row: int) -> list[int]:
     """Return how many terms each sum in a row has: each cell that the positive cells above add up to."""
-    terms = []
-    for column in columns:
-        if not numerals.is_number(spelling(column[row])):
-            continue
-        texts = [spelling(cell) for cell in column[np.append(above, row)]]
-        numbers = numerals.read_numbers(texts, min(numerals.decimal_marks(texts[-200:]), default="."))
-        if numbers[-1] and np.isclose(np.nansum(np.abs(numbers[:-1])), numbers[-1], 1e-3):
-            terms.append(int(np.count_nonzero(numbers[:-1] > 0)))
-    return terms
+    return [
+        int(np.count_nonzero(terms > 0))
+        for cell, terms in _numbers_under(columns, above, row)
+        if cell and np.isclose(np.abs(terms).sum(), cell, 1e-3)
+    ]
+
+
+def _statistic_called(text: str) -> Statistic | None:
+    name = re.sub(r"[ .:]*(?:\(.*\))?$", "", folded(text))
+    return next((statistic for names, statistic in _STATISTICS.items() if re.fullmatch(names, name)), None)
+
+
+def _is_summary(text: str) -> bool:
+    return is_total(text) or _statistic_called(text) is not None
+
+
+def _holds_statistic(columns: list[NDArray[Any]], above: Ints, row: int, heading: str) -> bool:
+    """Say whether a row has several numbers, each of which is what its heading says of the cells above."""
+    if (statistic := _statistic_called(heading)) is None:
+        return False
+    pairs = [
+        (statistic(terms), cell) for cell, terms in _numbers_under(columns, above, row) if len(terms) > 1
+    ]
+    return len(pairs) > 1 and all(np.isclose(*pair, _ROUNDING) for pair in pairs)
 
 
 def _sums_or_counts(columns: list[NDArray[Any]], above: Ints, row: int, among_ids: bool) -> bool:
@@ -171,17 +210,16 @@ def _footer(columns: list[NDArray[Any]], blank: Bools) -> Bools:
         above = [spelling(cell) for cell in column[top]]
         fewest = min(sum(bool(spelling(each[other])) for each in columns) for other in top[:5])
         among_ids = all(any(map(str.isdigit, each)) for each in above) and len(set(above)) == len(above)
-        is_lone_word = not any(map(str.isdigit, text)) and (column == column[row]).sum() == 1
-        if is_total(text):  # unless it is a category, such as a kind of surgery
-            is_note = (
-                among_ids
-                or all(map(numerals.is_number, above))
-                or (
-                    (column == column[row]).sum() == 1
-                    and (len(filled) < fewest or len(_sums(columns, rows[:-count], row)) > 1)
-                )
-            )
-        elif is_lone_word and _sums_or_counts(columns, rows[:-count], row, among_ids):
+        is_lone, body = (column == column[row]).sum() == 1, rows[:-count]
+        if _is_summary(text):
+            while len(body) and _is_summary(spelling(column[body[-1]])):
+                body = body[:-1]
+            # Among words it may be a name or a category, such as Max or a total resection.
+            is_note = among_ids or all(map(numerals.is_number, above))
+            if is_lone and not is_note:
+                adds_up = is_total(text) and (len(filled) < fewest or len(_sums(columns, body, row)) > 1)
+                is_note = adds_up or _holds_statistic(columns, body, row, text)
+        elif is_lone and not any(map(str.isdigit, text)) and _sums_or_counts(columns, body, row, among_ids):
             is_note = True  # a total in a language that is not listed
         else:
             unlike = blank[row - 1] or not any(map(_PROSE.search, above))

@@ -40,6 +40,10 @@ def read_file(path: Path, expect: set[str], encoding: str | None) -> FileTable |
         suffix = path.suffix.lower()
         if suffix in (".parquet", ".pq"):
             return _read_parquet(path)
+        if suffix in (".gz", ".bz2", ".xz", ".zip", ".7z"):
+            raise InputError("it is compressed. Unpack it first.")
+        if suffix in (".rds", ".rda", ".rdata"):
+            raise InputError("it is in R's own format. Save the table with write.csv.")
         # Each library is loaded only for its own kind of file.
         if suffix in _STATISTICAL:
             from sojourn.tables.formats.statistical import read_statistical
@@ -60,7 +64,7 @@ def read_file(path: Path, expect: set[str], encoding: str | None) -> FileTable |
             f"Cannot read {path}: look for a quotation mark that is never closed ({error})."
         ) from None
     except MemoryError:
-        raise InputError("it does not fit in memory. Keep only the columns that are needed.") from None
+        raise InputError(f"{path} does not fit in memory. Keep only the columns that are needed.") from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
 

@@ -106,14 +106,15 @@ def _table(
         [str(cell) if type(cell) is calamine.CellError else cell for cell in row]
         for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)
     ]
-    header = find_header(rows, expect)
     merged = [
-        (first, last)
-        for first, last in merged
-        if header < first.row < len(rows) and first.column < len(rows[0])
+        (first, last) for first, last in merged if first.row < len(rows) and first.column < len(rows[0])
     ]
+    # In a header of two rows, some names are merged over both.
+    top = _filled_down(np.array(rows[:MARGIN], object), [span for span in merged if span[0].row < MARGIN])
+    header = find_header(top.tolist(), expect)
+    merged = [(first, last) for first, last in merged if first.row > header]
     cells = _filled_down(np.array(rows, object), merged)
-    table = trim(rows[header], list(cells[header + 1 :].T), header + 1, None)
+    table = trim(top[header], list(cells[header + 1 :].T), header + 1, None)
 
     kept = set((table.places - 1).tolist())
     spanning = [
