@@ -58,3 +58,8 @@ def test_value_labels_name_the_levels_unless_the_codes_were_taken_as_numbers(tmp
     column = read_table(tmp_path / "t.sav")["x"]
     assert RunningCovariate("x").read_column(column) == ["black", "white"]
     assert RunningCovariate("x", True).read_column(column) == [2, 1]
+
+
+def test_a_refusal_shows_the_value_as_it_is_typed():
+    with pytest.raises(InputError, match="is 'inf'"):
+        RunningCovariate("x").read_column(read_table(pd.DataFrame({"x": [1, float("inf")]}))["x"])

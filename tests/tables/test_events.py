@@ -151,3 +151,23 @@ def test_an_adam_file_is_one_call_and_its_endpoints_are_never_pooled(adtte, caps
     flags = "--arm TRTP --time AVAL --censored CNSR --covariates AGE --where PARAMCD=OS --horizon 20"
     assert main(["learn", str(adtte), *flags.split(), "--out", str(adtte.with_name("r.sojourn"))]) == 0
     assert "Kept the 40 of 80 rows" in capsys.readouterr().out
+
+
+def test_a_flag_that_is_set_or_empty_is_read_once_empty_is_named():
+    table = TRIAL.assign(DTHFL=["Y"] * 3 + [None] * 6 + ["N"], arm=["a", "b"] * 5)
+    with pytest.raises(sj.InputError, match=r"list \(blank\) in no_event_values"):
+        n_events(table, event="DTHFL")
+    roles = {"event": "DTHFL", "no_event_values": "(blank)"}
+    assert n_events(table, **roles) == n_events(table[:9], **roles, event_value="Y") == 3
+    data = sj.Trajectories.from_long(table, arm="arm", time="months", covariates=[], **roles)
+    assert data.summary()["events"].sum() == 3
+    with pytest.raises(sj.InputError, match="may flag censoring"):
+        n_events(table.rename(columns={"DTHFL": "alive"}), event="alive", no_event_values="(blank)")
+
+
+def test_codes_1_and_2_are_not_all_censored_unasked():
+    table = TRIAL.assign(status=TRIAL.status + 1)
+    with pytest.raises(sj.InputError, match="several codes and no 0"):
+        n_events(table, censored="status")
+    assert n_events(table, event="status", event_value=0, no_event_values=[1, 2]) == 0
+    assert n_events(table[:7], censored="status") == 0

@@ -1,4 +1,6 @@
 import pickle
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -64,7 +66,8 @@ def test_a_regime_learned_from_labels_takes_labels_or_codes_after_saving(labelle
 def test_a_regime_learned_from_codes_reads_a_labelled_file_by_its_codes(labelled, codes, categorical):
     data = sj.Trajectories.from_long(codes, **ROLES, categorical=categorical)
     regime = sj.RegimeLearner(sj.RestrictedMean(5), random_state=0).fit(data)
-    pd.testing.assert_frame_equal(regime.recommend(labelled), regime.recommend(codes))
+    with pytest.warns(sj.SojournWarning, match="'age' labels 999 as missing"):
+        pd.testing.assert_frame_equal(regime.recommend(labelled), regime.recommend(codes))
     recoded = sj.Trajectories.from_long(labelled, **ROLES).recoded(data.schema).stages[0]
     np.testing.assert_array_equal(recoded.arm, data.stages[0].arm)
     np.testing.assert_array_equal(recoded.covariates[:, 1], data.stages[0].covariates[:, 1])
@@ -207,3 +210,55 @@ def test_a_code_at_one_stage_does_not_name_another_stages_label(codes, tmp_path)
         tmp_path / "t.sav", arms=["arm", "a2"], times=["time", "t2"], events="event", covariates=["age"]
     )
     assert set(sj.FixedRegime([2, 1]).fit(data).recommend(tmp_path / "t.sav")["arm"].astype(str)) == {"1"}
+
+
+def test_a_label_is_true_or_false_as_its_code_is(codes, tmp_path):
+    labels = {"race": {0: "white", 1: "black", 2: "asian"}}
+    pyreadstat.write_sav(codes.assign(race=codes.race - 1), tmp_path / "t.sav", variable_value_labels=labels)
+    race = history_frame(sj.Trajectories.from_long(tmp_path / "t.sav", **ROLES), 0)["race"]
+    assert np.where(race, True, False).tolist() == race.astype(bool).tolist() == (codes.race > 1).tolist()
+
+
+def with_code(tmp_path, code, label):
+    table = pd.DataFrame({"x": [5, 20, 31, code]})
+    pyreadstat.write_dta(table, tmp_path / "t.dta", variable_value_labels={"x": {code: label}})
+    return read_table(tmp_path / "t.dta")
+
+
+@pytest.mark.parametrize(("code", "label"), [(97, "ei tiedossa"), (888, "never smoked"), (-9, "skipped")])
+def test_a_labelled_code_beyond_the_measurements_is_not_taken_for_one(tmp_path, code, label):
+    for read in (learn_features, lambda sheet: sheet["x"].times()):
+        with pytest.raises(sj.InputError, match=f"labelled '{label}' in row 4"):
+            read(with_code(tmp_path, code, label))
+
+
+@pytest.mark.parametrize(
+    ("code", "label", "read"),
+    [(97, "keine Angabe", np.nan), (99, "99 or more", 99), (100, "best", 100), (0, "never", 0)],
+)
+def test_other_labelled_codes_are_measurements_or_missing_with_a_note(tmp_path, code, label, read):
+    sheet = with_code(tmp_path, code, label)
+    np.testing.assert_array_equal(learn_features(sheet).values[:, 0], [5, 20, 31, read])
+    assert len(sheet.notes) == np.isnan(read)
+
+
+def test_sas_labels_come_from_the_catalogue_beside_the_file(codes, tmp_path, monkeypatch):
+    """No free library writes these two formats, so the readers are stood in for."""
+    pyreadstat.write_xport(codes, tmp_path / "t.sas7bdat")
+
+    def read_data(path, **options):
+        frame, about = pyreadstat.read_xport(path, **options)
+        about.variable_to_label = {"arm": "ARMF", "age": "BEST"}
+        return frame, about
+
+    def read_catalogue(path, **options):
+        return None, SimpleNamespace(value_labels={"ARMF": {1.0: Path(path).stem, 2.0: "Drug"}})
+
+    monkeypatch.setattr(pyreadstat, "read_sas7bdat", read_data)
+    monkeypatch.setattr(pyreadstat, "read_sas7bcat", read_catalogue)
+    assert read_table(tmp_path / "t.sas7bdat")["arm"].labels()[1] == (1, 2)
+    for name in ("formats", "t"):  # the file's own catalogue comes before the folder's
+        (tmp_path / f"{name}.sas7bcat").touch()
+        sheet = read_table(tmp_path / "t.sas7bdat")
+        assert sheet["arm"].labels()[1] == (name, "Drug")
+        assert not sheet["age"].codebook.value_labels

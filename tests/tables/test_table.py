@@ -319,3 +319,13 @@ def test_a_mangled_file_is_read_whole_or_refused_with_a_message(saved, edits):
         for line, (id, time) in zip(CLEAN.splitlines()[1:], FRAME[["id", "time"]].to_numpy(), strict=True):
             if line in lines and '"' not in text:
                 assert read[id] == time
+
+
+def test_a_lone_row_keeps_its_categorical_type():
+    column = read_table(pd.DataFrame({"grade": pd.Categorical([2], [3, 2], ordered=True), "x": 1}))["grade"]
+    assert (column.categories, column.ordered) == ((3, 2), True)
+
+
+def test_a_list_in_place_of_one_column_is_refused():
+    with pytest.raises(InputError, match="Name one column"):
+        read_table(pd.DataFrame({"a": [1], "b": 2}), [["a", "b"]])

@@ -58,3 +58,8 @@ def test_flags_are_split_outside_quotation_marks():
         lists.numbers("time_grid", "1,,2")
     options = TableOptions(where=("band=>=65,site=1", "site=2"))
     assert options.table_arguments()["where"] == {"band": [">=65"], "site": ["1", "2"]}
+
+
+def test_the_note_says_in_words_which_rows_were_kept():
+    sheet = read_table(TABLE, where={"site": [1, 2], "flag": None})
+    assert sheet.notes == ["Kept the 1 of 4 rows in which site is 1 or 2 and flag is empty."]

@@ -10,7 +10,7 @@ import pandas as pd
 
 from sojourn.aliases import Bools, Floats, Ints, Table
 from sojourn.data.features import Covariate, Features
-from sojourn.errors import InputError, some
+from sojourn.errors import InputError, some, warn
 from sojourn.tables import numerals
 from sojourn.tables.columns import Codebook, Column
 from sojourn.tables.labels import codes_of, folded, label_key, several, spelling
@@ -31,9 +31,13 @@ def learn_covariate(name: str, column: Column, categorical: bool) -> tuple[Covar
                 "has infinite values",
                 "Replace them with finite numbers, or empty the cells.",
             )
+            column.refuse_doubtful_codes(numbers)
             missing_ranges += tuple((code, code) for code in column.missing_codes())
             covariate = Covariate(name, missing_ranges=missing_ranges)
-            numbers[declared_missing(numbers, covariate)] = np.nan
+            if (missing := declared_missing(numbers, covariate)).any():
+                shown = some(map(spelling, np.unique(numbers[missing])))
+                column.source.note(f"Read {shown} in column {column.name!r} as missing, as its labels say.")
+            numbers[missing] = np.nan
             return covariate, numbers
         _refuse_spoilt_numbers(column, numbers, words)
     codes, levels = column.labels()
@@ -78,7 +82,14 @@ def code_covariate(covariate: Covariate, column: Column) -> Floats:
         missing = declared_missing(column.numbers_and_words()[0], covariate)
         column = replace(column, cells=np.where(missing, np.nan, column.cells)) if missing.any() else column
     if covariate.levels is None:
-        return column.numbers()
+        numbers = column.numbers()
+        # The training data may have held this very code as a number, so it cannot be taken for missing.
+        if unknown := [spelling(code) for code in column.missing_codes() if code in numbers]:
+            warn(
+                f"Column {column.name!r} labels {some(unknown)} as missing, which the training data did not, "
+                "so it counts as a number. Empty those cells, unless the training data had it too."
+            )
+        return numbers
     codes = column.codes(covariate.levels)
     return np.where(codes < 0, np.nan, codes)
 
@@ -121,7 +132,7 @@ class RunningCovariate:
         is_number = numerals.is_number(text) or not np.isnan(number)
         if self.in_words and is_number and _level_key(text) not in self.levels:
             raise InputError(
-                f"The covariate {self.name!r} holds words ({some(self.levels.values())}), not {value!r}. "
+                f"The covariate {self.name!r} holds words ({some(self.levels.values())}), not {text!r}. "
                 "Write the category's name."
             )
         if self.numeric is False or not (self.numeric or is_number):
@@ -129,10 +140,10 @@ class RunningCovariate:
         if not is_number and numerals.is_missing(text):
             return None
         if not is_number:
-            raise InputError(f"The covariate {self.name!r} holds numbers, so it cannot be {value!r}.")
+            raise InputError(f"The covariate {self.name!r} holds numbers, so it cannot be {text!r}.")
         if "," in text or not isfinite(number):
             raise InputError(
-                f"The covariate {self.name!r} is {value!r}. Write a finite number, without a comma."
+                f"The covariate {self.name!r} is {text!r}. Write a finite number, without a comma."
             )
         return float(number)
 

@@ -38,6 +38,8 @@ from sojourn.tables.labels import (
 _SCIENTIFIC = re.compile(r"[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+")
 #: A spreadsheet keeps this many digits of a number, and writes zeros for the rest.
 _SPREADSHEET_DIGITS = 15
+#: The codes that stand for no measurement by custom, such as 99, 997 or 888.
+_SENTINEL = re.compile(r"9+[5-9]|88+|77+|66+")
 #: Beside these, NA is North America.
 _REGIONS = frozenset({"eu", "emea", "apac", "latam", "row", "anz", "mena", "europe", "asia"})
 
@@ -242,6 +244,20 @@ class Column:
         unknown = numerals.missing(texts, numerals.MISSING | numerals.UNKNOWN)
         return [float(code) for code in compress(labels, unknown) if numerals.is_number(code)]
 
+    def refuse_doubtful_codes(self, numbers: Floats) -> None:
+        """Refuse a code such as 999 or -9 that lies beyond the measurements and is labelled in words."""
+        labels = {
+            float(code): label
+            for code, label in self.codebook.value_labels.items()
+            if code.removeprefix("-").isdecimal() and not re.search("[0-9]", label)
+        }
+        if not labels or not len(measured := numbers[~np.isin(numbers, list(labels)) & ~np.isnan(numbers)]):
+            return
+        for code in sorted(labels.keys() - self.missing_codes()):
+            if code < 0 <= measured.min() or (code > measured.max() and _SENTINEL.fullmatch(spelling(code))):
+                remedy = "Make it a missing value or, if it is a measurement, remove its label."
+                self.refuse(numbers == code, f"has a number labelled {labels[code]!r}", remedy)
+
     def times(self) -> Floats:
         """Return lengths of time, none missing or negative."""
         times = self.numbers(required=True)
@@ -249,6 +265,7 @@ class Column:
             self.refuse(
                 np.isin(times, unknown), "has a code that is labelled as missing", "Fill in the time."
             )
+        self.refuse_doubtful_codes(times)
         self.refuse(times < 0, "has negative times", "A time is the length of a stage: 0 or more.")
         self.refuse(times > 1e30, "has times too large to add up", "Correct them, or use a larger unit.")
         return times

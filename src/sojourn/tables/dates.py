@@ -20,7 +20,7 @@ from sojourn.errors import InputError, require_choice
 from sojourn.tables import numerals
 from sojourn.tables.columns import Column
 
-#: "zoned" is a timestamp with a time zone, held in UTC.
+#: How a moment was written. "zoned" is a timestamp with a time zone, held in UTC.
 Kind: TypeAlias = Literal["number", "date", "timestamp", "zoned"]
 
 _EPOCH, _DAY = datetime(1970, 1, 1), timedelta(days=1)

@@ -20,6 +20,9 @@ Codes: TypeAlias = Label | Sequence[Label] | None
 
 #: The usual codes. True and false match 1 and 0, as they do among all labels.
 YES, NO = ("1", "yes", "y", "t"), ("0", "no", "n", "f")
+#: In no_event_values, this names the empty cells of a flag that is only ever set, such as CDISC's DTHFL.
+BLANK = "(blank)"
+EMPTY_REMEDY = f"If an empty cell means no event, list {BLANK} in no_event_values."
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,11 @@ class EventCoding:
     no_event_values: tuple[str, ...] = ()
     censored: bool = False
 
+    @property
+    def is_unstated(self) -> bool:
+        """Whether the user has named no code, and so has not said which way the column points."""
+        return not self.event_value and set(self.no_event_values) <= {BLANK}
+
     def read(self, column: Column, required: bool = True) -> Ints:
         """Return 1 for the event, 0 for none and, unless a value is required, -1 for an empty cell."""
         codes, keys, _ = column.distinct
@@ -48,11 +56,11 @@ class EventCoding:
         unknown = ~(event | none | numerals.missing(keys, numerals.MISSING))
         if unknown.any():
             column.refuse(unknown[codes], "has event codes of unknown meaning", self._remedy(column))
-        if not (self.event_value or self.no_event_values):
+        if self.is_unstated:
             refuse_backwards(column, self.censored)
         events: Ints = np.where(event | none, event, -1).astype(np.int8)[codes]
         if required:
-            column.refuse(events < 0, "has no value", "Fill in these cells.")
+            column.refuse(events < 0, "has no value", f"Fill in these cells. {EMPTY_REMEDY}")
         return events
 
     def marks(self, column: Column) -> Bools:
@@ -73,8 +81,10 @@ class EventCoding:
         """Mark the column's distinct values that mean the event, and those that mean none."""
         keys = column.distinct[1]
         none = column.keys_among(self.no_event_values)
+        if BLANK in self.no_event_values:
+            none |= np.array([not key for key in keys], bool)
         if not self.event_value:
-            return _among(keys, YES) & ~none, none if self.no_event_values else _among(keys, NO)
+            return _among(keys, YES) & ~none, none | _among(keys, NO) if self.is_unstated else none
         event = column.keys_among(self.event_value)
         if both := list(compress(keys, event & none)):
             raise InputError(f"{some(both)} is in both event_value and no_event_values. Keep it in one.")

@@ -65,6 +65,9 @@ class LabelOrCode(CodedLabel):
             return str(self) == str(other)
         return isinstance(other, str | Real | np.bool_) and other in (str(self), self.code)
 
+    def __bool__(self) -> bool:
+        return bool(self.code)
+
     def __ne__(self, other: object) -> bool:
         return not self == other
 

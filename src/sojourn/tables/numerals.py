@@ -18,6 +18,9 @@ MISSING = frozenset(
 UNKNOWN = frozenset(
     {"unknown", "unk", "not known", "don't know", "refused", "no answer", "not applicable"}
     | {"not available", "not recorded", "not reported", "not done", "not measured", "not assessed"}
+    | {"do not know", "declined", "not answered", "not asked", "not stated", "not evaluable", "no data"}
+    | {"unbekannt", "keine angabe", "weiß nicht", "inconnu", "ne sait pas", "non renseigné", "desconocido"}
+    | {"no sabe", "sconosciuto", "desconhecido", "onbekend"}
 )
 #: What a spreadsheet shows for a formula that failed. #N/A is its missing value.
 FAILED_FORMULAS = frozenset({"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#SPILL!", "#CALC!"})

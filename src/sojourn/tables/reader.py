@@ -130,9 +130,12 @@ class Sheet:
     def where(self, conditions: Mapping[str, object]) -> "Sheet":
         """Return the rows that have one of the given values in each of the given columns."""
         keep = np.ones(len(self), bool)
-        for name, values in conditions.items():
-            keep &= _rows_with(self[name], [spelling(value) for value in several(values) or [None]])
-        said = " and ".join(f"{name} is {values!r}" for name, values in conditions.items())
+        wanted = {name: list(map(spelling, several(values) or [None])) for name, values in conditions.items()}
+        for name, texts in wanted.items():
+            keep &= _rows_with(self[name], texts)
+        said = " and ".join(
+            f"{name} is {' or '.join(text or 'empty' for text in texts)}" for name, texts in wanted.items()
+        )
         if len(self) and not keep.any():
             raise InputError(f"There is no row in which {said}. Correct where.")
         self.source.note(f"Kept the {keep.sum():,} of {len(self):,} rows in which {said}.")
@@ -204,6 +207,8 @@ def read_table(
     if isinstance(table, Sheet):
         return table.where(where) if where else table
     expect = [name for name in (*expect, *(where or ())) if name is not None]
+    if lists := [name for name in expect if isinstance(name, list)]:
+        raise InputError(f"Name one column, not the list {lists[0]!r}. To cross columns, join them in one.")
     sheet = _open(table, expect, encoding)
     sheet = sheet.where(where) if where else sheet
     _refuse_several_endpoints(sheet, {name_key(str(name)) for name in expect})
@@ -235,7 +240,8 @@ def _pandas_sheet(frame: pd.DataFrame, expect: Sequence[object]) -> Sheet:
         frame = frame.reset_index(asked)
     names = frame.columns.tolist()
     # Taking a column from a frame costs far more than reading one cell, so a lone row is taken whole.
-    row = frame.to_numpy(object)[0] if len(frame) == 1 else None
+    is_plain_row = len(frame) == 1 and pd.CategoricalDtype not in map(type, frame.dtypes.to_numpy())
+    row = frame.to_numpy(object)[0] if is_plain_row else None
 
     def cells(position: int) -> Any:
         if row is not None and isinstance(cell := row[position], int | float | str):

@@ -10,7 +10,7 @@ from sojourn.data.schema import Layout, at_stage
 from sojourn.data.stages import Ending
 from sojourn.errors import some
 from sojourn.tables.columns import Column
-from sojourn.tables.events import NO, refuse_backwards
+from sojourn.tables.events import EMPTY_REMEDY, NO, refuse_backwards
 from sojourn.tables.labels import find_labels
 from sojourn.tables.reader import Sheet
 
@@ -24,9 +24,8 @@ def read_endings(sheet: Sheet, layout: Layout, entrants: Entrants, recorded_dept
     column = _event_cells(sheet, layout, entrants, final)
     events = layout.event_coding.read(column, required=False)
     ends = np.ones(len(events), bool) if layout.wide else np.concatenate(final)
-    column.refuse(
-        ends & (events < 0), "does not say how the last stage ended", "Mark the event, or its absence."
-    )
+    remedy = f"Mark the event, or its absence. {EMPTY_REMEDY}"
+    column.refuse(ends & (events < 0), "does not say how the last stage ended", remedy)
     refuse_rows_after_event(column, ~ends & (events == 1))
     if len(layout.no_event_values) > 1 and layout.no_event_values != NO and not ends.all():
         _warn_of_lost_rows(sheet, column, ends, events)
@@ -46,7 +45,7 @@ def _event_cells(sheet: Sheet, layout: Layout, entrants: Entrants, final: list[B
     if len(layout.event) == 1:
         return sheet[layout.event[0]][np.concatenate(rows)]
     parts = [sheet[at_stage(layout.event, stage)][each] for stage, each in enumerate(rows)]
-    if not (layout.event_value or layout.no_event_values):
+    if layout.event_coding.is_unstated:
         for part in parts:
             refuse_backwards(part, layout.censored)
     return replace(
