@@ -8,7 +8,7 @@ from math import isfinite
 import numpy as np
 import pandas as pd
 
-from sojourn.aliases import Bools, Floats, Ints, Table
+from sojourn.aliases import Bools, Floats, Table
 from sojourn.data.features import Covariate, Features
 from sojourn.errors import InputError, some, warn
 from sojourn.tables import numerals
@@ -180,18 +180,14 @@ class RunningCovariate:
         for code in np.argsort(first_rows).tolist():
             row, had_text = first_rows[code], bool(known.levels)
             cell = keys[code] if known.numeric is False or np.isnan(numbers[row]) else numbers[row]
-            values[code] = None if numbers[row] in unknown else known._read_rows(cell, column, codes, code)
+            try:
+                values[code] = None if numbers[row] in unknown else known.read(cell)
+            except InputError as error:
+                column.refuse(codes == code, "cannot be read", str(error))
             known = known.after(values[code])
             if known.numeric and had_text:  # from here on, the same text is read otherwise
                 return [*values[codes[:row]].tolist(), *known.read_column(column[row:])]
         return list(values[codes].tolist())
-
-    def _read_rows(self, cell: object, column: Column, codes: Ints, code: int) -> float | str | None:
-        try:
-            return self.read(cell)
-        except InputError as error:
-            column.refuse(codes == code, "cannot be read", str(error))
-            raise
 
 
 def _level_key(text: str) -> str:

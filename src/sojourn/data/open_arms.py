@@ -37,7 +37,7 @@ def read_open_arms(column: Column, arms: Sequence[Label], every_arm: Sequence[La
         else:
             unknown[code] = True
     remedy = f"List one or more of {some(arms, 12)}, with | between them."
-    column.refuse(unknown[codes], "names arms that nobody was given", remedy)
+    column.refuse_values(unknown, "names arms that nobody was given", remedy)
     open_arms = is_open[:, : len(arms)][codes]
     column.refuse(open_arms.sum(axis=1) == 0, "leaves no arm of the stage open", remedy)
     return open_arms

@@ -13,8 +13,7 @@ from sojourn.data.features import Covariate, Features
 from sojourn.data.layouts.new_patients import read_awaiting
 from sojourn.data.layouts.recorded import ReadingOptions, read_recorded
 from sojourn.data.recoding import recode_stage
-from sojourn.data.schema import Layout
-from sojourn.data.schema import Schema as Schema
+from sojourn.data.schema import Layout, Schema
 from sojourn.data.stages import Ending, Stage
 from sojourn.errors import InputError, require_choice
 from sojourn.tables.events import NO, YES, Codes, EventCoding, event_column

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from sojourn import limits
 from sojourn.aliases import Bools, Floats, Ints, Label
@@ -21,9 +21,9 @@ from sojourn.errors import InputError, some
 from sojourn.tables import numerals
 from sojourn.tables.labels import (
     CodedLabel,
+    among,
     as_label,
     codes_of,
-    find_labels,
     folded,
     is_total,
     label_array,
@@ -148,6 +148,10 @@ class Column:
         total = f" ({len(rows):,} in all)" if len(rows) > 5 else ""
         raise InputError(f"Column {self.name!r} {problem} in {where} {some(shown)}{total}. {remedy}")
 
+    def refuse_values(self, bad: ArrayLike, problem: str, remedy: str) -> None:
+        """Do as `refuse`, given a mark for each of the `distinct` values."""
+        self.refuse(np.asarray(bad, bool)[self.distinct[0]], problem, remedy)
+
     @cached_property
     def _factors(self) -> tuple[Ints, NDArray[Any]]:
         if len(self) == 1 and isinstance(self.cells[0], str | np.number):
@@ -216,9 +220,8 @@ class Column:
         seen = "," if any("," in text for text in doubtful) else "."
         mark = self.source.decimal_mark(seen, numerals.likely_thousands(texts))
         if mark is None:
-            codes, keys, _ = self.distinct
-            self.refuse(
-                np.array([key in doubtful for key in keys])[codes],
+            self.refuse_values(
+                [key in doubtful for key in self.distinct[1]],
                 f"has numbers in which {seen!r} may mark either decimals or thousands",
                 "Save the numbers without separators of thousands, or with another count of decimals.",
             )
@@ -298,8 +301,8 @@ class Column:
                 f"{limits.MOST_LEVELS:,}. Check that it is the right column, or group its values."
             )
         codes, keys, values = self.distinct
-        failed = np.fromiter(map(numerals.FAILED_FORMULAS.__contains__, keys), bool, len(keys))
-        self.refuse(failed[codes], "has a spreadsheet's error", "Correct the formula, or empty the cell.")
+        failed = [key in numerals.FAILED_FORMULAS for key in keys]
+        self.refuse_values(failed, "has a spreadsheet's error", "Correct the formula, or empty the cell.")
         absent = self._absent()
         if (
             len(keys) == least
@@ -366,14 +369,12 @@ class Column:
 
     def _refuse_padded_twins(self) -> None:
         """Refuse 01 beside 1, or 1,000 beside 1000, which may be one label or two."""
-        codes, keys, _ = self.distinct
+        keys = self.distinct[1]
         known = set(keys)
         bare = [re.sub(r"^0+(?=[0-9]+$)|(?<=[0-9])[,. ](?=[0-9]{3}$)", "", key) for key in keys]
-        twins = np.array(
-            [plain != key and plain in known for plain, key in zip(bare, keys, strict=True)], bool
-        )
+        twins = [plain != key and plain in known for plain, key in zip(bare, keys, strict=True)]
         remedy = "Spell it one way or, if these differ, pass a frame in which the column is categorical."
-        self.refuse(twins[codes], "has a number that it also spells without these zeros or marks,", remedy)
+        self.refuse_values(twins, "has a number that it also spells without these zeros or marks,", remedy)
 
     def _filled(self, codes: Ints, required: bool) -> Ints:
         if required:
@@ -389,7 +390,7 @@ class Column:
             absent = numerals.missing(keys) if among_numbers else numerals.missing(keys, numerals.MISSING)
             unseen = np.less(found, 0) & ~absent
             remedy = f"Use one of: {some(known, 12)}."
-            self.refuse(unseen[codes], "has values that are not among the known labels", remedy)
+            self.refuse_values(unseen, "has values that are not among the known labels", remedy)
         return self._filled(np.array(found, np.int64)[codes], required)
 
     def ids(self) -> tuple[Ints, NDArray[Any]]:
@@ -407,14 +408,14 @@ class Column:
         if cells.dtype.kind in "iu":
             return (np.zeros(1, np.int64), cells.copy()) if len(cells) == 1 else pd.factorize(cells)
         codes, keys, values = self.distinct
-        self.refuse(self._absent()[codes], "has no id", "Give every row an id.")
+        self.refuse_values(self._absent(), "has no id", "Give every row an id.")
         self._refuse_spoilt_ids()
         is_text = self.source.typed and all(map(isinstance, values, repeat(str)))
         return codes, np.array(keys, object) if is_text else label_array(keys)
 
     def _refuse_spoilt_ids(self) -> None:
         """Refuse ids that a spreadsheet has rounded, and the heading of a total among numbered ids."""
-        codes, keys, values = self.distinct
+        _, keys, values = self.distinct
         joined = "\n".join(keys)
         rounded = np.zeros(len(keys), bool)
         if "+" in joined:
@@ -425,15 +426,13 @@ class Column:
             zero_filled = len(tails) > 2 and not tails.strip("0") and not self.source.typed
             rounded |= long & [zero_filled or isinstance(value, float) for value in values]
         remedy = "Export them again from their source, as text: their last digits are lost."
-        self.refuse(rounded[codes], "has ids that a spreadsheet has rounded", remedy)
+        self.refuse_values(rounded, "has ids that a spreadsheet has rounded", remedy)
         words = re.findall(r"(?m)^[^0-9\n]+$", joined)
         if 2 * len(words) < len(keys) and (totals := list(filter(is_total, words))):
-            self.refuse(np.isin(keys, totals)[codes], "has the heading of a total", "Remove such rows.")
+            self.refuse_values(np.isin(keys, totals), "has the heading of a total", "Remove such rows.")
 
     def keys_among(self, named: Sequence[str]) -> Bools:
         """Mark the `distinct` values that are named, by their code or by their value label."""
         keys, labels = self.distinct[1], self.codebook.value_labels
-        among: Bools = np.greater_equal(find_labels(keys, named), 0)
-        if labels:
-            among |= np.greater_equal(find_labels([labels.get(key, key) for key in keys], named), 0)
-        return among
+        by_code = among(keys, named)
+        return by_code | among([labels.get(key, key) for key in keys], named) if labels else by_code

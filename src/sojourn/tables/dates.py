@@ -94,29 +94,32 @@ def read_moments(column: Column, date_order: str | None = None) -> tuple[Kind | 
     readings = [[_calendar(cell, order) for cell in cells] for order in _orders(date_order, texts)]
     unread = [filled & np.array([found is None for found in reading]) for reading in readings]
     fewest = min(unread, key=np.count_nonzero)
-    column.refuse(
-        fewest[codes], "has values that are not dates, or not in the order of the others,", _ORDER_REMEDY
+    column.refuse_values(
+        fewest, "has values that are not dates, or not in the order of the others,", _ORDER_REMEDY
     )
     first, *others = (reading for reading, bad in zip(readings, unread, strict=True) if not bad.any())
     for other in others:
-        differ = np.array([one != two for one, two in zip(first, other, strict=True)])
-        column.refuse(
-            differ[codes], "has dates whose day, month and year cannot be told apart", _ORDER_REMEDY
+        differ = [one != two for one, two in zip(first, other, strict=True)]
+        column.refuse_values(
+            differ, "has dates whose day, month and year cannot be told apart", _ORDER_REMEDY
         )
     _refuse_mixed_zones(column, first)
     moments = [None if found is None else _moment(found) for found in first]
-    kind = max(moment.kind for moment in moments if moment)  # date < timestamp < zoned
+    zoned = any(moment.kind == "zoned" for moment in moments if moment)
     days = np.array([moment.value if moment else np.nan for moment in moments])
     if np.nanmax(days) - np.nanmin(days) > _HALF_A_CENTURY:
         short = np.array([not re.search("[0-9]{4}", key) for key in keys]) & filled
-        column.refuse(short[codes], "has two-digit years that may be in either century", "Write four digits.")
-    if kind == "timestamp" and not (days % 1 > 0).any():
-        kind = "date"  # frames and worksheets store dates as midnights
-    return kind, days[codes]
+        column.refuse_values(short, "has two-digit years that may be in either century", "Write four digits.")
+    return _with_kind(days[codes], zoned)
 
 
 def _from_stamps(stamps: NDArray[np.datetime64], zoned: bool) -> tuple[Kind | None, Floats]:
     days = (stamps.astype("datetime64[us]") - np.datetime64(_EPOCH)) / np.timedelta64(1, "D")
+    return _with_kind(days, zoned)
+
+
+def _with_kind(days: Floats, zoned: bool) -> tuple[Kind | None, Floats]:
+    """Frames and worksheets store dates as midnights, so timestamps that all fall then are dates."""
     if np.isnan(days).all():
         return None, days
     return "zoned" if zoned else "timestamp" if (days % 1 > 0).any() else "date", days
@@ -134,14 +137,10 @@ def _refuse_mixed_zones(column: Column, moments: list[date | None]) -> None:
     zones = {offset for offset in seen if offset is not None}
     # One zone has two offsets, an hour apart, if it keeps summer time.
     if zones and (None in seen or max(zones) - min(zones) not in (timedelta(0), timedelta(hours=1))):
-        odd = np.array(
-            [found is not None and offset != seen[0] for offset, found in zip(offsets, moments, strict=True)]
-        )
-        column.refuse(
-            odd[column.distinct[0]],
-            "changes its time zone",
-            "Write every timestamp in one zone, such as UTC.",
-        )
+        odd = [
+            found is not None and offset != seen[0] for offset, found in zip(offsets, moments, strict=True)
+        ]
+        column.refuse_values(odd, "changes its time zone", "Write every timestamp in one zone, such as UTC.")
 
 
 def _moment(found: date) -> CalendarPoint:

@@ -12,7 +12,7 @@ from sojourn.errors import InputError, some
 from sojourn.tables import numerals
 from sojourn.tables.columns import Column
 from sojourn.tables.event_words import AFFIRMING, DENYING, direction_of, legend_in, sense_of
-from sojourn.tables.labels import find_labels, folded, label_key, natural_order, several
+from sojourn.tables.labels import among, folded, label_key, natural_order, several
 
 Named = TypeVar("Named")
 #: One code of an event column, or several.
@@ -52,10 +52,10 @@ class EventCoding:
         codes, keys, _ = column.distinct
         event, none = self._flags(keys) if self.censored else self._codes(column)
         if not self.no_event_values:  # a code such as 9 = Unknown is not censored unasked
-            none &= ~_among(keys, [label_key(code) for code in column.missing_codes()])
+            none &= ~among(keys, [label_key(code) for code in column.missing_codes()])
         unknown = ~(event | none | numerals.missing(keys, numerals.MISSING))
         if unknown.any():
-            column.refuse(unknown[codes], "has event codes of unknown meaning", self._remedy(column))
+            column.refuse_values(unknown, "has event codes of unknown meaning", self._remedy(column))
         if self.is_unstated:
             refuse_backwards(column, self.censored)
         events: Ints = np.where(event | none, event, -1).astype(np.int8)[codes]
@@ -68,14 +68,14 @@ class EventCoding:
         codes, keys, _ = column.distinct
         if self.censored:
             return self._flags(keys)[0][codes]
-        return (column.keys_among(self.event_value) if self.event_value else _among(keys, YES))[codes]
+        return (column.keys_among(self.event_value) if self.event_value else among(keys, YES))[codes]
 
     @staticmethod
     def _flags(keys: list[str]) -> tuple[Bools, Bools]:
         numbers = np.array([numerals.read_number(key, ".") for key in keys])
         # A fraction or an infinity is no code: the column is more likely the time of censoring.
         positive = (numbers > 0) & (numbers == np.floor(numbers)) & np.isfinite(numbers)
-        return _among(keys, NO), _among(keys, YES) | positive
+        return among(keys, NO), among(keys, YES) | positive
 
     def _codes(self, column: Column) -> tuple[Bools, Bools]:
         """Mark the column's distinct values that mean the event, and those that mean none."""
@@ -84,7 +84,7 @@ class EventCoding:
         if BLANK in self.no_event_values:
             none |= np.array([not key for key in keys], bool)
         if not self.event_value:
-            return _among(keys, YES) & ~none, none | _among(keys, NO) if self.is_unstated else none
+            return among(keys, YES) & ~none, none | among(keys, NO) if self.is_unstated else none
         event = column.keys_among(self.event_value)
         if both := list(compress(keys, event & none)):
             raise InputError(f"{some(both)} is in both event_value and no_event_values. Keep it in one.")
@@ -93,19 +93,11 @@ class EventCoding:
         rest = ~(event | numerals.missing(keys, numerals.MISSING))
         others = list(compress(keys, rest))
         # A lone other code means no event, unless the event's code is absent and so may be mistyped.
-        plainly_none = _among(others, NO).all() and not column.codebook.value_labels
-        is_lone = len(set(map(folded, others))) == 1 and (
-            event.any() or plainly_none or self._is_known(column)
-        )
+        labels = column.codebook.value_labels
+        plainly_none = among(others, NO).all() and not labels
+        is_listed = among([*labels, *labels.values()], self.event_value).any()
+        is_lone = len(set(map(folded, others))) == 1 and (event.any() or plainly_none or is_listed)
         return event, rest if is_lone else none
-
-    def _is_known(self, column: Column) -> bool:
-        """Say whether the file's value labels list the event's code, even if no row has it."""
-        return bool(
-            _among(
-                [*column.codebook.value_labels, *column.codebook.value_labels.values()], self.event_value
-            ).any()
-        )
 
     def _remedy(self, column: Column) -> str:
         present = sorted(filter(None, column.distinct[1][:100]), key=natural_order)
@@ -136,11 +128,6 @@ def event_column(
             "in event, with event_value."
         )
     return censored, EventCoding(censored=True)
-
-
-def _among(keys: Sequence[str], named: Sequence[str]) -> Bools:
-    found: Bools = np.greater_equal(find_labels(keys, named), 0)
-    return found
 
 
 def refuse_backwards(column: Column, censored: bool) -> None:

@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sojourn.aliases import Label
+from sojourn.aliases import Bools, Label
 from sojourn.errors import InputError
 
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]*)(?:\.0+)?")
@@ -189,6 +189,11 @@ def find_labels(keys: Sequence[str], known: Sequence[Label]) -> list[int]:
     for key, position in exact.items():
         loose[loosely(key)] = position if loose.get(loosely(key), position) == position else -1
     return [exact[key] if key in exact else loose.get(loosely(key), -1) for key in keys]
+
+
+def among(keys: Sequence[str], known: Sequence[Label]) -> Bools:
+    """Mark the identities that `find_labels` finds."""
+    return np.array(find_labels(keys, known)) >= 0
 
 
 def match_labels(labels: Sequence[Label], known: Sequence[Label]) -> list[int]:

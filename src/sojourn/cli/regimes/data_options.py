@@ -95,12 +95,6 @@ class DataOptions(TableOptions):
 
     def read(self, file: Path) -> "Trajectories":
         """Read the file in the layout that the flags describe."""
-        data = self._read(file)
-        if data.adaptive and self.better is None:
-            raise InputError("This is an experiment's log: say with --better which way the experiment went.")
-        return data
-
-    def _read(self, file: Path) -> "Trajectories":
         from sojourn.data.trajectories import Trajectories
 
         shared: dict[str, Any] = {
@@ -125,10 +119,13 @@ class DataOptions(TableOptions):
         }
         if self.arm is not None:
             columns["stage_order"] = items(self.stage_order)
-            return Trajectories.from_long(file, **columns, **shared)
-        for name, text in columns.items():  # an empty item is a stage without that column
-            shared[name] = text and slots(text)
-        return Trajectories.from_wide(file, **shared)
+            data = Trajectories.from_long(file, **columns, **shared)
+        else:  # an empty item is a stage without that column
+            columns = {name: text and slots(text) for name, text in columns.items()}
+            data = Trajectories.from_wide(file, **columns, **shared)
+        if data.adaptive and self.better is None:
+            raise InputError("This is an experiment's log: say with --better which way the experiment went.")
+        return data
 
 
 def print_reading(data: "Trajectories") -> None:

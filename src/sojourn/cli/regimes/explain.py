@@ -12,7 +12,6 @@ from sojourn.cli.table_options import TableOptions
 from sojourn.errors import InputError
 
 if TYPE_CHECKING:
-    from sojourn.data.trajectories import Trajectories
     from sojourn.regimes.explanation.explain import Explanation
     from sojourn.regimes.regime import Regime
 
@@ -76,7 +75,12 @@ def explain(
     if patient is not None:
         _explain_patient(fitted, file, patient, plot, table)
         return
-    patients = _read_recorded(fitted, file, drop_unassigned, table)
+    try:
+        patients = sojourn.Trajectories.from_schema(
+            file, fitted.schema_, fitted.better_, drop_unassigned=drop_unassigned, **table.table_arguments()
+        )
+    except InputError as error:
+        raise InputError(f"{error} (For a patient who awaits a decision, give --patient.)") from error
     print_reading(patients)
     with working("Explaining") as progress:
         explanation = sojourn.explain(fitted, patients, max_depth=max_depth, random_state=seed)
@@ -92,20 +96,6 @@ def explain(
     if out:
         explanation.tree.save(out)
         print(f"Saved the tree to {out}.")
-
-
-def _read_recorded(
-    regime: "Regime", file: Path, drop_unassigned: bool, table: TableOptions
-) -> "Trajectories":
-    """Read a file with the roles that the regime's training file had."""
-    from sojourn.data.trajectories import Trajectories
-
-    try:
-        return Trajectories.from_schema(
-            file, regime.schema_, regime.better_, drop_unassigned=drop_unassigned, **table.table_arguments()
-        )
-    except InputError as error:
-        raise InputError(f"{error} (For a patient who awaits a decision, give --patient.)") from error
 
 
 def _print_explanation(explanation: "Explanation") -> None:

@@ -1,6 +1,7 @@
 """How each stage ended: by the event, by censoring, or by moving on."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from sojourn.data.stages import Ending
 from sojourn.errors import some
 from sojourn.tables.columns import Column
 from sojourn.tables.events import EMPTY_REMEDY, NO, refuse_backwards
-from sojourn.tables.labels import find_labels
+from sojourn.tables.labels import among
 from sojourn.tables.reader import Sheet
 
 
@@ -88,8 +89,7 @@ def with_event_codes(sheet: Sheet, layout: Layout) -> Layout:
     }
 
     def both(named: tuple[str, ...]) -> tuple[str, ...]:
-        found = find_labels(list(labels.values()), named)
-        return (*named, *(code for code, at in zip(labels, found, strict=True) if at >= 0))
+        return (*named, *compress(labels, among(list(labels.values()), named)))
 
     return replace(layout, event_value=both(layout.event_value), no_event_values=both(layout.no_event_values))
 
