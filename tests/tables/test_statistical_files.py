@@ -66,8 +66,8 @@ def test_a_regime_learned_from_labels_takes_labels_or_codes_after_saving(labelle
 def test_a_regime_learned_from_codes_reads_a_labelled_file_by_its_codes(labelled, codes, categorical):
     data = sj.Trajectories.from_long(codes, **ROLES, categorical=categorical)
     regime = sj.RegimeLearner(sj.RestrictedMean(5), random_state=0).fit(data)
-    with pytest.warns(sj.SojournWarning, match="'age' labels 999 as missing"):
-        pd.testing.assert_frame_equal(regime.recommend(labelled), regime.recommend(codes))
+    emptied = codes.assign(age=codes.age.where(codes.age != 999))
+    pd.testing.assert_frame_equal(regime.recommend(labelled), regime.recommend(emptied))
     recoded = sj.Trajectories.from_long(labelled, **ROLES).recoded(data.schema).stages[0]
     np.testing.assert_array_equal(recoded.arm, data.stages[0].arm)
     np.testing.assert_array_equal(recoded.covariates[:, 1], data.stages[0].covariates[:, 1])
@@ -262,3 +262,14 @@ def test_sas_labels_come_from_the_catalogue_beside_the_file(codes, tmp_path, mon
         sheet = read_table(tmp_path / "t.sas7bdat")
         assert sheet["arm"].labels()[1] == (name, "Drug")
         assert not sheet["age"].codebook.value_labels
+
+
+def test_a_regime_of_format_1_takes_a_missing_code_as_it_did(tmp_path):
+    folder = Path(__file__).parents[1] / "storage" / "kept" / "format_1"
+    regime, patients = (
+        sj.load(folder / "default.sojourn"),
+        pd.read_csv(folder / "patients.csv").assign(z1=999.0),
+    )
+    pyreadstat.write_sav(patients, tmp_path / "new.sav", variable_value_labels={"z1": {999: "Unknown"}})
+    with pytest.warns(sj.SojournWarning, match="'z1' labels 999 as missing"):
+        pd.testing.assert_frame_equal(regime.recommend(tmp_path / "new.sav"), regime.recommend(patients))

@@ -83,11 +83,13 @@ def code_covariate(covariate: Covariate, column: Column) -> Floats:
         column = replace(column, cells=np.where(missing, np.nan, column.cells)) if missing.any() else column
     if covariate.levels is None:
         numbers = column.numbers()
-        # The training data may have held this very code as a number, so it cannot be taken for missing.
-        if unknown := [spelling(code) for code in column.missing_codes() if code in numbers]:
+        unknown = np.isin(numbers, column.missing_codes())
+        if not covariate.ignores_labels:
+            return np.where(unknown, np.nan, numbers)
+        if unknown.any():
             warn(
-                f"Column {column.name!r} labels {some(unknown)} as missing, which the training data did not, "
-                "so it counts as a number. Empty those cells, unless the training data had it too."
+                f"Column {column.name!r} labels {some(map(spelling, np.unique(numbers[unknown])))} as "
+                "missing, but this regime was learned with such codes as numbers. Learn it again."
             )
         return numbers
     codes = column.codes(covariate.levels)

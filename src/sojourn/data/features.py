@@ -21,12 +21,15 @@ class Covariate:
         What stood for each level in a file with value labels.
     missing_ranges : tuple of (float, float)
         The least and the greatest of the numbers that such a file declared to be missing.
+    ignores_labels : bool
+        Whether it was learned without reading value labels, so that 999 = Unknown was the number 999.
     """
 
     name: str
     levels: tuple[Label, ...] | None = None
     file_codes: tuple[Label, ...] = ()
     missing_ranges: tuple[tuple[float, float], ...] = ()
+    ignores_labels: bool = False
 
     def __post_init__(self) -> None:
         if self.levels and self.file_codes:

@@ -62,6 +62,8 @@ def _from_format_1(record: Record) -> Record:
     fields = dict(record.fields)
     if record.tag == "Terms":
         fields = fields["linear"].fields | {"intercept": True, "names": fields["names"]}
+    if record.tag == "Covariate":
+        fields["ignores_labels"] = True
     if "fingerprint_" in fields:
         counts = count_by_bucket(fields.pop("fingerprint_"))
         fields["training_sample_"] = Record("training-sample", {"counts": counts})
