@@ -16,10 +16,9 @@ def main():
         folder = Path(name)
         places = {"SQLite": lambda file: str(folder / file), "PostgreSQL": lambda _: server.new_database()}
         for kind, place in places.items():
-            facts, whole, refused = stress.kill_writers(place("kills.db"), 100)
+            facts, whole, refused = stress.kill_writers(place("kills.db"), 100, server)
             print(f"{kind}, 100 kills of two writers: all {facts:,} acknowledged facts kept")
-            if whole + refused:
-                print(f"{kind}, copies made meanwhile: {whole} whole, {refused} refused")
+            print(f"{kind}, copies made meanwhile: {whole} whole, {refused} refused")
             requests, people = stress.race(place("race.db"), 2000)
             print(f"{kind}, 8 processes: {requests:,} requests, {people:,} people, one arm each")
         print(f"PostgreSQL, 5 crashes: all {stress.restart_server(server, 5):,} acknowledged facts kept")

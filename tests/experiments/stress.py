@@ -20,8 +20,11 @@ import pandas as pd
 
 from sojourn import Experiment, InputError
 from sojourn.storage.database.backend import DamageError, StorageError
+from tests.experiments.postgres import find_programs
 
 BATCH = 200
+#: Restoring and replaying a dump takes far longer than a round of kills, so only one round in so many has one.
+ROUNDS_PER_DUMP = 10
 
 
 def create(database):
@@ -97,16 +100,31 @@ def _drain(reader, facts):
         pass
 
 
-def kill_writers(database, rounds):
+def _dump(server, database, acknowledged):
+    """Dump a database that is being written, and return a function that restores and checks the dump."""
+    facts, programs = list(acknowledged), find_programs()
+    dump = subprocess.check_output([programs / "pg_dump", "--format=custom", database])
+
+    def restore():
+        copy = server.new_database()
+        subprocess.run([programs / "pg_restore", "--dbname", copy], input=dump, check=True)
+        check(copy, facts)
+
+    return restore
+
+
+def kill_writers(database, rounds, server=None):
     """Kill one of two busy writers at a random moment, again and again, and the other a little later.
 
-    Meanwhile a file is copied from within both and from outside, and is moved away and back. Returns the
-    numbers of facts checked, of copies that were whole and of copies that were refused.
+    Meanwhile a file is copied from within both and from outside, and is moved away and back; a database
+    on the PostgreSQL `server` is dumped, to be restored elsewhere. Returns the numbers of facts checked, of
+    copies that were whole and of copies that were refused, which a dump never may be.
     """
     create(database)
     random, acknowledged, whole, refused = np.random.default_rng(0), [], 0, 0
     for turn in range(rounds):
         writers = [_start_writer(database, f"{name}{turn}", _write_and_tell) for name in "vw"]
+        restore = None
         try:
             for _, reader in writers:
                 assert reader.poll(120)
@@ -118,6 +136,8 @@ def kill_writers(database, rounds):
                 away = Path(database).rename(f"{database}.away")
                 time.sleep(random.uniform(0, 0.01))
                 away.rename(database)
+            elif turn % ROUNDS_PER_DUMP == 0:
+                restore = _dump(server, database, acknowledged)
         finally:
             for process, _ in writers:
                 time.sleep(random.uniform(0, 0.03))
@@ -133,6 +153,9 @@ def kill_writers(database, rounds):
                 whole += 1
             except InputError:
                 refused += 1
+        elif restore:
+            restore()
+            whole += 1
     check(database, acknowledged)
     return len(acknowledged), whole, refused
 

@@ -10,8 +10,11 @@ from tests.experiments import stress
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, SIGKILL and tmpfs")
 
 
-def test_killed_writers_lose_nothing_acknowledged(database):
-    assert stress.kill_writers(database, rounds=4)[0] >= 8
+def test_killed_writers_lose_nothing_acknowledged(database, request):
+    server = request.getfixturevalue("postgres") if "://" in database else None
+    facts, whole, refused = stress.kill_writers(database, rounds=4, server=server)
+    assert facts >= 8
+    assert whole + refused == (1 if server else 4)
 
 
 def test_a_full_disk_loses_nothing_and_work_goes_on_when_there_is_room(tmp_path):

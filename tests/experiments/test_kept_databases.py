@@ -1,10 +1,15 @@
 """Databases of every schema so far, made by `kept/make.py` under the version that had that schema."""
 
 import json
+import multiprocessing
+import os
 import shutil
 import sqlite3
+import sys
+import tempfile
 import zipfile
 from base64 import b64decode
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from datetime import date
 from io import BytesIO, StringIO
@@ -123,3 +128,46 @@ def test_an_embedded_regime_loses_its_hashes_of_patients(database, tmp_path):
         pieces = [old_text[start : start + 60] for start in range(0, len(old_text), 60)]
         gone = [piece.encode() for piece in pieces if piece not in new_text]
         assert gone and not any(piece in place.read_bytes() for piece in gone)
+
+
+def read_without_writing(place):
+    experiment = Experiment.open(place)
+    with pytest.raises(StorageError, match=r"only read|readonly"):
+        experiment.pause()
+    return experiment.export("2024-03-15").to_csv(), experiment.verify()
+
+
+def give_up_root():
+    if os.geteuid() == 0:
+        os.setuid(65534)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork and permissions")
+@pytest.mark.parametrize(("file_mode", "folder_mode"), [(0o444, 0o555), (0o444, 0o777), (0o666, 0o555)])
+@pytest.mark.parametrize(
+    ("name", "keep_index"),
+    [("0001_regime", False), ("0001_killed", True), ("0001_killed", False), ("0002_personalised", False)],
+)
+def test_an_archived_file_opens_whole_and_stays_as_it_was(name, keep_index, file_mode, folder_mode, tmp_path):
+    with Experiment.open(copied(name, tmp_path)) as upgraded:
+        expected = upgraded.export("2024-03-15").to_csv(), upgraded.verify()
+    with tempfile.TemporaryDirectory() as folder:
+        archive = Path(folder)
+        file = copied(name, archive)
+        if not keep_index:
+            Path(f"{file}-shm").unlink(missing_ok=True)
+        before = {each: each.read_bytes() for each in archive.iterdir()}
+        for each in before:
+            each.chmod(file_mode)
+        archive.chmod(folder_mode)
+        with ProcessPoolExecutor(1, multiprocessing.get_context("fork"), give_up_root) as reader:
+            assert reader.submit(read_without_writing, file).result() == expected
+        assert set(archive.iterdir()) == set(before)
+        assert all(each.read_bytes() == before[each] for each in before if each.suffix != ".db-shm")
+
+
+@pytest.mark.parametrize("option", ["default_transaction_read_only%3Don", "role%3Dpg_read_all_data"])
+def test_an_archived_postgresql_database_opens_whole(option, postgres, tmp_path):
+    place = restored("0001_regime", postgres.new_database(), tmp_path)
+    found = read_without_writing(f"{place}&options=-c{option}")
+    assert found == (Experiment.open(place).export("2024-03-15").to_csv(), 60)

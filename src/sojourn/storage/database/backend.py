@@ -61,6 +61,10 @@ class Backend:
         """Set up the driver's new connection, and return the cursor to use."""
         raise NotImplementedError
 
+    def may_upgrade(self, cursor: Any) -> bool:
+        """Say, within a transaction, whether this user can change the tables."""
+        raise NotImplementedError
+
     def claim(self, cursor: Any) -> None:
         """Set up a database that is known to be an experiment's, outside any transaction."""
 

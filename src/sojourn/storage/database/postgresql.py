@@ -31,6 +31,11 @@ _FIRST_SCHEMA = r"""
     WHERE listed <> '$user' OR to_regnamespace(quote_ident(current_user)) IS NOT NULL
     ORDER BY place LIMIT 1
 """
+_MAY_UPGRADE = """
+    SELECT current_setting('transaction_read_only') = 'off'
+        AND pg_has_role(relowner, 'USAGE') AND has_schema_privilege(relnamespace, 'CREATE')
+    FROM pg_class WHERE oid = %s::regclass
+"""
 
 
 class Postgresql(Backend):
@@ -70,6 +75,10 @@ class Postgresql(Backend):
             if schema != "public":
                 self.name += f" (schema {schema})"
         return cursor
+
+    def may_upgrade(self, cursor: Any) -> bool:
+        """Say whether the role owns the log and may add a table, on a server that takes writes."""
+        return bool(cursor.execute(_MAY_UPGRADE, [log.name]).fetchone()[0])
 
     def begin_reading(self, cursor: Any) -> None:
         """Begin without a lock."""

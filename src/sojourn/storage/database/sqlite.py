@@ -29,6 +29,8 @@ PAGE_BYTES = 4096
 #: Binding values is what costs, so one statement takes many rows; these stay under the limit of 999 values.
 _ROWS_IN_STATEMENT = 80
 _POLL_SECONDS = 0.001
+#: Where a file's header says that it uses a write-ahead log, as those of schema 0001 did, and how.
+_WAL_OFFSET, _WAL_MARK = 18, b"\2\2"
 #: Failures of the surroundings. Our statements are fixed, so any other means that the file is wrong.
 _PASSING = tuple(
     f"SQLITE_{name}" for name in ("BUSY", "LOCKED", "FULL", "IOERR", "CANTOPEN", "READONLY", "PERM", "NOMEM")
@@ -116,7 +118,9 @@ class SqliteFile(Sqlite):
             if not file.parent.is_dir():
                 raise InputError(f"Cannot create {path}: the folder {file.parent} does not exist.")
             file.touch(PRIVATE_MODE)
-        super().__init__(path, f"{file.as_uri()}?mode=rw")
+        self._writable = os.access(file, os.W_OK) and os.access(file.parent, os.W_OK)
+        self._options = "mode=rw" if self._writable else _read_only_options(file)
+        super().__init__(path, f"{file.as_uri()}?{self._options}")
         self._connected = file.stat()
 
     @contextmanager
@@ -133,6 +137,8 @@ class SqliteFile(Sqlite):
     def open_cursor(self, connection: Any) -> Any:
         """Make each commit wait for the disk, including the removal of the journal that completes it."""
         cursor = connection.cursor()
+        if "vfs=" in self._options:  # keeps the index of the write-ahead log in memory
+            cursor.execute("PRAGMA locking_mode = EXCLUSIVE")
         cursor.execute(f"PRAGMA page_size = {PAGE_BYTES}")
         cursor.execute("PRAGMA synchronous = EXTRA")
         cursor.execute("PRAGMA fullfsync = ON")
@@ -142,6 +148,10 @@ class SqliteFile(Sqlite):
         if self._stat().st_size % PAGE_BYTES and not Path(f"{self._file}-wal").exists():
             raise self._unreadable()
         return cursor
+
+    def may_upgrade(self, cursor: Any) -> bool:
+        """Say whether both the file and a journal beside it can be written."""
+        return self._writable
 
     def claim(self, cursor: Any) -> None:
         """Take in any write-ahead log, and close the file to other users. A group that may write stays."""
@@ -182,6 +192,16 @@ class SqliteFile(Sqlite):
             raise DamageError(
                 f"{self.name} has been replaced or restored since it was opened. Open it again."
             )
+
+
+def _read_only_options(file: Path) -> str:
+    """Say how to read a file without making the `-wal` and `-shm` files that SQLite may want beside it."""
+    with file.open("rb") as contents:
+        uses_wal = contents.read(_WAL_OFFSET + len(_WAL_MARK))[_WAL_OFFSET:] == _WAL_MARK
+    if not uses_wal or Path(f"{file}-shm").exists():
+        return "mode=ro"
+    # Without a `-shm` file nobody has it open. An immutable database would ignore its write-ahead log.
+    return "mode=ro&vfs=unix-none" if Path(f"{file}-wal").exists() else "immutable=1"
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from sojourn.errors import InputError
 from sojourn.storage.database import schema
-from sojourn.storage.database.backend import Backend, DamageError, Stamp, damaged
+from sojourn.storage.database.backend import Backend, DamageError, Stamp, StorageError, damaged
 from sojourn.storage.database.checksums import Seal
 from sojourn.storage.database.postgresql import Postgresql
 from sojourn.storage.database.schema import ENTRIES_AT_ONCE, REVISION, VERSION_TABLE, Entries, EntryKind, log
@@ -60,6 +60,8 @@ class Store:
         self._backend = backend
         self._cursor: Any = None
         self._in_transaction = False
+        #: Stands in for the stored seal in a database of schema 0001 that cannot be upgraded.
+        self._computed_seal: Seal | None = None
         self._close: Callable[[], object] = lambda: None
         dialect = backend.engine.dialect
         self._driver = dialect.loaded_dbapi
@@ -125,6 +127,11 @@ class Store:
     @contextmanager
     def writing(self, size: int) -> Iterator[None]:
         """Exclude other writers during work on so many entries, and commit it whole or not at all."""
+        if self._computed_seal is not None:
+            raise StorageError(
+                f"{self.name} is of an earlier version, and you may only read it. Open it once as its owner, "
+                "with the right to write, to upgrade it."
+            )
         with self._transaction(lambda cursor: self._backend.begin_writing(cursor, size)):
             yield
 
@@ -147,6 +154,13 @@ class Store:
 
     def seal(self) -> Seal:
         """Return the length and the checksums that the latest writer left."""
+        if (seal := self._computed_seal) is not None:
+            while rows := self._fetch(
+                self._select_entries, seal.position + 1, seal.position + ENTRIES_AT_ONCE
+            ):
+                with self.distrusting():
+                    self._computed_seal = seal = seal.extended(Entries.of_rows(rows))
+            return seal
         rows = self._fetch(self._select_seal)
         if len(rows) != 1:
             raise damaged(self.name, "its checksums are missing")
@@ -248,6 +262,10 @@ class Store:
             revision = self._connection.scalar(
                 select(column("version_num")).select_from(table(VERSION_TABLE))
             )
+            is_archive = revision == "0001" and not self._backend.may_upgrade(self._cursor)
+        if is_archive:  # its settings and its log are laid out as today's
+            self._computed_seal = Seal.of_settings(self.document())
+            return
         if not (isinstance(revision, str) and re.fullmatch(r"(?!0000)[0-9]{4}", revision)):
             raise damaged(self.name, "its version cannot be read")
         if revision > REVISION:
