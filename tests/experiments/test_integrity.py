@@ -214,6 +214,9 @@ def test_the_database_and_its_exports_are_private_unless_their_owner_shares_them
         file.chmod(given)
         Experiment.open(file)
         assert stat.S_IMODE(file.stat().st_mode) == left
+        out.chmod(given)
+        main(["experiment", "export", str(file), "--out", str(out)])
+        assert stat.S_IMODE(out.stat().st_mode) == left
 
 
 @posix

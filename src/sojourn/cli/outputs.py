@@ -30,7 +30,7 @@ def _same_file(one: Path, other: Path) -> bool:
 
 
 def write_table(frame: "pd.DataFrame", out: Path | None, *, private: bool = False) -> None:
-    """Write a frame as CSV, to standard output by default. A new `private` file is its owner's alone."""
+    """Write a frame as CSV, to standard output by default. A `private` file is closed to other users."""
     from sojourn.tables.safe_csv import csv_bytes
 
     if out is None:

@@ -2,7 +2,7 @@
 
 import os
 import re
-import shutil
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,7 +21,7 @@ _BESIDE_A_DATABASE = re.compile(r"(.+)-(?:journal|wal|shm|lock)", re.IGNORECASE)
 def replacing(path: str | os.PathLike[str], *, private: bool = False) -> Iterator[BinaryIO]:
     """Yield a binary file that takes the place of `path` if the block ends without an error.
 
-    It has the permissions of the file that it replaces. A new file that is `private` is its owner's alone.
+    It has the permissions of the file that it replaces. A `private` file is closed to other users.
     """
     require_replaceable(path)
     target = Path(path).resolve()
@@ -30,7 +30,8 @@ def replacing(path: str | os.PathLike[str], *, private: bool = False) -> Iterato
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             if target.exists():
-                shutil.copymode(target, draft)
+                earlier = stat.S_IMODE(target.stat().st_mode)
+                draft.chmod(closed_to_others(earlier) if private else earlier)
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -38,6 +39,13 @@ def replacing(path: str | os.PathLike[str], *, private: bool = False) -> Iterato
         _sync_folder(target.parent)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def closed_to_others(mode: int) -> int:
+    """Return permissions without other users'. A group keeps its own if they look granted on purpose."""
+    if not mode & stat.S_IRWXO:
+        return mode
+    return mode & (stat.S_IRWXU | (stat.S_IRWXG if mode & stat.S_IWGRP else 0))
 
 
 def require_replaceable(path: str | os.PathLike[str]) -> None:

@@ -21,7 +21,7 @@ from typing import Any
 from sqlalchemy import NullPool, create_engine
 
 from sojourn.errors import InputError
-from sojourn.storage.atomic import PRIVATE_MODE, is_beside_a_database
+from sojourn.storage.atomic import PRIVATE_MODE, closed_to_others, is_beside_a_database
 from sojourn.storage.database.backend import WAIT_SECONDS, Backend, DamageError, Stamp, StorageError
 from sojourn.storage.database.schema import log
 
@@ -157,9 +157,8 @@ class SqliteFile(Sqlite):
         """Take in any write-ahead log, and close the file to other users. A group that may write stays."""
         mode = stat.S_IMODE(self._stat().st_mode)
         if mode & stat.S_IRWXO:
-            allowed = stat.S_IRWXU | (stat.S_IRWXG if mode & stat.S_IWGRP else 0)
             with suppress(OSError):  # only its owner can, and only on a disk that has permissions
-                self._file.chmod(mode & allowed)
+                self._file.chmod(closed_to_others(mode))
         try:
             cursor.execute("PRAGMA journal_mode = DELETE").fetchall()
         except sqlite3.OperationalError as error:
