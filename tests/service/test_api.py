@@ -196,3 +196,10 @@ def test_a_mistaken_assignment_is_withdrawn_and_a_retried_request_does_not_bring
     assert client.post("/assignments", json=person | {"at": 3, "correction": True}).json()["new"]
     client.post("/assignments", json={"id": "q", "at": 4, "covariates": {"age": "41"}})
     assert experiment.export()["age"].fillna(-1).tolist() == [-1, 41]
+
+
+@pytest.mark.parametrize("path", ["/status", "/export", "/"])
+def test_a_misspelt_query_is_refused_rather_than_answered_for_the_present(client, path):
+    answer = client.get(path, params={"asof": 3})
+    assert answer.status_code == 422
+    assert "asof" in answer.json()["detail"]

@@ -11,7 +11,7 @@ from matplotlib.ticker import FuncFormatter, NullLocator, PercentFormatter
 
 from sojourn.experiments.analysis.status import Status
 from sojourn.reports.pages import picture, templates
-from sojourn.reports.style import GREY, axes, colour, dashes, legend, plain
+from sojourn.reports.style import GREY, axes, colour, dashes, legend, plain, shortened
 
 _CURVE_POINTS = 400
 _LONGEST_TICK = 18
@@ -114,7 +114,5 @@ def _draw_hazard_ratios(status: Status, ax: Axes | None = None) -> Axes:
     ax.set_xticks(2.0 ** np.linspace(-reach, reach, 5))
     ax.xaxis.set_major_formatter(FuncFormatter(lambda ratio, _: f"{ratio:.2g}"))
     ax.xaxis.set_minor_locator(NullLocator())
-    names = [str(arm) for arm in rows.index]
-    short = [name if len(name) <= _LONGEST_TICK else f"{name[: _LONGEST_TICK - 1]}…" for name in names]
-    ax.set_yticks(range(len(rows)), [plain(name) for name in short])
+    ax.set_yticks(range(len(rows)), [plain(shortened(arm, _LONGEST_TICK)) for arm in rows.index])
     return ax

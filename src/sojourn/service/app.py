@@ -13,6 +13,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader
 
 from sojourn.errors import InputError, some
+from sojourn.experiments.analysis.status import Status
 from sojourn.experiments.experiment import Experiment
 from sojourn.experiments.results import Assignment, ConflictError
 from sojourn.service import messages
@@ -29,10 +30,8 @@ _PROBLEMS = {
     422: "The request cannot be used.",
     503: "The database is unavailable. Repeat the request later.",
 }
-AsOf = Annotated[str, Query(description="A moment; by default the present.")]
-By = Annotated[
-    str, Query(description="The time since entry at which to give each arm's share with the event.")
-]
+Cut = Annotated[messages.Cut, Query()]
+StatusQuery = Annotated[messages.StatusQuery, Query()]
 
 
 def create_app(experiment: Experiment, token: str) -> FastAPI:
@@ -142,9 +141,9 @@ def _add_reading_routes(app: FastAPI, experiment: Experiment) -> None:
         return {"status": "ok"}
 
     @app.get("/status", response_model=messages.Status)
-    def status(as_of: AsOf = "", by: By = "") -> Response:
+    def status(query: StatusQuery) -> Response:
         """Give each arm's counts and hazard ratio with its always-valid interval, and a verdict."""
-        now = experiment.status(as_of or None, by=_number(by))
+        now = _status(experiment, query)
         arms = [
             {
                 key: None if isinstance(value, float) and not isfinite(value) else value
@@ -155,18 +154,18 @@ def _add_reading_routes(app: FastAPI, experiment: Experiment) -> None:
         return _json({name: getattr(now, name) for name in messages.Status.model_fields} | {"arms": arms})
 
     @app.get("/export", response_class=Response, responses={200: {"content": {"text/csv": {}}}})
-    def export(as_of: AsOf = "") -> Response:
+    def export(query: Cut) -> Response:
         """Give a CSV file with a row per person."""
         disposition = {"Content-Disposition": 'attachment; filename="experiment.csv"'}
-        return Response(csv_bytes(experiment.export(as_of=as_of or None)), 200, disposition, "text/csv")
+        return Response(csv_bytes(experiment.export(query.as_of or None)), 200, disposition, "text/csv")
 
     @app.get("/", response_class=HTMLResponse)
-    def page(as_of: AsOf = "", by: By = "") -> HTMLResponse:
+    def page(query: StatusQuery) -> HTMLResponse:
         """Show the status page."""
         from sojourn.reports.status_page import status_page
 
         try:
-            return HTMLResponse(status_page(experiment.status(as_of or None, by=_number(by)), form=True))
+            return HTMLResponse(status_page(_status(experiment, query), form=True))
         except InputError as error:
             return HTMLResponse(status_page(experiment.status(), form=True, problem=str(error)))
 
@@ -175,11 +174,12 @@ def _add_reading_routes(app: FastAPI, experiment: Experiment) -> None:
         return HTMLResponse(pages.get_template("docs.html").render(api=app.openapi()))
 
 
-def _number(text: str) -> float | None:
+def _status(experiment: Experiment, query: messages.StatusQuery) -> Status:
     try:
-        return float(text) if text else None
+        by = float(query.by) if query.by else None
     except ValueError:
-        raise InputError(f"by must be a time since entry, such as 30, not {text!r}.") from None
+        raise InputError(f"by must be a time since entry, such as 30, not {query.by!r}.") from None
+    return experiment.status(query.as_of or None, by=by)
 
 
 _encode = json.JSONEncoder(allow_nan=False, default=lambda moment: moment.isoformat()).encode

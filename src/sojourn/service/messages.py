@@ -79,6 +79,18 @@ class StateChange(Request):
     state: State
 
 
+class Cut(Request):
+    """The query that says which data to use."""
+
+    as_of: str = Field("", description="A moment; by default the present.")
+
+
+class StatusQuery(Cut):
+    """The query for a status."""
+
+    by: str = Field("", description="The time since entry at which to give each arm's share with the event.")
+
+
 class Assigned(BaseModel):
     """The arm that somebody has."""
 
