@@ -274,3 +274,17 @@ def test_a_regime_that_does_not_suit_the_experiment_is_refused(learned):
     ]:
         with pytest.raises(sj.InputError, match=message):
             create(**{"regimes": {"kit": learned}} | settings)
+
+
+def test_a_regime_is_asked_only_about_those_who_may_get_it_and_takes_unknown_for_missing(learned):
+    experiment = create(arms=["letter", "tailored"], regimes={"tailored": learned})
+    people = pd.DataFrame(
+        {
+            "id": ["closed", "word", "empty"],
+            "site": ["west", "unknown", None],
+            "income": np.nan,
+            "open_arms": ["letter", "tailored", "tailored"],
+        }
+    )
+    expected = learned.recommend(people[2:].drop(columns="open_arms"))["arm"].item()
+    assert experiment.assign_batch(people, at=0)["treatment"].fillna("").tolist() == ["", expected, expected]

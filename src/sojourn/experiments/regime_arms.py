@@ -9,8 +9,9 @@ from os import PathLike
 import numpy as np
 import pandas as pd
 
-from sojourn.aliases import Better, Bools, Ints, Label
+from sojourn.aliases import Better, Bools, Floats, Ints, Label
 from sojourn.data.covariates import code_features
+from sojourn.data.features import Covariate
 from sojourn.data.stages import Ending, Stage
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, some
@@ -18,6 +19,7 @@ from sojourn.experiments.log.covariate_kinds import decoded
 from sojourn.experiments.log.state import ExperimentState
 from sojourn.regimes.regime import Regime
 from sojourn.storage import regime_file
+from sojourn.tables import numerals
 from sojourn.tables.labels import find_label, folded
 
 #: The settings are read at every opening, and are one value in the database.
@@ -105,9 +107,25 @@ def recommendations(
 def _awaiting_decision(regime: Regime, table: pd.DataFrame, rows: Ints, open_arms: Bools) -> Trajectories:
     """Lay out some rows of covariates as a regime's new patients."""
     size, columns = len(rows), regime.schema_.stages[0].covariates
-    covariates = code_features(table, columns).values[rows] if columns else np.empty((size, 0))
+    covariates = _coded(table.iloc[rows], columns) if columns else np.empty((size, 0))
     patients, no_arm, no_length = np.arange(size), np.full(size, -1), np.full(size, np.nan)
     start, ending = np.zeros(size), np.full(size, Ending.OPEN.value)
     reward = np.zeros(size) if any(regime.schema_.layout.reward) else None
     stage = Stage(patients, covariates, no_arm, start, no_length, ending, open_arms, None, reward)
     return Trajectories(patients, (stage,), regime.schema_, regime.better_)
+
+
+def _coded(table: pd.DataFrame, columns: Sequence[Covariate]) -> Floats:
+    """Code covariates for a regime. A word such as "unknown" is missing, unless the regime has that level."""
+    names = {folded(name): name for name in table.columns}
+    for column in columns:
+        name = names[folded(column.name)]
+        words = [value for value in table[name].unique() if isinstance(value, str)]
+        absences = [w for w in words if numerals.is_missing(w) and find_label(w, column.levels or ()) < 0]
+        table = table.assign(**{name: table[name].mask(table[name].isin(absences))})
+    try:
+        return code_features(table, columns).values
+    except InputError as error:
+        raise InputError(
+            f"{error} Or give the value as missing, or close the regime's arm to them."
+        ) from None
