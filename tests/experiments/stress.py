@@ -23,7 +23,7 @@ from sojourn.storage.database.backend import DamageError, StorageError
 from tests.experiments.postgres import find_programs
 
 BATCH = 200
-#: Restoring and replaying a dump takes far longer than a round of kills, so only one round in so many has one.
+#: Restoring and replaying a dump takes far longer than a round of kills, so few rounds have one.
 ROUNDS_PER_DUMP = 10
 
 

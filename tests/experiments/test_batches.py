@@ -5,7 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from sojourn import Experiment, InputError
+from sojourn import Experiment, InputError, SojournWarning
 from sojourn.experiments.results import ConflictError, Recorded
 from tests.experiments.test_experiment import create, eventful_run
 
@@ -141,3 +141,32 @@ def test_a_spreadsheets_day_numbers_do_not_set_the_clock_unasked():
     with pytest.raises(InputError, match=r"dates.*clock"):
         create().assign_batch(people)
     assert create(clock="number").assign_batch(people)["at"].tolist() == [45365, 45366]
+
+
+def test_a_cumulative_file_goes_on_past_a_withdrawn_duplicate():
+    experiment = enrolled()
+    arms = experiment.export()["arm"]
+    experiment.withdraw("002")
+    file = pd.DataFrame({"id": ["001", "002", "003", "004"], "at": ["2024-03-01"] * 3 + ["2024-03-08"]})
+    with pytest.warns(SojournWarning, match="no arm to '002'"):
+        answers = experiment.assign_batch(file)
+        assert experiment.assign_batch(file[1:2])["arm"].isna().all()
+    assert answers["id"].tolist() == file["id"].tolist()
+    assert answers["new"].tolist() == [False, False, False, True]
+    assert answers["arm"].fillna("")[:3].tolist() == [arms[0], "", arms[2]]
+    assert experiment.export()["id"].tolist() == ["001", "003", "004"]
+
+
+def test_an_old_file_of_outcomes_goes_on_past_people_who_were_enrolled_afresh():
+    experiment = enrolled()
+    file = pd.DataFrame({"id": ["001", "002"], "at": ["2024-03-02", "2024-03-09"]})
+    experiment.record_batch(file)
+    for person in file["id"]:
+        experiment.retract(person)
+        experiment.withdraw(person)
+        experiment.assign(person, at="2024-03-05", correction=True)
+    with pytest.warns(SojournWarning, match="'001'"):
+        counts = experiment.record_batch(file)
+    assert (counts.new, counts.outdated) == (1, 1)
+    with pytest.raises(InputError, match="before entry"):
+        experiment.record_batch(file.assign(at="2024-03-03"))

@@ -137,8 +137,10 @@ def test_an_old_file_undoes_no_retraction_correction_or_withdrawal(database, cor
     for sender in (experiment, Experiment.open(database)):
         with pytest.warns(SojournWarning, match="'retracted', 'corrected', 'withdrawn'"):
             assert sender.record_batch(file, correction=correction).outdated == 3
+        with pytest.warns(SojournWarning, match="no arm to 'withdrawn'"):
+            assert sender.assign_batch(people)["arm"].isna().tolist() == [False, False, True, False]
         with pytest.raises(ConflictError, match="withdrawn"):
-            sender.assign_batch(people)
+            sender.assign_batch(people.assign(at=1))
         assert sender.export()["outcome_at"].fillna(-1).tolist() == [-1, 4, 8]
     with pytest.raises(ConflictError, match="retracted"):
         experiment.record("retracted", at=5)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 import pandas as pd
 
 from sojourn.aliases import Better, Label, Table
@@ -206,7 +207,8 @@ class Experiment:
         Returns
         -------
         DataFrame
-            For each row: `id`, `arm`, `at`, `new`, `probability_<arm>` and a regime's `treatment`.
+            For each row: `id`, `arm`, `at`, `new`, `probability_<arm>` and a regime's `treatment`. A row that
+            repeats a withdrawn assignment has no arm.
         """
         named = [name for name in (id, at, open_arms, given_arm) if isinstance(name, str)]
         sheet = read_table(
@@ -226,8 +228,9 @@ class Experiment:
                 exact_ids=exact_ids,
             )
             _tell_notes(sheet)
-            rows, new = enrolment.enrol(self._replica, clock, arrivals, correction)
-            return exports.answers(self._replica.state, arrivals.ids, rows, new)
+            places = np.arange(len(sheet)) if correction else enrolment.current_rows(state, arrivals)
+            rows, new = enrolment.enrol(self._replica, clock, arrivals.take(places), correction)
+            return exports.answers(self._replica.state, arrivals.ids, places, rows, new)
 
         return self._replica.change(work, len(sheet))
 

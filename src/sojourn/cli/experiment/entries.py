@@ -87,8 +87,8 @@ def assign(
             row |= {f"probability_{arm}": chance for arm, chance in (row.pop("probabilities") or {}).items()}
             answers = pd.DataFrame([row]).drop(columns=["treatment"] * (row["treatment"] is None))
     write_table(answers, out, private=True)
-    n_new = int(answers["new"].sum())
-    print(f"Assigned {n_new:,}; {len(answers) - n_new:,} had an arm already.", file=sys.stderr)
+    n_new, n_with_arm = int(answers["new"].sum()), answers["arm"].count()
+    print(f"Assigned {n_new:,}; {n_with_arm - n_new:,} had an arm already.", file=sys.stderr)
 
 
 def record(

@@ -15,11 +15,10 @@ from sojourn.experiments.log.state import STORED_FLOAT, ExperimentState, probabi
 from sojourn.storage.database.schema import Entries, EntryKind
 
 
-def answers(state: ExperimentState, ids: list[str], rows: Ints, new: Bools) -> pd.DataFrame:
-    """Return the assignments of a batch."""
-    return pd.DataFrame(
+def answers(state: ExperimentState, ids: list[str], places: Ints, rows: Ints, new: Bools) -> pd.DataFrame:
+    """Return a row for each id of a batch, of which those at `places` have an assignment."""
+    table = pd.DataFrame(
         {
-            "id": np.array(ids, object),
             "arm": _labels(state.arms)[state.live.arms[rows]],
             **_treatments(state, rows.tolist()),
             "at": state.clock.show_all(state.live.entries[rows]),
@@ -27,6 +26,11 @@ def answers(state: ExperimentState, ids: list[str], rows: Ints, new: Bools) -> p
             **_by_arm(state.arms, state.probability_table(rows.tolist())),
         }
     )
+    if len(places) < len(ids):
+        table = table.astype({"arm": object}).set_axis(places).reindex(range(len(ids)))
+        table["new"] = table["new"].eq(True)
+    table.insert(0, "id", np.array(ids, object))
+    return table
 
 
 def people_table(state: ExperimentState, people: DataCut) -> pd.DataFrame:

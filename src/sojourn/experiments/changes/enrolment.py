@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sojourn.aliases import Bools, Ints
-from sojourn.errors import InputError, some
+from sojourn.errors import InputError, some, warn
 from sojourn.experiments.clock import Clock
 from sojourn.experiments.inputs.arrivals import Arrivals
 from sojourn.experiments.log.randomisation import draw_arms
@@ -45,6 +45,24 @@ def enrol(replica: Replica, clock: Clock, arrivals: Arrivals, correction: bool) 
     return rows, new
 
 
+def current_rows(state: ExperimentState, arrivals: Arrivals) -> Ints:
+    """Return a table's rows but for those that repeat a withdrawn assignment, as a cumulative file does."""
+    if state.withdrawn_at.keys().isdisjoint(arrivals.ids):
+        return np.arange(len(arrivals.ids))
+    outdated = np.array(
+        [
+            state.is_withdrawn(person) and (EntryKind.ASSIGNMENT, person, at) in state.withdrawn_entries
+            for person, at in zip(arrivals.ids, arrivals.at.tolist(), strict=True)
+        ]
+    )
+    if outdated.any():
+        warn(
+            f"Gave no arm to {_who(arrivals.ids, outdated)}, whose assignment was withdrawn. To enrol "
+            "somebody afresh, assign them alone as a correction."
+        )
+    return np.flatnonzero(~outdated)
+
+
 def withdraw(replica: Replica, people: Iterable[str]) -> bool:
     """Take back people's assignments, and say whether any still stood."""
     state = replica.state
@@ -77,8 +95,8 @@ def _require_room(state: ExperimentState, clock: Clock, newcomers: Arrivals, cor
     if not correction and not state.withdrawn_at.keys().isdisjoint(people):
         withdrawn = some(map(repr, filter(state.is_withdrawn, people)))
         raise ConflictError(
-            f"The assignment of {withdrawn} was withdrawn. Leave them out or, to enrol them afresh, mark "
-            "this as a correction."
+            f"The assignment of {withdrawn} was withdrawn. Leave them out or, to enrol them afresh, assign "
+            "them alone as a correction."
         )
     if at[-1] > (furthest := clock.furthest()):
         raise clock.future_error(f"The entry of {_who(people, at > furthest)}")

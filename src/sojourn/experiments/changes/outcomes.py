@@ -107,9 +107,12 @@ def _current_outcomes(
 
 
 def _is_outdated(state: ExperimentState, person: str, at: float, event: bool) -> bool:
-    if (person, at, event) not in state.superseded:
+    if (row := state.row_of.get(person)) is None:
         return state.is_withdrawn(person)
-    row = state.row_of[person]
+    if (person, at, event) not in state.superseded:
+        # An outcome from before a withdrawal may hold again, unless it precedes the new entry.
+        was_withdrawn = (EntryKind.OUTCOME, person, at) in state.withdrawn_entries
+        return was_withdrawn and bool(at < state.live.entries[row])
     return bool(state.live.ends[row] != at or state.live.events[row] != event)  # unless it was restored
 
 

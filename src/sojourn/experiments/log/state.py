@@ -63,6 +63,8 @@ class ExperimentState:
         The position of each id's latest withdrawal.
     withdrawn_places : list
         Which assignments those were, counted from 0. Their draws are not used again.
+    withdrawn_entries : set
+        Those assignments and their outcomes, as (kind, id, moment).
     superseded : set
         Each outcome that was corrected or retracted, as (id, moment, event).
     steering : list of Steering
@@ -95,6 +97,7 @@ class ExperimentState:
         self.treatments: list[str | None] = []
         self.superseded: set[tuple[str, float, bool]] = set()
         self.withdrawn_places: list[int] = []
+        self.withdrawn_entries: set[tuple[int, str, float]] = set()
         withdrawals = amendments.of_kind(EntryKind.WITHDRAWAL)
         self.withdrawn_at = dict(zip(withdrawals.person, withdrawals.position, strict=True))
         declarations = decoded(amendments.of_kind(EntryKind.COVARIATE_KIND).detail)
@@ -146,6 +149,8 @@ class ExperimentState:
         is_assignment = np.equal(entries.kind, EntryKind.ASSIGNMENT)
         first_place = len(self.people) + len(self.withdrawn_places)
         self.withdrawn_places += (first_place + np.flatnonzero(is_withdrawn[is_assignment])).tolist()
+        gone = entries.take(np.flatnonzero(is_withdrawn).tolist())
+        self.withdrawn_entries.update(zip(gone.kind, gone.person, gone.moment, strict=True))
         return entries.take(np.flatnonzero(~is_withdrawn).tolist())
 
     def _read_stretch(self, entries: Entries) -> None:
