@@ -69,7 +69,7 @@ def test_the_limit_is_the_latest_standing_outcome_so_far(reports, declared):
         rule.observe([person], [moment])
     standing = [moment for moment in dict(reports).values() if moment is not None]
     expected = [max([min(declared, at), *(each for each in standing if each <= at)]) for at in range(22)]
-    assert [rule.for_decision(at) for at in range(22)] == expected
+    assert [rule.for_decisions(np.array([at]))[0] for at in range(22)] == expected
     assert rule.for_decisions(np.arange(22.0)).tolist() == expected
     assert rule.for_decisions(np.arange(9.0, 12)).tolist() == expected[9:12]
 

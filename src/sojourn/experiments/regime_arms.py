@@ -80,9 +80,7 @@ def recommendations(
     drawing the regime, the arms would get different people.
     """
     table = pd.DataFrame(decoded(covariates), columns=list(state.settings.covariates))
-    every_arm = range(len(state.arms))
-    patterns = {offer: np.isin(every_arm, json.loads(offer) if offer else every_arm) for offer in set(offers)}
-    is_open = np.array([patterns[offer] for offer in offers])
+    is_open = state.listed_arms(offers)
     treatments = {}
     for key, text in state.settings.regimes.items():
         code, regime = int(key), _unpacked(text)

@@ -6,12 +6,11 @@ from math import isinf, isnan
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, NullLocator, PercentFormatter
 
 from sojourn.experiments.analysis.status import Status
 from sojourn.reports.pages import picture, templates
-from sojourn.reports.style import GREY, axes, colour, dashes, legend, plain, shortened
+from sojourn.reports.style import GREY, axes, colour, dashes, plain, shortened
 
 _CURVE_POINTS = 400
 _LONGEST_TICK = 18
@@ -48,28 +47,26 @@ def status_page(status: Status, *, form: bool = False, problem: str | None = Non
     )
 
 
-def _draw_event_curves(status: Status, ax: Axes | None = None) -> Axes:
+def _draw_event_curves(status: Status, ax: Axes) -> Axes:
     """Draw each arm's Kaplan-Meier share with the event, as far as the arm has been followed."""
     ax = axes(ax)
-    lines = {}
-    for index, (arm, curve) in enumerate(status.curves.items()):
+    for index, curve in enumerate(status.curves.values()):
         if curve is None:
             continue
         step = -(-len(curve.times) // _CURVE_POINTS)
         ages = np.concatenate([curve.times[::step], curve.times[-1:]])
         shares = 1 - curve.at(ages)
-        (lines[arm],) = ax.step([0, *ages], [0, *shares], where="post", c=colour(index), ls=dashes(index))
-    if status.by is not None and lines and status.by <= ax.get_xlim()[1]:
+        ax.step([0, *ages], [0, *shares], where="post", c=colour(index), ls=dashes(index))
+    if status.by is not None and ax.lines and status.by <= ax.get_xlim()[1]:
         ax.axvline(status.by, color=GREY, linewidth=0.8, linestyle=":")
     ax.set(xlabel="Days since entry" if status.in_days else "Time since entry", ylabel="Share with the event")
     ax.set_xlim(left=0)
     ax.set_ylim(0, min(max(ax.get_ylim()[1], 0.05), 1.01))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    legend(ax, lines.values(), lines)
     return ax
 
 
-def _draw_entrants(status: Status, ax: Axes | None = None) -> Axes:
+def _draw_entrants(status: Status, ax: Axes) -> Axes:
     """Draw the share of entrants given each arm, period by period."""
     ax = axes(ax)
     counts = status.allocation
@@ -87,11 +84,10 @@ def _draw_entrants(status: Status, ax: Axes | None = None) -> Axes:
     ax.set(xlabel="Entry", ylabel="Share of entrants", ylim=(0, 1))
     ax.margins(x=0)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    legend(ax, [Patch(color=colour(index)) for index in range(counts.shape[1])], counts.columns)
     return ax
 
 
-def _draw_hazard_ratios(status: Status, ax: Axes | None = None) -> Axes:
+def _draw_hazard_ratios(status: Status, ax: Axes) -> Axes:
     """Draw each arm's hazard ratio against the first with its always-valid interval; arrows run off scale."""
     ax = axes(ax)
     rows = status.arms.iloc[1:]

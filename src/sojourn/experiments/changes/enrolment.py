@@ -106,12 +106,13 @@ def _require_room(state: ExperimentState, clock: Clock, newcomers: Arrivals, cor
             f"{state.people[-1]!r} at {clock.show(state.latest)}. Date an assignment when it is made; if "
             "that one is misdated, withdraw it."
         )
-    if empty := {offer for offer in set(newcomers.open_arms) if _nothing_open(state, offer)}:
-        stranded = _who(people, np.array([offer in empty for offer in newcomers.open_arms]))
+    is_open = state.listed_arms(newcomers.open_arms) & state.steering[-1].active
+    if any(newcomers.open_arms) and not is_open.any(axis=1).all():
+        stranded = _who(people, np.asarray(~is_open.any(axis=1)))
         raise InputError(f"No arm is open to {stranded}. List an arm that has not been retired.")
     if newcomers.given_arm is not None:
-        for person, arm, offer in zip(people, newcomers.given_arm.tolist(), newcomers.open_arms, strict=True):
-            if arm in state.retired or (offer is not None and arm not in json.loads(offer)):
+        for person, arm, may_get in zip(people, newcomers.given_arm.tolist(), is_open, strict=True):
+            if not may_get[arm]:
                 raise InputError(f"The arm {state.arms[arm]!r} is not open to {person!r}.")
 
 
@@ -145,10 +146,6 @@ def _append(replica: Replica, clock: Clock, newcomers: Arrivals) -> None:
             treatments[arm][row] if arm in treatments else None for row, arm in enumerate(arms.tolist())
         ]
     replica.append(EntryKind.ASSIGNMENT, arm=arms.tolist(), **fields)
-
-
-def _nothing_open(state: ExperimentState, offer: str | None) -> bool:
-    return offer is not None and state.retired.issuperset(json.loads(offer))
 
 
 def _who(ids: list[str], marked: Bools) -> str:

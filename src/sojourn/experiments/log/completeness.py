@@ -52,16 +52,8 @@ class Completeness:
             for moment in added.values():
                 insort(self._moments, moment)
 
-    def for_decision(self, at: float) -> float:
-        """Return the limit for an assignment, on which no outcome dated later has any bearing."""
-        if at <= self.declared:
-            return at
-        if self.lag is not None:
-            return max(at - self.lag, self.declared)
-        return self._moments[bisect_right(self._moments, at) - 1]
-
     def for_decisions(self, at: Floats) -> Floats:
-        """Do the same for increasing moments."""
+        """Return the limits for assignments in order, on which no outcome dated later has any bearing."""
         if self.lag is not None:
             limits = np.maximum(at - self.lag, self.declared)
         else:
@@ -75,6 +67,5 @@ class Completeness:
 
         An outcome dated after the present shows nothing.
         """
-        if self.lag is not None:
-            return self.for_decision(as_of)
-        return min(self.for_decision(max(present, as_of)), as_of)
+        seen_from = max(present, as_of) if self.lag is None else as_of
+        return min(float(self.for_decisions(np.array([seen_from]))[0]), as_of)

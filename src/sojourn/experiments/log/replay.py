@@ -1,5 +1,6 @@
 """Checking the log by making every assignment again."""
 
+from collections import deque
 from collections.abc import Iterator
 from itertools import groupby
 
@@ -17,7 +18,7 @@ TOLERANCE = 1e-8
 
 def verify(replica: Replica) -> int:
     """Return how many assignments were drawn again, or raise at the first that comes out otherwise."""
-    replica.check()
+    deque(replica.entries(), maxlen=0)  # damage shows only at the end, and must not pass for a bad draw
     state, n_drawn = replica.state_at(0), 0
     for piece in replica.entries():
         for entries in _runs(piece):

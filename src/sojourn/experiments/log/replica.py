@@ -1,5 +1,6 @@
 """Keeping the state in memory level with a log that other processes also write."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -72,17 +73,14 @@ class Replica:
         """Read the whole log again, within `look`, and check it and the settings against their checksums."""
         return self.store.read(Seal.of_settings(self.store.document()), self._applied)
 
-    def check(self) -> None:
-        """Do the same, only to check."""
-        self.store.check(Seal.of_settings(self.store.document()), self._applied)
-
     def _read_settings(self) -> Settings:
         document = self.store.document()
         self._empty = Seal.of_settings(document)
         try:
             return Settings.from_json(document)
         except MISREADINGS:
-            self.store.check(self._empty, self.store.seal())  # is it damage, or a policy that is not known?
+            # Is it damage, which reading to the end reveals, or a policy that is not known?
+            deque(self.store.read(self._empty, self.store.seal()), maxlen=0)
             raise
 
     def _catch_up(self) -> ExperimentState:

@@ -275,9 +275,13 @@ class ExperimentState:
 
     def offered(self, size: int) -> Bools:
         """Mark those of them that were also open to the entrant."""
-        codes, listed = np.arange(len(self.arms)), self.open_arms[:size]
+        return self.active_at_entry(size) & self.listed_arms(self.open_arms[:size])
+
+    def listed_arms(self, listed: Sequence[str | None]) -> Bools:
+        """Mark each person's open arms, given as the log stores them, whether retired or not."""
+        codes = np.arange(len(self.arms))
         if not any(listed):
-            return self.active_at_entry(size)
+            return np.ones((len(listed), len(codes)), bool)
         offers, which = np.unique([offer or "" for offer in listed], return_inverse=True)
         patterns = np.array([np.isin(codes, json.loads(offer) if offer else codes) for offer in offers])
-        return np.asarray(self.active_at_entry(size) & patterns[which])
+        return np.asarray(patterns[which])

@@ -29,6 +29,8 @@ PAGE_BYTES = 4096
 #: Binding values is what costs, so one statement takes many rows; these stay under the limit of 999 values.
 _ROWS_IN_STATEMENT = 80
 _POLL_SECONDS = 0.001
+#: Cached pages are stale if another file was copied over this one.
+_FORGET_PAGES = "PRAGMA shrink_memory"
 #: Where a file's header says that it uses a write-ahead log, as those of schema 0001 did, and how.
 _WAL_OFFSET, _WAL_MARK = 18, b"\2\2"
 #: Failures of the surroundings. Our statements are fixed, so any other means that the file is wrong.
@@ -62,10 +64,12 @@ class Sqlite(Backend):
 
     def begin_reading(self, cursor: Any) -> None:
         """Begin without a lock."""
+        cursor.execute(_FORGET_PAGES)
         cursor.execute("BEGIN")
 
     def begin_writing(self, cursor: Any, size: int) -> None:
         """Take the writer's lock at once, so that nothing changes between reading and writing."""
+        cursor.execute(_FORGET_PAGES)
         cursor.execute("BEGIN IMMEDIATE")
 
     def begin_migrating(self, cursor: Any) -> None:
@@ -166,16 +170,6 @@ class SqliteFile(Sqlite):
                 f"Cannot upgrade {self.name}: {error}. Stop any other program that has it open, or open a "
                 "copy that you may write to."
             ) from None
-
-    def begin_reading(self, cursor: Any) -> None:
-        """Begin without the pages in memory, which are stale if another file was copied over this one."""
-        cursor.execute("PRAGMA shrink_memory")
-        super().begin_reading(cursor)
-
-    def begin_writing(self, cursor: Any, size: int) -> None:
-        """Begin without the pages in memory, as for reading."""
-        cursor.execute("PRAGMA shrink_memory")
-        super().begin_writing(cursor, size)
 
     def _stat(self) -> os.stat_result:
         try:

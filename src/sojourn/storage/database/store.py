@@ -5,7 +5,7 @@ import re
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from threading import RLock
 from typing import Any, Self, TypeVar
@@ -124,16 +124,14 @@ class Store:
                     raise failure  # outside the handler, so that no traceback carries the driver's text
                 may_repeat = False
 
-    @contextmanager
-    def writing(self, size: int) -> Iterator[None]:
+    def writing(self, size: int) -> AbstractContextManager[None]:
         """Exclude other writers during work on so many entries, and commit it whole or not at all."""
         if self._computed_seal is not None:
             raise StorageError(
                 f"{self.name} is of an earlier version, and you may only read it. Open it once as its owner, "
                 "with the right to write, to upgrade it."
             )
-        with self._transaction(lambda cursor: self._backend.begin_writing(cursor, size)):
-            yield
+        return self._transaction(lambda cursor: self._backend.begin_writing(cursor, size))
 
     @contextmanager
     def distrusting(self) -> Iterator[None]:
@@ -193,11 +191,6 @@ class Store:
     def amendments(self, after: int, last: int) -> Entries:
         """Return the amendments in a stretch of the log, which only `read` can confirm."""
         return Entries.of_rows(self._fetch(self._select_amendments, after + 1, last))
-
-    def check(self, known: Seal, goal: Seal) -> None:
-        """Raise unless the entries between two seals add up."""
-        for _ in self.read(known, goal):
-            pass
 
     def append(
         self, known: Seal, kind: EntryKind, fields: Mapping[str, Sequence[Any]]
