@@ -203,3 +203,11 @@ def test_a_misspelt_query_is_refused_rather_than_answered_for_the_present(client
     answer = client.get(path, params={"asof": 3})
     assert answer.status_code == 422
     assert "asof" in answer.json()["detail"]
+
+
+def test_a_list_whose_ids_lost_their_zeros_does_not_enrol_people_again(client):
+    person = {"id": "007", "at": 0, "covariates": {"age": 50}}
+    client.post("/assignments", json=person)
+    batch = {"people": [person | {"id": 7}]}
+    assert "exact_ids" in client.post("/assignments/batch", json=batch).json()["detail"]
+    assert client.post("/assignments/batch", json=batch | {"exact_ids": True}).json()[0]["new"]

@@ -152,17 +152,23 @@ class Experiment:
             Whether somebody whose assignment was withdrawn may be enrolled afresh.
         """
         person = {"id": id, "at": at, "covariates": covariates, "open_arms": open_arms}
-        return self.assign_many([person], correction=correction)[0]
+        return self.assign_many([person], exact_ids=True, correction=correction)[0]
 
     def assign_many(
-        self, people: Iterable[Mapping[str, Any]], *, correction: bool = False, date_order: str | None = None
+        self,
+        people: Iterable[Mapping[str, Any]],
+        *,
+        exact_ids: bool = False,
+        correction: bool = False,
+        date_order: str | None = None,
     ) -> list[Assignment]:
-        """Assign people, each given as the arguments of `assign`, in order of entry and all or none."""
+        """Assign people, each given as the arguments of `assign`. Otherwise like `assign_batch`."""
         listed = list(people)
 
         def work(state: ExperimentState) -> list[Assignment]:
             clock = Clock(state.clock.kind, date_order)
-            rows, new = enrolment.enrol(self._replica, clock, arrivals_of(state, clock, listed), correction)
+            arrivals = arrivals_of(state, clock, listed, exact_ids=exact_ids)
+            rows, new = enrolment.enrol(self._replica, clock, arrivals, correction)
             return list(map(self._replica.state.assignment, rows.tolist(), new.tolist()))
 
         return self._replica.change(work, len(listed))

@@ -78,7 +78,7 @@ def _add_writing_routes(app: FastAPI, experiment: Experiment) -> None:
     def assign_many(batch: messages.Arrivals) -> Response:
         """Give several people arms, all or none."""
         assignments = experiment.assign_many(
-            [dict(person) for person in batch.people], correction=batch.correction
+            [dict(person) for person in batch.people], exact_ids=batch.exact_ids, correction=batch.correction
         )
         return _json([assignment._asdict() for assignment in assignments])
 

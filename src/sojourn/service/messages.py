@@ -43,6 +43,7 @@ class Arrivals(Request):
     """People who are assigned together or not at all."""
 
     people: list[Arrival]
+    exact_ids: bool = Field(False, description="Whether 7 is somebody new even if 007 is enrolled.")
     correction: bool = Field(False, description="Whether people who were withdrawn may be enrolled afresh.")
 
 

@@ -49,7 +49,7 @@ def assign(
     given_arm
         The column of arms that were chosen elsewhere, to be recorded instead of drawn.
     exact_ids
-        Take an id for new even if it differs from an enrolled one only by leading zeros.
+        Take a file's id for new even if it differs from an enrolled one only by leading zeros.
     correction
         Enrol afresh people whose assignments were withdrawn.
     out
@@ -83,7 +83,10 @@ def assign(
                 if covariates is None
                 else pairs("covariates", covariates, "age=41,site=north"),
             }
-            row = experiment.assign_many([person], correction=correction, date_order=date_order)[0]._asdict()
+            (assignment,) = experiment.assign_many(
+                [person], exact_ids=True, correction=correction, date_order=date_order
+            )
+            row = assignment._asdict()
             row |= {f"probability_{arm}": chance for arm, chance in (row.pop("probabilities") or {}).items()}
             answers = pd.DataFrame([row]).drop(columns=["treatment"] * (row["treatment"] is None))
     write_table(answers, out, private=True)

@@ -53,7 +53,9 @@ class Arrivals:
         )
 
 
-def arrivals_of(state: ExperimentState, clock: Clock, people: Iterable[Mapping[str, Any]]) -> Arrivals:
+def arrivals_of(
+    state: ExperimentState, clock: Clock, people: Iterable[Mapping[str, Any]], *, exact_ids: bool
+) -> Arrivals:
     """Read people given as the arguments of `Experiment.assign`."""
     ids, moments = [], []
     offers: list[str | None] = []
@@ -73,6 +75,8 @@ def arrivals_of(state: ExperimentState, clock: Clock, people: Iterable[Mapping[s
         values = _covariates_of(known, person.get("covariates"))
         known = list(map(RunningCovariate.after, known, values))
         covariates.append(encoded(values) if known else None)
+    if not exact_ids:
+        _refuse_lost_zeros(state, ids)
     return Arrivals(ids, np.array(moments, float), offers, covariates)
 
 
@@ -117,7 +121,7 @@ def _names_column(sheet: Sheet, at: object) -> bool:
 
 
 def _refuse_lost_zeros(state: ExperimentState, ids: list[str]) -> None:
-    """Refuse a new id that is an enrolled one but for leading zeros, unless the table itself has both."""
+    """Refuse a new id that is an enrolled one but for leading zeros, unless the batch itself has both."""
     suspects = ids if state.zero_padded else [person for person in ids if person[0] == "0"]
     listed = set(ids) if suspects else set()
     for person in suspects:
