@@ -83,6 +83,8 @@ def code_covariate(covariate: Covariate, column: Column) -> Floats:
         column = replace(column, cells=np.where(missing, np.nan, column.cells)) if missing.any() else column
     if covariate.levels is None:
         numbers = column.numbers()
+        if not column.codebook.value_labels:
+            return numbers
         unknown = np.isin(numbers, column.missing_codes())
         if not covariate.ignores_labels:
             return np.where(unknown, np.nan, numbers)
