@@ -7,11 +7,12 @@ import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.bandits.arrays import EVENTS, INFORMATION, Posterior, current_size, inner_kernel, lean_kernel
+from sojourn.bandits.evidence import raise_to_needs
 from sojourn.bandits.thompson import N_WORK_ROWS, beta_chances, contrast_variance, find_leader, normal_chances
 from sojourn.kernels import kernel
 
 #: The kinds of rule. Under `IN_PYTHON` the policy's own `chances` method stands in for `decide`.
-EQUAL, THOMPSON, BETA_THOMPSON, BALANCE, COMMIT, IN_PYTHON = range(6)
+EQUAL, THOMPSON, BETA_THOMPSON, BALANCE, COMMIT, EVIDENCE, IN_PYTHON = range(7)
 #: Horizon Thompson sampling narrows in this many steps, so that a batch needs few integrals.
 WIDTH_STEPS = 128
 #: How far the balance rule lets an arm trail, in squared z, for a given shortfall in people.
@@ -140,8 +141,11 @@ def _set_probabilities(allocation: Allocation, posterior: Posterior, arrivals: i
     rivals, work, chances = allocation.rivals, allocation.work, allocation.chances
     if rule.kind == EQUAL or len(rivals) == 1:
         chances.fill(1 / len(rivals))
-    elif rule.kind == THOMPSON:
+    elif rule.kind in (THOMPSON, EVIDENCE):
         normal_chances(posterior, allocation.width[0], direction, rivals, allocation.assigned, work, chances)
+        if rule.kind == EVIDENCE and posterior.totals[EVENTS]:
+            leader = find_leader(direction, posterior.mean, rivals, allocation.assigned)
+            raise_to_needs(posterior, direction, rivals, leader, rule.planned_size, chances)
     elif rule.kind == BETA_THOMPSON:
         beta_chances(posterior.outcomes, direction, rivals, work, chances)
     elif rule.kind == BALANCE:

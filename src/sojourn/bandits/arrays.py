@@ -44,6 +44,11 @@ class Cohort:
         seen = (self.times <= self.dropout) & np.isfinite(self.times)
         return kernel_array(np.minimum(self.times, self.dropout)), kernel_array(seen, bool)
 
+    def given(self, arms: Ints) -> "People":
+        """Return what happens if each person gets the arm listed."""
+        (durations, events), cells = self.outcomes, (np.arange(len(arms)), arms)
+        return People(self.entry, arms, durations[cells], events[cells])
+
 
 class People(NamedTuple):
     """Everyone's record, in order of entry.
@@ -90,22 +95,35 @@ class Posterior(NamedTuple):
         With two arms, only the variances of differences between arms have a meaning.
     outcomes : ndarray of shape (n_arms, 2)
         For dichotomised policies, the people without and with an event by the cutpoint.
-    totals : ndarray of shape (2,)
-        At `EVENTS` and `INFORMATION`. The latter is the data's precision for the contrast of two arms.
+    totals : ndarray of shape (3,)
+        At `EVENTS`, `INFORMATION` (the data's precision for the contrast of two arms) and `ARRIVALS`.
+    pair_people : ndarray of shape (n_arms, n_arms)
+        For policies with a goal, the sum of n₁n₂ / (n₁ + n₂) over periods of entry.
+    surplus : ndarray of shape (n_arms,)
+        For them too, the sum over those people of what their outcomes show beyond `mean`.
     """
 
     mean: Floats
     covariance: Floats
     outcomes: Floats
     totals: Floats
+    pair_people: Floats
+    surplus: Floats
 
     @classmethod
     def empty(cls, n_arms: int) -> Self:
         """Make room for a number of arms."""
-        return cls(np.zeros(n_arms), np.eye(n_arms), np.zeros((n_arms, 2)), np.zeros(2))
+        return cls(
+            np.zeros(n_arms),
+            np.eye(n_arms),
+            np.zeros((n_arms, 2)),
+            np.zeros(3),
+            np.zeros((n_arms, n_arms)),
+            np.zeros(n_arms),
+        )
 
 
-EVENTS, INFORMATION = range(2)
+EVENTS, INFORMATION, ARRIVALS = range(3)
 
 
 def censor_at(duration: Floats, event: Bools, max_age: float) -> tuple[Floats, Bools]:

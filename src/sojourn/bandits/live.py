@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.bandits.allocation import COMMIT, IN_PYTHON, Allocation, apply_floors, decide, give_arm
 from sojourn.bandits.arrays import People, Posterior, censor_at, lean_kernel
-from sojourn.bandits.estimators.tracker import BINNED, EXACT, Estimator, Tracker, refit, revise
+from sojourn.bandits.estimators.tracker import BINNED, EXACT, GOAL, Estimator, Tracker, refit, revise
 from sojourn.errors import InputError
 from sojourn.kernels import kernel_array
 
@@ -91,6 +91,14 @@ class LiveState(ABC):
         if not changed.any():
             raise InputError("The last open arm cannot be retired: close the experiment instead.")
         self._open_arms(changed)
+
+    def handed_to(self, successor: "LiveState") -> "LiveState":
+        """Give these people and open arms to the empty state of a policy that sees no covariates."""
+        successor.extend(self.arms, self.entries)
+        ended = np.flatnonzero(self.ends < inf)
+        successor.record(ended, self.ends[ended], self.events[ended])
+        successor._open_arms(self.active)
+        return successor
 
     def describe(self, rows: Sequence[Sequence[float | str | None]]) -> None:  # noqa: B027
         """Give the covariates of the next people, before they are assigned or appended.
@@ -232,7 +240,7 @@ class BlindState(LiveState):
         self._size += 1
 
     def _start_tracker(self, method: int) -> None:
-        capacity = len(self._ends) if method == BINNED else MOST_EXACT
+        capacity = len(self._ends) if method == BINNED or self._estimator.quantity == GOAL else MOST_EXACT
         self._method, self._tracker = method, Tracker.empty(self._estimator, method, capacity, self.n_arms)
 
     def _reserve(self, capacity: int) -> None:

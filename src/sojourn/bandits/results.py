@@ -19,9 +19,8 @@ class Replicates(NamedTuple):
     regret : ndarray of shape (n_replicates, n_policies, n_points)
         People given a worse arm so far.
     best_wins : ndarray of shape (n_replicates, n_policies)
-    findings : ndarray of shape (n_replicates, n_policies, 3)
-        Whether any look claimed a difference, whether one showed every worse arm to be worse, and whether all
-        held the truth.
+    findings : ndarray of shape (n_replicates, n_policies, 5)
+        The fields of `Findings`.
     assigned : ndarray of shape (1, n_policies, n_points, n_arms)
         Summed over the replicates.
     time : ndarray of shape (n_replicates, n_points)
@@ -39,7 +38,7 @@ class Replicates(NamedTuple):
         return cls(
             np.zeros((n_replicates, n_policies, n_points), np.int32),
             np.zeros((n_replicates, n_policies), bool),
-            np.zeros((n_replicates, n_policies, 3), bool),
+            np.zeros((n_replicates, n_policies, 5), bool),
             np.zeros((1, n_policies, n_points, n_arms), np.int64),
             np.zeros((n_replicates, n_points)),
         )
@@ -58,8 +57,9 @@ class Simulation:
         upper quantiles. The rest are shares of the runs: in `best_arm_wins` a best arm got the most people,
         and in `mostly_worse` most people got a worse arm. With inference, `type_i_error` (if no arm is worse)
         counts a difference claimed at any look; `power` (otherwise) a look at which every worse arm was shown
-        to be worse than a best one; and `coverage` (if hazards are proportional) intervals that held the true
-        hazard ratios at every look.
+        to be worse than a best one, with no wrong verdict before; `wrong_verdict` a first verdict for an arm
+        that is not better than all the others; `coverage` (if the true differences are known) intervals that
+        held them at every look; and `equivalent` (with a margin) all arms shown to lie within it.
     regrets : pandas.DataFrame
         A row per replicate and a column per policy.
     regret_over_time : pandas.DataFrame

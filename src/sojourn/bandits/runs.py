@@ -63,8 +63,8 @@ def run_live(state: LiveState, max_age: float, cohort: Cohort, uniforms: Floats)
     for person, at in enumerate(cohort.entry):
         (arm,), _ = state.assign(uniforms[person], at, at)
         state.record(person, at + durations[person, arm], events[person, arm])
-    given = np.arange(len(state)), state.arms
-    return People(state.entries, state.arms, *censor_at(durations[given], events[given], max_age))
+    whole = cohort.given(state.arms)
+    return People(state.entries, state.arms, *censor_at(whole.duration, whole.event, max_age))
 
 
 @lean_kernel

@@ -1,20 +1,22 @@
 """Comparing policies on simulated people."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
 import pandas as pd
 
-from sojourn.aliases import Ints, Progress
-from sojourn.bandits.inference import evidence_threshold
-from sojourn.bandits.looks import Analyst
+from sojourn.aliases import Bools, Floats, Ints, Progress
+from sojourn.bandits.goals import Goal, require_goal
 from sojourn.bandits.policies.base import Policy
+from sojourn.bandits.policies.default import default_policy, pursuing
 from sojourn.bandits.results import Replicates, Simulation, over_time, regret_summary
 from sojourn.bandits.runs import Refit
 from sojourn.bandits.scenarios.scenario import Scenario
-from sojourn.errors import InputError, require_choice, require_count
+from sojourn.bandits.verdicts.decisions import AnalysisPlan
+from sojourn.bandits.verdicts.looks import Analyst, Findings
+from sojourn.errors import InputError, require_between, require_choice, require_count
 from sojourn.kernels import kernel_array
 from sojourn.parallel import in_parallel, require_jobs, seed_sequence
 
@@ -26,8 +28,11 @@ ARRIVALS_PER_TASK = 100_000
 
 def simulate(
     scenario: Scenario,
-    policies: Mapping[str, Policy] | Policy,
+    policies: Mapping[str, Policy] | Policy | None = None,
     *,
+    goal: Goal | None = None,
+    margin: float | None = None,
+    interim_looks: bool = True,
     replicates: int = 1000,
     random_state: int | np.random.Generator | None = None,
     n_jobs: int = 1,
@@ -42,6 +47,12 @@ def simulate(
     ----------
     scenario : Scenario
     policies : mapping of names to policies, or one policy
+        By default `default_policy` for the scenario's size.
+    goal : RestrictedMean, SurvivalAt or HazardRatio, optional
+        It decides which arm is best and what is compared, and a default policy pursues it. By default, the
+        policies' own. Without any, hazard ratios are compared up to the end of enrolment.
+    margin, interim_looks : optional
+        With a goal, as in `Experiment.create`.
     replicates : int, default 1000
         Regret has a heavy tail, so a few hundred give only a rough mean.
     random_state : int or numpy Generator, optional
@@ -53,7 +64,7 @@ def simulate(
         refits at every arrival on bins of age, as a large live experiment does. A personalised policy,
         or one that draws arms in Python, always keeps the schedule that it has in a live experiment.
     inference : bool, default True
-        Whether to look at the always-valid comparison after each 5% of growth and at the end of enrolment.
+        Whether to compare the arms after each 5% of growth and, with a goal, in the final analysis.
         It is skipped where the best arm differs between people, and for a personalised policy.
     alpha : float, default 0.05
         The comparison's error rate.
@@ -64,8 +75,10 @@ def simulate(
     -------
     Simulation
     """
-    named = {policies.name: policies} if isinstance(policies, Policy) else policies
-    _check(scenario, named)
+    named, goal = _checked(scenario, policies, goal)
+    if goal is None and (margin is not None or not interim_looks):
+        raise InputError("margin and interim_looks need a goal.")
+    require_between("alpha", alpha, 1e-12, 0.5)
     require_count("replicates", replicates, most=MOST_REPLICATES)
     require_choice("refit", refit, ("lazy", "exact", "binned"))
     require_jobs(n_jobs)
@@ -73,9 +86,19 @@ def simulate(
 
     personal = scenario.population is not None and scenario.population.interacts
     inference = inference and not personal
-    n, threshold = scenario.n, evidence_threshold(alpha, len(scenario.arms))
+    n, n_arms = scenario.n, len(scenario.arms)
+    best, truth = scenario.truth(goal)
+
+    def plan_for(policy: Policy) -> AnalysisPlan | None:
+        if goal is None:
+            return None
+        return AnalysisPlan(goal, policy.own_size or n, policy.leeway(n_arms), alpha, margin, interim_looks)
+
+    plans = list(map(plan_for, named.values()))
     enrolled = np.unique(-(-n * np.arange(1, N_POINTS + 1) // N_POINTS))
-    task = _Task(scenario, tuple(named.values()), refit, threshold if inference else None, enrolled)
+    task = _Task(
+        scenario, tuple(named.values()), refit, enrolled, best, truth, alpha, plans if inference else None
+    )
     per_task = max(1, ARRIVALS_PER_TASK // n)
     sizes = [min(per_task, replicates - first) for first in range(0, replicates, per_task)]
     tasks = list(zip(root.spawn(len(sizes)), sizes, strict=True))
@@ -88,13 +111,15 @@ def simulate(
     if personal:
         summary["best_arm_wins"] = np.nan
     if inference:
-        claimed, found, covered = runs.findings.mean(axis=0).T
-        no_effect = np.all(scenario.best)
-        summary["type_i_error"] = claimed if no_effect else np.nan
-        summary["power"] = np.nan if no_effect else found
-        summary["coverage"] = np.nan if scenario.log_hazard_ratios is None else covered
-        tailoring = [policy.uses_covariates for policy in named.values()]
-        summary.loc[tailoring, ["type_i_error", "power", "coverage"]] = np.nan
+        shares = Findings(*runs.findings.mean(axis=0).T)
+        found = {
+            "type_i_error": shares.claimed if best.all() else np.nan,
+            "power": np.nan if best.all() else shares.right,
+            "coverage": np.nan if truth is None else shares.covered,
+            "wrong_verdict": shares.wrong,
+        } | ({} if margin is None else {"equivalent": shares.equivalent})
+        summary = summary.assign(**found)
+        summary.loc[[policy.uses_covariates for policy in named.values()], list(found)] = np.nan
     summary.attrs["better"] = scenario.better
     regrets = pd.DataFrame(runs.regret[:, :, -1].astype(np.int64), columns=summary.index)
     curves = over_time(runs, names, scenario.arms, enrolled)
@@ -103,13 +128,24 @@ def simulate(
     )
 
 
-def _check(scenario: Scenario, policies: Mapping[str, Policy]) -> None:
+def _checked(
+    scenario: Scenario, policies: Mapping[str, Policy] | Policy | None, goal: Goal | None
+) -> tuple[dict[str, Policy], Goal | None]:
+    """Return the policies by name, and the goal that they share."""
     if not isinstance(scenario, Scenario):
         raise InputError("simulate takes a Scenario first, such as Scenario.weibull(...).")
+    if policies is None:
+        policies = {"default": default_policy(scenario.n)}
+    elif isinstance(policies, Policy):
+        policies = {policies.name: policies}
     if not (
         isinstance(policies, Mapping) and policies and all(isinstance(p, Policy) for p in policies.values())
     ):
         raise InputError('policies must be a policy, or named ones such as {"ts": SurvivalThompson()}.')
+    if goal is None:
+        goal = next((policy.own_goal for policy in policies.values() if policy.own_goal), None)
+    else:
+        require_goal(goal)
     for name, policy in policies.items():
         policy.check(len(scenario.arms))
         if policy.uses_covariates and scenario.population is None:
@@ -119,25 +155,30 @@ def _check(scenario: Scenario, policies: Mapping[str, Policy]) -> None:
                 f"The cutpoint of {name} ({cutpoint:g}) is not before the end of enrolment "
                 f"({scenario.horizon:g}), so no outcome would ever be used: lower it."
             )
+    return {name: pursuing(policy, goal) for name, policy in policies.items()}, goal
 
 
 @dataclass(frozen=True)
 class _Task:
-    """All that some replicates need but their seed. A threshold of None means no inference."""
+    """All that some replicates need but their seed. There are no `plans` without inference."""
 
     scenario: Scenario
     policies: tuple[Policy, ...]
     refit: Refit
-    threshold: float | None
     enrolled: Ints
+    best: Bools
+    truth: Floats | None
+    alpha: float
+    plans: Sequence[AnalysisPlan | None] | None
 
     def run(self, seed: np.random.SeedSequence, replicates: int) -> Replicates:
         scenario, n, n_arms = self.scenario, self.scenario.n, len(self.scenario.arms)
-        rng, best = np.random.default_rng(seed), np.asarray(scenario.best)
+        rng, best = np.random.default_rng(seed), self.best
         runs = Replicates.empty(replicates, len(self.policies), len(self.enrolled), n_arms)
         runners = [policy.runner(n, n_arms, scenario.better, self.refit) for policy in self.policies]
-        truth = kernel_array(() if scenario.log_hazard_ratios is None else scenario.log_hazard_ratios)
-        analyst = None if self.threshold is None else Analyst.start(n, n_arms, self.threshold, truth)
+        analyst = Analyst.start(
+            n if self.plans else 1, best, kernel_array(() if self.truth is None else self.truth)
+        )
         first_cell = n_arms * self.enrolled.searchsorted(np.arange(1, n + 1))  # in a table of point by arm
         for replicate in range(replicates):
             cohort, uniforms = scenario.draw(rng), rng.random(n)
@@ -155,6 +196,10 @@ class _Task:
                     worse = ~cohort.best[np.arange(n), people.arm]
                     runs.regret[replicate, position] = worse.cumsum()[self.enrolled - 1]
                 runs.best_wins[replicate, position] = totals[best].max() > totals[~best].max(initial=-1)
-                if analyst and not policy.uses_covariates:
-                    runs.findings[replicate, position] = analyst.review(people, end, best, scenario.better)
+                if self.plans and not policy.uses_covariates:
+                    if (plan := self.plans[position]) is None:
+                        findings = analyst.review_hazards(people, end, self.alpha, scenario.better)
+                    else:
+                        findings = analyst.review(cohort.given(people.arm), end, plan, scenario.better)
+                    runs.findings[replicate, position] = findings
         return runs

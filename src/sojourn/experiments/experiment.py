@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from sojourn.aliases import Better, Label, Table
+from sojourn.bandits.goals import Goal
 from sojourn.bandits.policies.base import Policy
+from sojourn.bandits.policies.default import default_policy, pursuing
 from sojourn.bandits.policies.personalised import PersonalisedThompson
-from sojourn.bandits.policies.survival import default_policy
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import warn
 from sojourn.experiments.analysis import exports
@@ -56,7 +57,10 @@ class Experiment:
         *,
         arms: Sequence[Label],
         better: Better,
+        goal: Goal | None = None,
         planned_size: int | None = None,
+        margin: float | None = None,
+        interim_looks: bool = True,
         policy: Policy | None = None,
         reporting_lag: float | None = None,
         covariates: Sequence[str] | None = None,
@@ -72,13 +76,19 @@ class Experiment:
         database : path or str
             A SQLite file, a PostgreSQL URL or ":memory:".
         arms : list
-            The first is the reference for hazard ratios.
+            The first is the control.
         better : {"longer", "shorter"}
+        goal : RestrictedMean, SurvivalAt or HazardRatio, optional
+            What makes an arm best, with its time counted from entry. Without one, no winner is named.
         planned_size : int, optional
-            How many people are expected, which lets the default policy explore less towards the end.
+            How many people will enter. The default policy gathers a verdict's evidence by then.
+        margin : float, optional
+            The least difference that matters, in the goal's unit, for decisions of equivalence and futility.
+        interim_looks : bool, default True
+            False withholds all estimates until the final analysis, which then needs less evidence.
         policy : Policy, optional
             By default `PersonalisedThompson(planned_size)` if there are covariates and no arm is a regime,
-            and otherwise `default_policy(planned_size)`.
+            and otherwise `default_policy(planned_size, goal=goal)`.
         reporting_lag : float, optional
             A promise that every outcome is recorded within this time (in days, if moments are dates).
         covariates : list of str, optional
@@ -95,6 +105,9 @@ class Experiment:
         if policy is None:
             personal = several(covariates) and not regimes
             policy = PersonalisedThompson(planned_size) if personal else default_policy(planned_size)
+        if isinstance(policy, Policy):
+            goal = policy.own_goal if goal is None else goal
+            policy = pursuing(policy, goal)
         settings = Settings(
             [arm_label(arm) for arm in several(arms)],
             better,
@@ -104,6 +117,10 @@ class Experiment:
             clock,
             [label_key(name) for name in several(covariates)],
             [label_key(name) for name in several(categorical)],
+            planned_size=planned_size,
+            goal=goal,
+            margin=margin,
+            interim_looks=interim_looks,
         )
         policy.check_planned_size(planned_size)
         if regimes:
@@ -126,7 +143,12 @@ class Experiment:
     @property
     def policy(self) -> Policy:
         """The policy that decides."""
-        return self._replica.state.settings.policy
+        return self._replica.look(lambda state: state.settings.policy)
+
+    @property
+    def goal(self) -> Goal | None:
+        """What makes an arm best, if that has been said."""
+        return self._replica.look(lambda state: state.settings.goal)
 
     def assign(
         self,
@@ -348,6 +370,13 @@ class Experiment:
         whether that is a change.
         """
         return self._replica.change(lambda _: steering.declare_covariate(self._replica, name, categorical))
+
+    def set_goal(self, goal: Goal, *, margin: float | None = None) -> bool:
+        """Give a goal to an experiment that has none, for good, and say whether that is a change.
+
+        A default policy pursues it from then on. Choose it without regard to the results so far.
+        """
+        return self._replica.change(lambda _: steering.set_goal(self._replica, goal, margin))
 
     def pause(self) -> bool:
         """Refuse new people until `resume`, and say whether that is a change. Outcomes are still accepted."""

@@ -1,4 +1,4 @@
-"""What is fixed when an experiment is created."""
+"""What is fixed when an experiment is created, or for its goal when that is set."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from sojourn.aliases import Better, Label
+from sojourn.bandits.goals import Goal, goal_from_dict, goal_to_dict
 from sojourn.bandits.policies.base import Policy
+from sojourn.bandits.verdicts.decisions import AnalysisPlan
 from sojourn.errors import InputError, require_between, require_choice, require_count, some
 from sojourn.experiments.clock import KINDS, LARGEST
 from sojourn.experiments.inputs.names import require_storable
@@ -35,6 +37,10 @@ class Settings:
     categorical: Sequence[str]
     #: Saved regimes as text, by the code of the arm that each stands for.
     regimes: Mapping[str, str] = field(default_factory=dict, repr=False)
+    planned_size: int | None = None
+    goal: Goal | None = None
+    margin: float | None = None
+    interim_looks: bool = True
 
     def __post_init__(self) -> None:
         require_choice("better", self.better, ("longer", "shorter"))
@@ -45,6 +51,13 @@ class Settings:
         if not isinstance(self.policy, Policy):
             raise InputError(f"policy must be a policy, such as SurvivalThompson(), not {self.policy!r}.")
         self.require_room(len(self.arms))
+        require_choice("interim_looks", self.interim_looks, (True, False))
+        if self.planned_size is not None:
+            require_count("planned_size", self.planned_size)
+        if self.goal is not None:
+            self.analysis_plan(len(self.arms))
+        elif self.margin is not None or not self.interim_looks:
+            raise InputError("margin and interim_looks need a goal.")
         for position, arm in enumerate(self.arms):
             if find_label(arm, self.arms[:position]) >= 0:
                 raise InputError(f"The arm {arm!r} is named twice. Give each arm a name of its own.")
@@ -59,13 +72,25 @@ class Settings:
         self.policy.check(n_arms)
         self.policy.check_covariates(n_arms, len(self.covariates))
 
+    def analysis_plan(self, n_arms: int, alpha: float = 0.05, least_leeway: float = 0.0) -> AnalysisPlan:
+        """Return how an experiment that has a goal is analysed."""
+        assert self.goal is not None
+        planned_size, leeway = self.planned_size or self.policy.own_size, self.policy.leeway(n_arms)
+        return AnalysisPlan(
+            self.goal, planned_size, max(leeway, least_leeway), alpha, self.margin, self.interim_looks
+        )
+
     def to_json(self) -> str:
         """Return the document that the database keeps."""
-        document = vars(self) | {"policy": self.policy.to_dict()}
+        document = vars(self) | {
+            "policy": self.policy.to_dict(),
+            "goal": self.goal and goal_to_dict(self.goal),
+        }
         return json.dumps(document, default=lambda number: number.item())
 
     @classmethod
     def from_json(cls, text: str) -> Self:
         """Read the document that the database keeps."""
         document = json.loads(text)
-        return cls(**document | {"policy": Policy.from_dict(document["policy"])})
+        goal = goal_from_dict(document["goal"]) if document.get("goal") else None
+        return cls(**document | {"policy": Policy.from_dict(document["policy"]), "goal": goal})

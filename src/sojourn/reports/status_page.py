@@ -1,7 +1,7 @@
 """The status of a live experiment as one HTML page that needs no network and runs no script."""
 
 from functools import partial
-from math import isinf, isnan
+from math import floor, isinf, isnan, log10
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,8 +9,10 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import FuncFormatter, NullLocator, PercentFormatter
 
 from sojourn.experiments.analysis.status import Status
+from sojourn.experiments.analysis.verdict import DIFFERENCES, RATIOS
 from sojourn.reports.pages import picture, templates
 from sojourn.reports.style import GREY, axes, colour, dashes, plain, shortened
+from sojourn.survival.criteria import Criterion
 
 _CURVE_POINTS = 400
 _LONGEST_TICK = 18
@@ -27,24 +29,40 @@ def status_page(status: Status, *, form: bool = False, problem: str | None = Non
     problem : str, optional
         A message about the form's last values.
     """
-    pictures = {}
+    pictures, valued = {}, status.value_in_words is not None
     if status.arms["assigned"].any():
         pictures = {
             "curves": picture(partial(_draw_event_curves, status), 3.2),
             "allocation": picture(partial(_draw_entrants, status), 3.2),
-            "ratios": picture(partial(_draw_hazard_ratios, status), 0.8 + 0.35 * len(status.arms)),
+            "ratios": picture(
+                partial(_draw_differences if valued else _draw_hazard_ratios, status),
+                0.8 + 0.35 * len(status.arms),
+            ),
         }
     pages = templates()
-    pages.filters["ratio"] = lambda value: "–" if isnan(value) else "∞" if isinf(value) else f"{value:,.2f}"
-    pages.filters["share"] = lambda value: "–" if isnan(value) else f"{value:.1%}"
+    value_format = contrast_format = "{:,.2f}"
+    if isinstance(status.goal, Criterion):
+        digits = 2 - min(2, floor(log10(status.goal.end)) - 1)
+        value_format = "{:.1%}" if status.goal.is_probability else f"{{:,.{digits}f}}"
+        contrast_format = value_format.replace(":", ":+")
+    pages.filters["value"], pages.filters["contrast"] = (
+        partial(_spelt, value_format),
+        partial(_spelt, contrast_format),
+    )
+    pages.filters["share"] = partial(_spelt, "{:.1%}")
     return pages.get_template("status.html").render(
         status=status,
         arms=status.arms.reset_index().to_dict("records"),
+        contrast=DIFFERENCES if valued else RATIOS,
         pictures=pictures,
         colour=colour,
         form=form,
         problem=problem,
     )
+
+
+def _spelt(pattern: str, value: float) -> str:
+    return "–" if isnan(value) else "∞" if isinf(value) else pattern.format(value)
 
 
 def _draw_event_curves(status: Status, ax: Axes) -> Axes:
@@ -84,6 +102,19 @@ def _draw_entrants(status: Status, ax: Axes) -> Axes:
     ax.set(xlabel="Entry", ylabel="Share of entrants", ylim=(0, 1))
     ax.margins(x=0)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
+    return ax
+
+
+def _draw_differences(status: Status, ax: Axes) -> Axes:
+    """Draw each arm's difference from the first in the goal, with its interval."""
+    ax, rows = axes(ax), status.arms.iloc[1:]
+    for row, (difference, lower, upper) in enumerate(rows[list(DIFFERENCES)].to_numpy(float)):
+        ax.plot([lower, upper], [row, row], color=colour(row + 1), linewidth=2)
+        ax.plot(difference, row, "o", color=colour(row + 1))
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    side = "Below" if status.better == "shorter" else "Above"
+    ax.set(ylim=(len(rows) - 0.5, -0.5), xlabel=f"{side} 0 beats the first arm")
+    ax.set_yticks(range(len(rows)), [plain(shortened(arm, _LONGEST_TICK)) for arm in rows.index])
     return ax
 
 

@@ -12,6 +12,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader
 
+from sojourn.bandits.goals import goal_from_dict, goal_to_dict
 from sojourn.errors import InputError, some
 from sojourn.experiments.analysis.status import Status
 from sojourn.experiments.experiment import Experiment
@@ -117,6 +118,11 @@ def _add_writing_routes(app: FastAPI, experiment: Experiment) -> None:
         }
         return _json({"changed": actions[change.state]()})
 
+    @app.post("/goal", response_model=messages.Changed)
+    def set_goal(choice: messages.GoalChoice) -> Response:
+        """Give a goal to an experiment that has none, so that it can name a winner."""
+        return _json({"changed": experiment.set_goal(goal_from_dict(choice.goal), margin=choice.margin)})
+
     @app.post("/arms", response_model=messages.Changed)
     def add_arm(arm: messages.Arm) -> Response:
         """Offer a new arm, or a retired one again."""
@@ -142,7 +148,7 @@ def _add_reading_routes(app: FastAPI, experiment: Experiment) -> None:
 
     @app.get("/status", response_model=messages.Status)
     def status(query: StatusQuery) -> Response:
-        """Give each arm's counts and hazard ratio with its always-valid interval, and a verdict."""
+        """Give each arm's counts and estimates with their limits, a verdict, and what to do next."""
         now = _status(experiment, query)
         arms = [
             {
@@ -151,7 +157,8 @@ def _add_reading_routes(app: FastAPI, experiment: Experiment) -> None:
             }
             for row in now.arms.reset_index().to_dict("records")
         ]
-        return _json({name: getattr(now, name) for name in messages.Status.model_fields} | {"arms": arms})
+        plain = {"arms": arms, "goal": now.goal and goal_to_dict(now.goal)}
+        return _json({name: getattr(now, name) for name in messages.Status.model_fields} | plain)
 
     @app.get("/export", response_class=Response, responses={200: {"content": {"text/csv": {}}}})
     def export(query: Cut) -> Response:

@@ -80,6 +80,16 @@ class StateChange(Request):
     state: State
 
 
+class GoalChoice(Request):
+    """The goal of an experiment that has none. It cannot be changed."""
+
+    goal: dict[str, str | float] = Field(
+        description='{"name": "restricted-mean", "horizon": 90}, {"name": "survival-at", "time": 90} or '
+        '{"name": "hazard-ratio", "follow_up": 90}.'
+    )
+    margin: float | None = Field(None, description="The least difference that matters, in the goal's unit.")
+
+
 class Cut(Request):
     """The query that says which data to use."""
 
@@ -130,6 +140,13 @@ class ArmStatus(BaseModel):
     upper: float | None
     share_with_event: float | None
     retired: bool
+    value: float | None = Field(None, description="The goal's restricted mean, or share without the event.")
+    value_lower: float | None = None
+    value_upper: float | None = None
+    difference: float | None = Field(None, description="The value less the first arm's.")
+    difference_lower: float | None = None
+    difference_upper: float | None = None
+    decision: str | None = Field(None, description="Absent without a goal, and empty until one is reached.")
 
 
 class Status(BaseModel):
@@ -143,6 +160,10 @@ class Status(BaseModel):
     level: float
     best: Name | None
     verdict: str
+    goal: dict[str, str | float] | None
+    leader: Name | None = Field(description="Ahead over the ages seen so far, which may be by chance.")
+    final: bool
+    next_step: str
     arms: list[ArmStatus]
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from sojourn.aliases import Better, Progress
-from sojourn.bandits.policies.base import AUTO_FLOOR_TOTAL
-from sojourn.bandits.policies.survival import default_policy
+from sojourn.bandits.goals import Goal
+from sojourn.bandits.policies.default import default_policy
 from sojourn.bandits.scenarios.scenario import Scenario
 from sojourn.bandits.simulation import simulate
 from sojourn.errors import InputError, require_between
@@ -18,8 +18,7 @@ from sojourn.parallel import seed_sequence
 
 #: Floors are tried in these steps of equal allocation, which is 0.01 with two arms.
 _STEPS = 50
-_DEFAULT_STEP = round(AUTO_FLOOR_TOTAL * _STEPS)
-_ALWAYS_TRIED = (0, _DEFAULT_STEP, 10, 20, 35, _STEPS)
+_ALWAYS_TRIED = (0, 5, 10, 20, 35, _STEPS)
 
 
 @dataclass(frozen=True)
@@ -52,6 +51,7 @@ class PowerPlan:
 def plan_power(
     scenario: Scenario,
     *,
+    goal: Goal | None = None,
     power: float = 0.8,
     max_age: float | None = None,
     random_state: int | np.random.Generator | None = None,
@@ -60,11 +60,13 @@ def plan_power(
 ) -> PowerPlan:
     """Find how many people the default policy gives a worse arm, and the floor that makes a verdict likely.
 
-    A verdict is a look, by the end of enrolment, at which every worse arm is shown to be worse.
+    A verdict shows every worse arm to be worse: at some look or, with a goal, in the final analysis.
 
     Parameters
     ----------
     scenario : Scenario
+    goal : RestrictedMean, SurvivalAt or HazardRatio, optional
+        Without one, hazard ratios are compared up to the end of enrolment.
     power : float, default 0.8
         The wanted chance of a verdict.
     max_age : float, optional
@@ -77,7 +79,8 @@ def plan_power(
         `replicates`, `alpha`, `n_jobs` and `refit`, as in `simulate`.
     """
     require_between("power", power, 0.01, 0.999)
-    if scenario.best.all():
+    default_step = round(default_policy(scenario.n, goal=goal).auto_floor_total * _STEPS)
+    if scenario.truth(goal)[0].all():
         raise InputError("With no effect no arm is worse. Plan for the smallest effect that would matter.")
     seed = cast(int, seed_sequence(random_state).entropy)
     per_step = _STEPS * len(scenario.arms)
@@ -85,8 +88,8 @@ def plan_power(
     @cache
     def row(step: int) -> "pd.Series[float]":
         if progress:
-            progress(row.cache_info().currsize, len(_ALWAYS_TRIED) + 4)
-        policy = default_policy(scenario.n, floor=step / per_step, max_age=max_age)
+            progress(row.cache_info().currsize, len(_ALWAYS_TRIED) + 5)
+        policy = default_policy(scenario.n, goal=goal, floor=step / per_step, max_age=max_age)
         result = simulate(scenario, policy, random_state=seed, **options)
         found = result.summary.iloc[0].drop("type_i_error")
         found["power_se"] = np.sqrt(found["power"] * (1 - found["power"]) / result.replicates)
@@ -97,7 +100,7 @@ def plan_power(
     if needed:
         between = range(_ALWAYS_TRIED[_ALWAYS_TRIED.index(needed) - 1] + 1, needed)
         needed = between.start + bisect_left(between, True, key=lambda step: row(step)["power"] >= power)
-    steps = sorted({*_ALWAYS_TRIED, needed or 0})
+    steps = sorted({*_ALWAYS_TRIED, default_step, needed or 0})
     summary = pd.DataFrame(map(row, steps), pd.Index([step / per_step for step in steps], name="floor"))
     floor = None if needed is None else needed / per_step
-    return PowerPlan(summary, _DEFAULT_STEP / per_step, floor, power, scenario.better, seed)
+    return PowerPlan(summary, default_step / per_step, floor, power, scenario.better, seed)

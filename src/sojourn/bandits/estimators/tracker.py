@@ -10,6 +10,7 @@ import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.bandits.arrays import ADD, REMOVE, ZERO, People, Posterior, RiskTable, current_size, lean_kernel
+from sojourn.bandits.estimators.goal_posterior import fit_goal
 from sojourn.bandits.estimators.partial_likelihood import PRIOR_PRECISION, fit_arms, work_array
 from sojourn.bandits.estimators.shares_and_means import count_outcome, fit_mean_times, fit_shares
 from sojourn.bandits.risk_sets.binned import N_BINS, BinnedSets, binned_rows, clear_binned, revise_binned
@@ -18,7 +19,7 @@ from sojourn.bandits.risk_sets.exact import ExactSets, clear_exact, exact_rows
 from sojourn.kernels import kernel
 
 #: What is estimated.
-NOTHING, HAZARD_RATIOS, SHARES, MEAN_TIMES = range(4)
+NOTHING, HAZARD_RATIOS, SHARES, MEAN_TIMES, GOAL = range(5)
 #: How the risk sets are kept.
 EXACT, EVEN_ENTRY, BINNED = range(3)
 #: Positions in `Tracker.state`: that method, the people in a period of entry, and the people counted so far.
@@ -37,6 +38,8 @@ class Estimator(NamedTuple):
     planned_size: int = UNPLANNED_SIZE
     max_age: float = inf
     cutpoint: float = 0.0
+    #: The kind of goal, whose time is `max_age`.
+    measure: int = 0
 
 
 class Tracker(NamedTuple):
@@ -55,6 +58,7 @@ class Tracker(NamedTuple):
     @classmethod
     def empty(cls, estimator: Estimator, method: int, capacity: int, n_arms: int) -> Self:
         """Make room for a number of people, in the one kind of risk sets that the method uses."""
+        method = BINNED if estimator.quantity == GOAL else method
         return cls(
             estimator,
             np.array([method, STALE, 0], np.int64),
@@ -91,6 +95,10 @@ def refit(tracker: Tracker, people: People, seen: int, now: float, tolerance: fl
         state[COUNTED] = fit_shares(people, state[COUNTED], seen, now, estimator.cutpoint, posterior)
     elif estimator.quantity == MEAN_TIMES:
         fit_mean_times(people, seen, now, posterior, tracker.work)
+    elif estimator.quantity == GOAL:
+        n_periods = binned_rows(tracker.binned, people, seen, now, rows, estimator.quantity == GOAL) // N_BINS
+        state[COUNTED] = seen
+        fit_goal(tracker.binned, rows, n_periods, estimator.measure, estimator.max_age, posterior)
     elif estimator.quantity == HAZARD_RATIOS:
         if not seen:
             n_rows = ZERO
@@ -100,7 +108,7 @@ def refit(tracker: Tracker, people: People, seen: int, now: float, tolerance: fl
             spacing = (now - people.entry[0]) / seen
             n_rows = even_entry_rows(tracker.even_entry, people, seen, spacing, period_size, rows)
         else:
-            n_rows = binned_rows(tracker.binned, people, seen, now, rows)
+            n_rows = binned_rows(tracker.binned, people, seen, now, rows, estimator.quantity == GOAL)
         state[COUNTED] = seen
         fit_arms(rows, n_rows, PRIOR_PRECISION, tolerance, posterior, tracker.work)
 

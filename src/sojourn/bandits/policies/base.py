@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import MISSING, asdict, dataclass, fields
 from functools import partial
 from importlib import import_module
-from math import inf
+from math import inf, log
 from pkgutil import iter_modules
 from typing import Any, ClassVar, Literal, TypeAlias
 
@@ -17,6 +17,7 @@ from sojourn.bandits import policies
 from sojourn.bandits.allocation import COMMIT, IN_PYTHON, Allocation, AllocationRule
 from sojourn.bandits.arrays import Posterior
 from sojourn.bandits.estimators.tracker import HAZARD_RATIOS, NOTHING, UNPLANNED_SIZE, Estimator
+from sojourn.bandits.goals import Goal
 from sojourn.bandits.live import BlindState, LiveState
 from sojourn.bandits.runs import CompiledRunner, Refit, Runner, run_live
 from sojourn.errors import InputError, require_between, require_choice, require_count, require_positive
@@ -24,8 +25,6 @@ from sojourn.limits import MOST_ARMS
 
 Floor: TypeAlias = float | Literal["auto"]
 
-#: The share of people that the automatic floor spreads evenly over the arms.
-AUTO_FLOOR_TOTAL = 0.1
 #: Settings that are checked alike in every policy that has them.
 POSITIVE_SETTINGS = ("cutpoint", "precision", "urgency", "sharpness", "expected_interactions", "max_age")
 LARGEST_COUNTS = {"periods": 100, "planned_size": 10**12}
@@ -67,6 +66,8 @@ class Policy:
     name: ClassVar[str]
     #: Whether a person's probabilities depend on their covariates.
     uses_covariates: ClassVar[bool] = False
+    #: The share of people that the automatic floor spreads evenly over the arms.
+    auto_floor_total: ClassVar[float] = 0.1
 
     floor: Floor = 0.0
     control_share: float | None = None
@@ -122,6 +123,16 @@ class Policy:
         """The time after entry beyond which nothing counts, if there is one."""
         return None
 
+    @property
+    def own_goal(self) -> Goal | None:
+        """The `goal` among its settings, if it has one."""
+        return vars(self).get("goal")
+
+    @property
+    def own_size(self) -> int | None:
+        """The `planned_size` among its settings, if it has one."""
+        return vars(self).get("planned_size")
+
     def start(self, n_arms: int, better: Better, n_covariates: int = 0) -> LiveState:
         """Return the state of a live experiment that nobody has entered."""
         return BlindState(self.estimator, partial(self.allocation, better), self.chances, n_arms)
@@ -146,8 +157,16 @@ class Policy:
     def floor_among(self, n_open: int, control_share: float) -> float:
         """Return the floor as a number."""
         if self.floor == "auto":
-            return min(AUTO_FLOOR_TOTAL, 1 - control_share) / n_open
+            return min(self.auto_floor_total, 1 - control_share) / n_open
         return float(self.floor)
+
+    def leeway(self, n_arms: int) -> float:
+        """Return the log of the factor by which the policy can vary what a person tells of two arms.
+
+        That is most with a half on each, and least with one on the floor. See `boundaries.final_z`.
+        """
+        floor = self.floor_among(n_arms, self.control_share or 0.0)
+        return -log(4 * floor * (1 - floor)) if floor else inf
 
     def comparable(self, arms: Ints, probabilities: Floats, uniforms: Floats) -> Bools:
         """Mark the people whose arm had nothing to do with who they are, given how each was drawn."""
@@ -242,5 +261,5 @@ class CoxPolicy(Policy):
     @property
     def estimator(self) -> Estimator:
         """The arms' log hazard ratios."""
-        planned_size = vars(self).get("planned_size") or UNPLANNED_SIZE
+        planned_size = self.own_size or UNPLANNED_SIZE
         return Estimator(HAZARD_RATIOS, self.periods, planned_size, float(self.max_age or inf))

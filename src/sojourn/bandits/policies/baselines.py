@@ -87,3 +87,7 @@ class EqualAllocation(Policy):
 
     name = "equal"
     rule = AllocationRule(EQUAL)
+
+    def leeway(self, n_arms: int) -> float:
+        """Return 0, since nothing adapts."""
+        return 0.0

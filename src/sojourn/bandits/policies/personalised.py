@@ -81,6 +81,10 @@ class PersonalisedThompson(CoxPolicy):
                 "only log them under another policy, such as default_policy()."
             )
 
+    def leeway(self, n_arms: int) -> float:
+        """Return 0, since arms are compared only among those who got theirs by the floor."""
+        return 0.0
+
     def comparable(self, arms: Ints, probabilities: Floats, uniforms: Floats) -> Bools:
         """Mark the people whose draw fell within their arm's floor.
 

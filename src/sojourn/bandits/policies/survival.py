@@ -1,10 +1,9 @@
-"""Policies that use every censored time, and the default among them."""
+"""Policies that use every censored time."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from sojourn.bandits.allocation import BALANCE, COMMIT, THOMPSON, AllocationRule
-from sojourn.bandits.policies.base import CoxPolicy, Floor, Policy
+from sojourn.bandits.policies.base import CoxPolicy
 
 #: The default's settings, chosen on quasi-random scenarios outside the benchmark suite. Without a plan the
 #: periods keep doubling, so between a half and all of them are in use.
@@ -95,37 +94,3 @@ class SurvivalExploreThenCommit(CoxPolicy):
     def rule(self) -> AllocationRule:
         """An even split, and then the leader."""
         return AllocationRule(COMMIT, precision=float(self.precision))
-
-
-def default_policy(
-    planned_size: int | None = None,
-    *,
-    floor: Floor = "auto",
-    control_share: float | None = None,
-    max_age: float | None = None,
-) -> Policy:
-    """Return the policy that an experiment runs unless told otherwise.
-
-    It is Horizon Thompson sampling if a size is planned and Survival Thompson sampling if not. Both compare
-    people within periods of entry, so that a drifting hazard is not taken for an effect.
-
-    Parameters
-    ----------
-    planned_size : int, optional
-        How many people are expected in all.
-    floor : float or "auto", default "auto"
-        The least probability of any arm. "auto" is 0.1 divided by the number of arms, which keeps a verdict
-        possible.
-    control_share : float, optional
-        A fixed probability for the first arm.
-    max_age : float, optional
-        Ignore what happens later than this after entry.
-
-    Returns
-    -------
-    Policy
-    """
-    options: dict[str, Any] = {"floor": floor, "control_share": control_share, "max_age": max_age}
-    if planned_size is None:
-        return SurvivalThompson(periods=UNPLANNED_PERIODS, **options)
-    return HorizonThompson(planned_size, DEFAULT_URGENCY, periods=PLANNED_PERIODS, **options)

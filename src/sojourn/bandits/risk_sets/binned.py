@@ -72,8 +72,19 @@ def clear_binned(sets: BinnedSets, span: float, block: int) -> None:
 
 
 @lean_kernel
-def binned_rows(sets: BinnedSets, people: People, seen: int, now: float, rows: RiskTable) -> int:
-    """Bring the first `seen` people up to a moment in the span, write the rows and return their number."""
+def bin_edge(age_bin: int) -> float:
+    """Return where a bin after the first begins, in ticks, even beyond the span."""
+    return float(EDGES[age_bin] if age_bin <= N_BINS else TICKS * 2 ** ((age_bin - N_BINS) / 4))
+
+
+@lean_kernel
+def binned_rows(
+    sets: BinnedSets, people: People, seen: int, now: float, rows: RiskTable, every_bin: bool
+) -> int:
+    """Bring the first `seen` people up to a moment in the span, write the rows and return their number.
+
+    Bins without an event get a row only with `every_bin`.
+    """
     span, origin, block = sets.span[0], people.entry[0], sets.state[BLOCK]
     tick = sets.state[NOW] = _ticks(now - origin, span)
     for person in range(sets.passed[0], seen):
@@ -100,7 +111,7 @@ def binned_rows(sets: BinnedSets, people: People, seen: int, now: float, rows: R
 
     n_rows = ZERO
     for stratum in range((seen + block - 1) // block):
-        n_rows += _write(sets.cells[stratum], tick, rows, n_rows)
+        n_rows += _write(sets.cells[stratum], tick, rows, n_rows, every_bin)
     return int(n_rows)
 
 
@@ -164,7 +175,7 @@ def _tally(sets: BinnedSets, people: People, person: int, sign: int) -> None:
 
 
 @inner_kernel
-def _write(cells: Ints, tick: int, rows: RiskTable, first: int) -> int:
+def _write(cells: Ints, tick: int, rows: RiskTable, first: int, every_bin: bool) -> int:
     """Write a row for each of a stratum's bins, then keep those with an event.
 
     A bin's exposure is Σ (age − its lower edge) over the people in it, plus its width for everybody older.
@@ -178,6 +189,8 @@ def _write(cells: Ints, tick: int, rows: RiskTable, first: int) -> int:
             rows.at_risk[arm, first + age_bin] = within + older * (EDGES[age_bin + 1] - edge)
             rows.events[arm, first + age_bin] = cell[BIN_EVENTS]
             older += cell[PEOPLE]
+    if every_bin:
+        return N_BINS
     kept = first
     for row in range(first, first + N_BINS):
         any_event = False

@@ -1,6 +1,8 @@
 """Scenarios: the people of a simulated experiment and what would happen to each on every arm."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Literal, Self
 
@@ -9,23 +11,31 @@ from numpy.typing import ArrayLike
 
 from sojourn.aliases import Better, Bools, Floats, Label, Table
 from sojourn.bandits.arrays import Cohort
+from sojourn.bandits.goals import Goal, HazardRatio
 from sojourn.bandits.scenarios import replay
 from sojourn.bandits.scenarios.assumed import AssumedHazards, piecewise_hazards, weibull_hazards, weibull_rate
 from sojourn.bandits.scenarios.conditions import Conditions, Law, finite_numbers
 from sojourn.bandits.scenarios.covariate_effects import CovariateEffects
 from sojourn.bandits.scenarios.reconstruction import reconstruct
-from sojourn.errors import InputError, require_between, require_choice, require_count, some
+from sojourn.errors import InputError, require_between, require_choice, require_count, require_positive, some
 from sojourn.limits import MOST_ARMS
+from sojourn.survival.criteria import Criterion
+from sojourn.survival.ties import TIME_TOLERANCE
 from sojourn.tables.events import event_column
 from sojourn.tables.labels import find_label, label_key, several
 from sojourn.tables.reader import Where, read_table
+
+#: Arms whose goals differ by less than this share of its range are equally good.
+TIED_VALUES = 1e-6
+#: Rounding to more steps than this within a goal's time is as good as none.
+MOST_STEPS = 1_000_000
 
 
 class Scenario:
     """The truth behind a simulated experiment.
 
-    Build one with `weibull`, `piecewise`, `from_data` or `from_curves`, each of which passes the settings
-    from `n` on to this constructor. An age is a time since entry. All times share one unit of your choice.
+    Build one with `weibull`, `from_shares`, `piecewise`, `from_data` or `from_curves`, which pass the
+    settings from `n` on to this constructor. An age is a time since entry. All times share one unit.
 
     Parameters
     ----------
@@ -143,7 +153,10 @@ class Scenario:
         # Hazards that are proportional for each person are not so over a mixture of people.
         mixed = self.population is not None and self.population.slopes.any()
         self.log_hazard_ratios = None if mixed else log_hazard_ratios
-        self.best = self._best_arms(best, compare_until or self.horizon)
+        self.best, self._best_is_named = (
+            self._best_arms(best, compare_until or self.horizon),
+            best is not None,
+        )
 
     def __repr__(self) -> str:
         return (
@@ -183,6 +196,36 @@ class Scenario:
         rate = weibull_rate(shape, rate, median)
         hazards = weibull_hazards(shape, rate, log_hazard_ratios, effect_from, effect_until)
         return cls._assuming(hazards, n=n, **settings)
+
+    @classmethod
+    def from_shares(
+        cls, shares: ArrayLike, *, by: float, n: int = 1000, shape: float = 1.0, **settings: Any
+    ) -> Self:
+        """Make a scenario from a statement such as "15% against 28% have the event by day 90".
+
+        Parameters
+        ----------
+        shares : sequence of float
+            Each arm's share with the event, the control first, as in ``[0.15, 0.28]``.
+        by : float
+            The time since entry.
+        n : int, default 1000
+        shape : float, default 1
+            Of the Weibull times, whose hazards are proportional. Below 1, events come early.
+        **settings
+            `better`, which is required, and the other settings of `Scenario`.
+        """
+        require_positive("by", by)
+        require_positive("shape", shape)
+        if "cure_fractions" in settings:
+            raise InputError(
+                "The shares count everybody, so leave out cure_fractions. Lower the shape instead."
+            )
+        hazards = -np.log1p(-finite_numbers("shares (write 15% as 0.15)", shares, least=1e-9, most=1 - 1e-9))
+        rate = float(hazards[0] ** (1 / shape) / by)
+        return cls.weibull(
+            n, log_hazard_ratios=np.log(hazards / hazards[0]), shape=shape, rate=rate, **settings
+        )
 
     @classmethod
     def piecewise(
@@ -313,6 +356,16 @@ class Scenario:
         scenario.notes = (*rows.attrs["notes"], *(() if unsized else scenario.notes))
         return scenario
 
+    def resized(self, n: int, horizon: float | None = None) -> Self:
+        """Return the same scenario with another number of people, and optionally another end of enrolment."""
+        horizon, batches = horizon or self.horizon, self._conditions.batches
+        if batches is not None:
+            batches = max(1, round(batches * horizon / self.horizon))
+        other = copy(self)
+        other._conditions = replace(self._conditions, n=n, horizon=horizon, batches=batches)
+        other.n, other.horizon = int(n), float(horizon)
+        return other
+
     def draw(self, rng: np.random.Generator) -> Cohort:
         """Draw everybody's entry and their outcomes on every arm. A person's luck is the same on all arms."""
         entry = self._conditions.entry(rng)
@@ -343,6 +396,36 @@ class Scenario:
         at = finite_numbers("ages", ages)
         hazards = np.column_stack([law.cumulative_hazard(at) for law in self._laws])
         return np.asarray(self._cured + (1 - self._cured) * np.exp(-hazards))
+
+    def values(self, goal: Criterion) -> Floats:
+        """Return each arm's restricted mean or share, with rounding but before drift and shocks."""
+        if step := self._conditions.rounding:
+            jumps = step * np.arange(1, min(int(goal.end / step * (1 + TIME_TOLERANCE)), MOST_STEPS) + 1)
+            if len(jumps) < MOST_STEPS:
+                return np.asarray(
+                    goal.step_weights(jumps) @ np.vstack([np.ones(len(self.arms)), *self.survival(jumps)])
+                )
+        ages = _fine_ages(goal.end)
+        return goal.of_curves(ages, np.ascontiguousarray(self.survival(ages).T), np.zeros(len(self.arms)))
+
+    def truth(self, goal: Goal | None) -> tuple[Bools, Floats | None]:
+        """Return the arms that no other beats by a goal, and values whose differences are the true ones.
+
+        Those of a hazard ratio are minus its log. They are None where they differ between people or periods.
+        """
+        ratios = self.log_hazard_ratios
+        if goal is None or isinstance(goal, HazardRatio):
+            return self.best, None if ratios is None else -np.asarray(ratios, float)
+        values = self.values(goal)
+        gains = values if self.better == "longer" else -values
+        best = self.best if self._best_is_named else gains >= gains.max() - TIED_VALUES * goal.ceiling
+        varies = (
+            self._conditions.drift
+            or self._conditions.shocks
+            or (self.population and self.population.slopes.any())
+        )
+        alike = self._effects is not None and not np.any(self._effects)
+        return best, None if varies and not alike else values
 
     @property
     def medians(self) -> Floats:
@@ -380,14 +463,18 @@ class Scenario:
             if (position := find_label(named, self.arms)) < 0:
                 raise InputError(f"best must be one of the arms {some(self.arms)}, not {named!r}.")
             return np.asarray(np.arange(len(self.arms)) == position)
-        # The geometric part follows events that come very early, the linear part steps that come late.
-        ages = np.union1d(until * np.geomspace(1e-12, 1, 1000), np.linspace(0, until, 10_000))
+        ages = _fine_ages(until)
         sign = 1 if self.better == "longer" else -1
         means = sign * np.trapezoid(self.survival(ages), ages, axis=0)
         # Where curves differ by less than rounding error, near 0 or 1, their hazards still tell them apart.
         hazards = sign * np.array([law.cumulative_hazard(ages).sum() for law in self._laws])
         leading = means == means.max()
         return np.asarray(leading & (hazards == hazards[leading].min()))
+
+
+def _fine_ages(until: float) -> Floats:
+    """Return ages whose geometric part follows very early events, and whose linear part late steps."""
+    return np.union1d(until * np.geomspace(1e-12, 1, 1000), np.linspace(0, until, 10_000))
 
 
 def _per_arm(name: str, values: ArrayLike, n_arms: int, most: float = np.inf) -> Floats:

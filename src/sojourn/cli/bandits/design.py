@@ -1,22 +1,27 @@
 """`sojourn design`: what to expect of an experiment before it runs."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sojourn.cli.bandits.scenario_options import ScenarioOptions, print_scenario
 from sojourn.cli.bandits.simulation_options import SimulationOptions, check_folder, write_plots
+from sojourn.cli.goal_options import goal_of
 from sojourn.cli.outputs import check_outputs, write_table
-from sojourn.errors import InputError
+from sojourn.errors import InputError, require_positive
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from sojourn.bandits.design.calculator import Design
     from sojourn.bandits.design.planner import PowerPlan
+    from sojourn.bandits.goals import Goal
 
 #: With any other flag the calculator's model no longer describes the scenario.
 _EFFECT_AND_PACE = {"median", "rate", "shape", "hazard_ratio", "log_hazard_ratios"}
 _CALCULATED = {"better", "n", "horizon", "arms", *_EFFECT_AND_PACE}
+#: A scenario needs a size, which planning then replaces.
+_ANY_SIZE = 1000
 _PACES = {
     "fast": "Events come fast",
     "slow": "Events come slowly",
@@ -29,7 +34,9 @@ def design(
     /,
     *,
     scenario: ScenarioOptions,
+    goal: str | None = None,
     power: float = 0.8,
+    accrual: float | None = None,
     max_age: float | None = None,
     cutpoint: float | None = None,
     rate_factor: float | None = None,
@@ -37,14 +44,18 @@ def design(
     out: Path | None = None,
     plots: Path | None = None,
 ) -> None:
-    """Plan an experiment: how many get a worse arm, how likely a verdict is, and what more power costs.
+    """Plan an experiment: how many people a verdict takes or, given --people, how likely one is.
 
     Parameters
     ----------
     file
         A trial's patients, to plan on their outcomes instead of assumed ones.
+    goal
+        restricted-mean:90, survival-at:90 or hazard-ratio:90, as for simulate.
     power
-        The wanted chance of a verdict by the end of enrolment.
+        The wanted chance of a verdict.
+    accrual
+        With a goal, in place of --people and --days: the people who enter per unit of time.
     max_age
         The policy ignores what happens later than this after entry.
     cutpoint
@@ -52,7 +63,7 @@ def design(
     rate_factor
         Also calculate the safest designs if the hazard may be up to this many times the one given.
     out
-        Write the table of floors to this CSV file.
+        Write the table of designs or floors to this CSV file.
     plots
         Draw the three plots of the theory in this folder.
     """
@@ -60,23 +71,34 @@ def design(
     from sojourn.bandits.design.planner import plan_power
     from sojourn.cli.terminal import print_table, working
 
-    truth, runs = scenario.build(file), runs or SimulationOptions()
+    aim, runs = None if goal is None else goal_of(goal), runs or SimulationOptions()
     check_outputs(out, inputs=scenario.inputs(file))
     check_folder(plots)
-    calculated = {}
-    plain = len(truth.arms) == 2 and scenario.given().keys() <= _CALCULATED
+    if aim is not None and scenario.n is None:
+        if (max_age, cutpoint, rate_factor, plots) != (None,) * 4:
+            raise InputError("--max-age, --cutpoint, --rate-factor and --plots need --people.")
+        _solve_for_size(scenario, file, aim, power, accrual, runs, out)
+        return
+    if accrual is not None:
+        raise InputError("--accrual serves to find the size. Give --goal, and leave out --people.")
+    truth, calculated = scenario.build(file), {}
+    plain = aim is None and len(truth.arms) == 2 and scenario.given().keys() <= _CALCULATED
     if plain and truth.log_hazard_ratios is not None:
         calculated = _calculated(nearest_design(truth, truth.log_hazard_ratios[1]), cutpoint, rate_factor)
     elif (cutpoint, rate_factor) != (None, None):
         raise InputError(
-            "--cutpoint and --rate-factor need two arms, Weibull times and no further conditions. "
+            "--cutpoint and --rate-factor need two arms, Weibull times, and no goal or conditions. "
             "Use sojourn simulate for other scenarios."
         )
     with working("Simulating") as progress:
-        plan = plan_power(truth, power=power, max_age=max_age, progress=progress, **vars(runs))
-    print_scenario(truth)
+        plan = plan_power(truth, goal=aim, power=power, max_age=max_age, progress=progress, **vars(runs))
+    print_scenario(truth, aim)
     print(f"\nThe default policy, in {runs.replicates:,} simulated experiments for each floor:")
     _print_plan(plan)
+    if aim is None:
+        print(
+            "These verdicts are on the hazard ratio, by the end of enrolment. Give --goal to plan for yours."
+        )
     for title, table in calculated.items():
         print(f"\n{title}")
         print_table(table)
@@ -92,6 +114,44 @@ def design(
             "ratio_by_uncertainty": design_plots.plot_ratio_by_uncertainty(shape),
         }
         write_plots(drawn, plots)
+
+
+def _solve_for_size(
+    scenario: ScenarioOptions,
+    file: Path | None,
+    goal: "Goal",
+    power: float,
+    accrual: float | None,
+    runs: SimulationOptions,
+    out: Path | None,
+) -> None:
+    from sojourn.bandits.design.size import plan_size
+    from sojourn.cli.terminal import print_table, working
+
+    if accrual is not None:
+        require_positive("accrual", accrual)
+        if scenario.horizon is not None:
+            raise InputError("Give either --days or --accrual, not both.")
+        scenario = replace(scenario, horizon=_ANY_SIZE / accrual)
+    truth = replace(scenario, n=_ANY_SIZE).build(file)
+    with working("Simulating") as progress:
+        plan = plan_size(truth, goal, power=power, accrual=accrual, progress=progress, **vars(runs))
+    print_scenario(truth, goal, sized=False)
+    print(
+        f"\nFor {power:.0%} power on the {goal}, in {runs.replicates:,} simulated experiments of each design:"
+    )
+    table = (
+        plan.summary.astype({"people": int})
+        .round({"regret": 0})
+        .rename(columns={"regret": "given a worse arm"})
+    )
+    print_table(table.reset_index())
+    print(
+        f"Create the adaptive one with --planned-size {plan.people}, "
+        "the fixed one with --policy equal --no-interim-looks."
+    )
+    if out:
+        write_table(plan.summary.assign(better=truth.better).reset_index(), out)
 
 
 def _print_plan(plan: "PowerPlan") -> None:
@@ -119,7 +179,7 @@ def _print_plan(plan: "PowerPlan") -> None:
         f"At the default floor of {plan.default_floor:.3g}, about {usual['regret']:,.0f} people "
         f"get a worse arm, against {equal['regret']:,.0f} with equal allocation."
     )
-    print(f"The chance of a verdict by the end of enrolment is then {usual['power']:.0%}.")
+    print(f"The chance of a verdict is then {usual['power']:.0%}.")
     if plan.floor is None:
         print(
             f"No floor gives {plan.power:.0%} power; the most is {summary['power'].max():.0%}. "

@@ -12,6 +12,7 @@ from sojourn.cli.table_options import TableOptions
 from sojourn.errors import InputError, require_between
 
 if TYPE_CHECKING:
+    from sojourn.bandits.goals import Goal
     from sojourn.bandits.scenarios.scenario import Scenario
 
 _EFFECTS = {"hazard_ratio", "log_hazard_ratios"}
@@ -21,6 +22,7 @@ _REPLAY = {"arm", "time", "keep_censoring"}
 #: The flags that apply to one source of outcomes only, and how a message names that source.
 _SOURCES = {
     "weibull": ({"median", "rate", "shape", "effect_from", "effect_until", *_EFFECTS}, "Weibull times"),
+    "from_shares": ({"shares", "by", "shape"}, "--shares"),
     "piecewise": ({"breaks", "rates", *_EFFECTS}, "piecewise hazards"),
     "from_data": (
         {*_EVENTS, "drop_unassigned", "entry", "date_order", *_REPLAY},
@@ -68,6 +70,10 @@ class ScenarioOptions:
         Log hazard ratios on every arm, per standard deviation or for a category, as age=0.3,site=north=-0.2.
     interactions
         The same with a value for each arm, and ; between covariates, as "x1=0,0.5;x2=0,-0.3".
+    shares
+        Each arm's share with the event by the time --by, the control first, as 15%,28% or 0.15,0.28.
+    by
+        The time since entry of --shares.
     median
         The control's median time to the event, among those who ever have it.
     hazard_ratio
@@ -136,6 +142,8 @@ class ScenarioOptions:
     prognostic: str | None = None
     interactions: str | None = None
 
+    shares: Annotated[str | None, _ASSUMED] = None
+    by: Annotated[float | None, _ASSUMED] = None
     median: Annotated[float | None, _ASSUMED] = None
     hazard_ratio: Annotated[str | None, _ASSUMED] = None
     rate: Annotated[float | None, _ASSUMED] = None
@@ -179,9 +187,8 @@ class ScenarioOptions:
 
         settings = {name: _parsed(name, value) for name, value in self.given().items()}
         pieces = settings.keys() & {"breaks", "rates"}
-        source = (
-            "from_data" if file else "from_curves" if self.curves else "piecewise" if pieces else "weibull"
-        )
+        assumed = "piecewise" if pieces else "from_shares" if self.shares else "weibull"
+        source = "from_data" if file else "from_curves" if self.curves else assumed
         own, description = _SOURCES[source]
         if foreign := [
             name for name in settings if name not in own and any(name in s for s, _ in _SOURCES.values())
@@ -199,7 +206,9 @@ class ScenarioOptions:
                 require_between("Each --hazard-ratio", ratio, 0.001, 1000)
             settings["log_hazard_ratios"] = [0, *map(log, ratios)]
         needed = {"n": "--people", "horizon": "--days"}
-        if pieces:
+        if self.shares:
+            needed |= {"by": "--by"}
+        elif pieces:
             needed |= {"breaks": "--breaks", "rates": "--rates"}
         else:
             needed |= {
@@ -208,12 +217,19 @@ class ScenarioOptions:
             }
         if missing := [text for name, text in needed.items() if name not in settings]:
             raise InputError(f"Give {', '.join(missing)}, or replay a file of patients or --curves.")
-        return Scenario.piecewise(**settings) if pieces else Scenario.weibull(**settings)
+        scenario: Scenario = getattr(Scenario, source)(**settings)
+        return scenario
 
 
 def _parsed(name: str, value: Any) -> Any:
     if name in ("arms", "event_value", "no_event_values"):
         return items(value)
+    if name == "shares":
+        percent = [item.endswith("%") for item in items(value)]
+        found = numbers(name, value.replace("%", ""))
+        return [
+            share / 100 if is_percent else share for share, is_percent in zip(found, percent, strict=True)
+        ]
     if name == "rates" and ";" in value:
         return [numbers(name, row) for row in rows(value)]
     if name in _NUMBER_LISTS or (name == "enrolment" and not value.isalpha()):
@@ -236,14 +252,18 @@ def _parsed(name: str, value: Any) -> Any:
     return value
 
 
-def print_scenario(scenario: "Scenario") -> None:
+def print_scenario(scenario: "Scenario", goal: "Goal | None" = None, *, sized: bool = True) -> None:
     """Print how the flags were understood, so that a ratio or a direction the wrong way round shows."""
     import numpy as np
     import pandas as pd
 
     from sojourn.cli.terminal import print_table
+    from sojourn.survival.criteria import Criterion
 
-    print(f"{scenario.n:,} people enter by time {scenario.horizon:g}; {scenario.better} times are better.")
+    entering = (
+        f"{scenario.n:,} people enter by time {scenario.horizon:g}; " if sized else "By this scenario, "
+    )
+    print(f"{entering}{scenario.better} times are better.")
     arms = pd.DataFrame({"arm": list(map(str, scenario.arms))})
     if scenario.log_hazard_ratios is not None:
         arms["hazard ratio"] = np.exp(scenario.log_hazard_ratios)
@@ -251,7 +271,9 @@ def print_scenario(scenario: "Scenario") -> None:
     arms[f"event within {scenario.horizon:g}"] = [
         f"{1 - s:.1%}" for s in scenario.survival(scenario.horizon)[0]
     ]
-    arms["best"] = np.where(scenario.best, "yes", "no")
+    if isinstance(goal, Criterion):
+        arms[str(goal)] = scenario.values(goal)
+    arms["best"] = np.where(scenario.truth(goal)[0], "yes", "no")
     print_table(arms)
     if scenario.population is not None:
         print("These are for somebody whose covariates have no effect.")

@@ -9,11 +9,13 @@ from cyclopts import Parameter
 
 from sojourn.cli.bandits.scenario_options import ScenarioOptions, print_scenario
 from sojourn.cli.bandits.simulation_options import SimulationOptions, check_folder, write_plots
+from sojourn.cli.goal_options import GoalOptions
 from sojourn.cli.lists import flag, items, numbers
 from sojourn.cli.outputs import check_outputs, write_table
 from sojourn.errors import InputError, require_choice, require_positive
 
 if TYPE_CHECKING:
+    from sojourn.bandits.goals import Goal
     from sojourn.bandits.policies.base import Policy
     from sojourn.bandits.results import Simulation
     from sojourn.bandits.scenarios.scenario import Scenario
@@ -21,7 +23,9 @@ if TYPE_CHECKING:
 _SHARES = {
     "best_arm_wins": "best arm wins",
     "power": "verdict",
-    "type_i_error": "false verdict",
+    "wrong_verdict": "wrong verdict",
+    "type_i_error": "false claim",
+    "equivalent": "equivalent",
     "coverage": "coverage",
 }
 
@@ -34,11 +38,12 @@ class PolicyOptions:
     Parameters
     ----------
     policies
-        Any of default, horizon-thompson, survival-thompson, balance, survival-etc, dichotomised-thompson,
-        dichotomised-etc, naive, equal and personalised-thompson, with commas between them. By default,
-        default, survival-thompson, dichotomised-thompson, equal and, with covariates, personalised-thompson.
+        Any of default, goal-thompson, horizon-thompson, survival-thompson, balance, survival-etc,
+        dichotomised-thompson, dichotomised-etc, naive, equal and personalised-thompson, with commas between
+        them. By default, default, survival-thompson, dichotomised-thompson, equal and, with covariates,
+        personalised-thompson.
     floor
-        The least probability of each arm. By default 0.1 divided by the number of arms, for every policy.
+        The least probability of each arm. By default 0.1 over the number of arms, or 0.02 to seek a verdict.
     control_share
         A fixed probability for the first arm.
     max_age
@@ -82,10 +87,10 @@ class PolicyOptions:
         effects = scenario.log_hazard_ratios
         return float(effects[1]) if effects is not None and effects.size == 2 and effects[1] else None
 
-    def build(self, scenario: "Scenario") -> "dict[str, Policy]":
+    def build(self, scenario: "Scenario", goal: "Goal | None") -> "dict[str, Policy]":
         """Return the policies by their names."""
         from sojourn.bandits.policies.base import Policy, policy_classes
-        from sojourn.bandits.policies.survival import default_policy
+        from sojourn.bandits.policies.default import default_policy
 
         given = {name: value for name, value in asdict(self).items() if value is not None}
         unused = given.keys() - {"policies", "planning_hazard_ratio"}
@@ -95,9 +100,9 @@ class PolicyOptions:
             require_choice("Each of --policies", name, ("default", *policy_classes()))
             settings: dict[str, Any] = {"name": name}
             if name == "default":
-                settings = default_policy(scenario.n).to_dict()
+                settings = default_policy(scenario.n, goal=goal).to_dict()
             takes = {field.name for field in fields(policy_classes()[settings["name"]])}
-            usual = {"floor": "auto", "planned_size": scenario.n}
+            usual = {"floor": "auto", "planned_size": scenario.n} | ({} if goal is None else {"goal": goal})
             settings |= {key: value for key, value in (usual | given).items() if key in takes}
             if "cutpoint" in takes and self.cutpoint is None:
                 settings["cutpoint"] = scenario.median_cutpoint
@@ -125,6 +130,7 @@ def simulate(
     /,
     *,
     scenario: ScenarioOptions,
+    aim: GoalOptions = GoalOptions(),
     compared: PolicyOptions | None = None,
     runs: SimulationOptions | None = None,
     inference: bool = True,
@@ -152,7 +158,8 @@ def simulate(
     from sojourn.cli.terminal import working
 
     truth, compared = scenario.build(file), compared or PolicyOptions()
-    policies = compared.build(truth)
+    stated = aim.arguments()
+    policies = compared.build(truth, stated["goal"])
     check_outputs(out, inputs=scenario.inputs(file))
     check_folder(plots)
     if cutpoints and not plots:
@@ -160,8 +167,10 @@ def simulate(
     cuts = None if cutpoints is None else numbers("cutpoints", cutpoints)
     settings = vars(runs or SimulationOptions())
     with working("Simulating") as progress:
-        result = simulation.simulate(truth, policies, inference=inference, progress=progress, **settings)
-    print_scenario(truth)
+        result = simulation.simulate(
+            truth, policies, inference=inference, progress=progress, **stated, **settings
+        )
+    print_scenario(truth, stated["goal"])
     _print_result(result, policies)
     if out:
         write_table(result.summary.assign(better=truth.better).reset_index(), out)
@@ -198,6 +207,6 @@ def _print_result(result: "Simulation", policies: "dict[str, Policy]") -> None:
     )
     print_table(table.reset_index())
     for name, policy in policies.items():
-        settings = asdict(policy) | {"floor": policy.floor_among(len(result.arms), policy.control_share or 0)}
+        settings = vars(policy) | {"floor": policy.floor_among(len(result.arms), policy.control_share or 0)}
         shown = (f"{key} {_short(value)}" for key, value in settings.items() if value is not None)
         print(f"{name}: {', '.join(shown)}")

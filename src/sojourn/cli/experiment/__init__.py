@@ -20,5 +20,13 @@ def _add(heading: str, *commands: Callable[..., None]) -> None:
 
 
 _add("Running", steering.create, entries.assign, entries.record, views.status, views.export, views.serve)
-_add("Steering", steering.pause, steering.resume, steering.close, steering.add_arm, steering.retire_arm)
+_add(
+    "Steering",
+    steering.set_goal,
+    steering.pause,
+    steering.resume,
+    steering.close,
+    steering.add_arm,
+    steering.retire_arm,
+)
 _add("Checking and mending", views.verify, entries.retract, entries.withdraw, steering.declare_covariate)

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from sojourn.cli.experiment.common import Database, opened, tell
+from sojourn.cli.goal_options import GoalOptions, goal_of
 from sojourn.cli.lists import items, pairs
 
 
@@ -14,6 +15,7 @@ def create(
     *,
     arms: str,
     better: Literal["longer", "shorter"],
+    aim: GoalOptions = GoalOptions(),
     planned_size: int | None = None,
     policy: str | None = None,
     reporting_lag: float | None = None,
@@ -28,13 +30,14 @@ def create(
     Parameters
     ----------
     arms
-        The arms, as letter,kit. The first is the reference.
+        The arms, as letter,kit. The first is the control.
     better
         Whether a longer or a shorter time to the event is better.
     planned_size
         How many people are expected.
     policy
-        Another policy than the default: a name, or JSON such as {"name": "survival-thompson", "floor": 0.1}.
+        Another policy than the default: a name, such as goal-thompson for the least regret alone or equal, or
+        JSON such as {"name": "survival-thompson", "floor": 0.1}.
     reporting_lag
         A promise that every outcome is recorded within this time (in days, if moments are dates).
     covariates
@@ -51,11 +54,11 @@ def create(
     from sojourn.bandits.policies.base import Policy
     from sojourn.experiments.experiment import Experiment
 
-    chosen = None
+    chosen, stated = None, aim.arguments()
     if policy is not None and policy.lstrip().startswith("{"):
         chosen = Policy.from_json(policy)
     elif policy is not None:
-        chosen = Policy.from_name(policy, planned_size=planned_size)
+        chosen = Policy.from_name(policy, planned_size=planned_size, goal=stated["goal"])
     with Experiment.create(
         database,
         arms=items(arms),
@@ -68,8 +71,29 @@ def create(
         regimes=dict(pairs("regimes", regimes, "tailored=regime.sojourn").items()),
         clock=clock,
         random_state=seed,
+        **stated,
     ) as experiment:
         print(f"Created an experiment in which {better} is better, run by {experiment.policy}.")
+        if experiment.goal is None:
+            print("It has no goal, so it will name no winner. Give it one with set-goal.")
+
+
+def set_goal(database: Database, /, goal: str, *, margin: float | None = None) -> None:
+    """Give a goal to an experiment that has none, for good.
+
+    Parameters
+    ----------
+    goal
+        restricted-mean:90, survival-at:90 or hazard-ratio, as for create.
+    margin
+        The least difference that matters, in the goal's unit.
+    """
+    chosen = goal_of(goal)
+    with opened(database) as experiment:
+        tell(
+            experiment.set_goal(chosen, margin=margin),
+            f"The goal is the {chosen}, run by {experiment.policy}.",
+        )
 
 
 def pause(database: Database, /) -> None:

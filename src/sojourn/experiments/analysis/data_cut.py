@@ -40,6 +40,8 @@ class DataCut:
         Those among whom the arms can be compared without regard to covariates.
     n_withdrawn : int
         The assignments that have been withdrawn, at any time.
+    goal_set_after, leeway_before_goal : int, float
+        See `ExperimentState`.
     """
 
     settings: Settings
@@ -55,6 +57,8 @@ class DataCut:
     event: Bools
     comparable: Bools
     n_withdrawn: int
+    goal_set_after: int
+    leeway_before_goal: float
 
     @classmethod
     def of(cls, state: ExperimentState, as_of: object, date_order: str | None) -> Self:
@@ -86,6 +90,8 @@ class DataCut:
             event=live.events[:size] & ended,
             comparable=_comparable(state, size, n_arms),
             n_withdrawn=len(state.withdrawn_places),
+            goal_set_after=state.goal_set_after,
+            leeway_before_goal=state.leeway_before_goal,
         )
 
     @property

@@ -6,10 +6,12 @@ from math import floor, isfinite, log10
 import numpy as np
 import pandas as pd
 
-from sojourn.aliases import Better, Bools, Floats, Label
-from sojourn.bandits.inference import Comparison, compare_arms
-from sojourn.errors import require_between, require_positive, some
+from sojourn.aliases import Better, Floats, Label
+from sojourn.bandits.goals import Goal, HazardRatio
+from sojourn.bandits.verdicts.hazard_ratios import compare_arms
+from sojourn.errors import require_between, require_positive
 from sojourn.experiments.analysis.data_cut import DataCut
+from sojourn.experiments.analysis.verdict import DIFFERENCES, verdict_on
 from sojourn.experiments.log.state import Enrolment
 from sojourn.experiments.results import Moment
 from sojourn.survival.kaplan_meier import KaplanMeier, fit_kaplan_meier
@@ -31,10 +33,17 @@ class Status:
         limits `lower` and `upper`. `share_with_event` is the Kaplan-Meier share by the time `by`, missing if
         nobody in the arm has been followed so long. `retired` marks arms that took nobody new. The estimates
         use only people to whom no arm was closed and, under a personalised policy, only those who got
-        theirs by the floor.
-    verdict : str
+        theirs by the floor. A restricted mean or a share adds each arm's `value` and its `difference` from
+        the first arm's, each with `_lower` and `_upper` limits, and any goal adds a `decision`.
+    verdict, next_step : str
     best : Label or None
-        The arm shown to be better than every other open arm or, once only one is open, than those before.
+        The arm shown by the goal to be better than every other open arm or, once only one is open, than
+        those before.
+    leader : Label or None
+        The arm that is ahead over the ages seen so far, which may be by chance.
+    goal : RestrictedMean, SurvivalAt, HazardRatio or None
+    final : bool
+        Whether this is the final analysis.
     as_of, complete_to : number, date, datetime or None
     better : {"longer", "shorter"}
     state : {"running", "paused", "closed"}
@@ -63,6 +72,20 @@ class Status:
     in_the_past: bool
     curves: dict[Label, KaplanMeier | None] = field(repr=False)
     allocation: pd.DataFrame = field(repr=False)
+    goal: Goal | None
+    leader: Label | None
+    final: bool
+    next_step: str
+
+    @property
+    def value_in_words(self) -> str | None:
+        """What the column `value` holds, if there is one."""
+        if isinstance(self.goal, HazardRatio | None):
+            return None
+        when = f"{'day' if self.in_days else 'time'} {self.goal.end:g}"
+        return (
+            f"share without the event at {when}" if self.goal.is_probability else f"restricted mean to {when}"
+        )
 
     def __str__(self) -> str:
         lines = [f"Enrolment is {self.state}. A {self.better} time to the event is better."]
@@ -71,11 +94,18 @@ class Status:
                 "are awaited" if self.complete_to is None else f"count as complete to {self.complete_to}"
             )
             lines.append(f"As of {self.as_of}; outcomes {complete}.")
-        table = self.arms.reset_index().to_string(index=False, float_format="{:.3g}".format, na_rep="")
-        lines += ["", table, "", f"The limits are always valid at {100 * self.level:g}%."]
-        if self.by is not None:
-            lines[-1] += f" The share with the event is by {'day' if self.in_days else 'time'} {self.by:g}."
-        return "\n".join([*lines, self.verdict])
+        shown, legend = (
+            self.arms,
+            f"The limits hold together at {100 * self.level:g}%, however often you look.",
+        )
+        if self.value_in_words:
+            shown = shown[["assigned", "events", "value", *DIFFERENCES, "decision", "retired"]]
+            shown = shown.rename(columns=lambda name: name.removeprefix("difference_"))
+            legend += f" The value is the {self.value_in_words}, and the difference is from the first arm."
+        elif self.by is not None:
+            legend += f" The share with the event is by {'day' if self.in_days else 'time'} {self.by:g}."
+        table = shown.reset_index().to_string(index=False, float_format="{:.3g}".format, na_rep="")
+        return "\n".join([*lines, "", table, "", legend, self.verdict, f"Next: {self.next_step}"])
 
 
 def status_of(people: DataCut, by: float | None, level: float) -> Status:
@@ -84,10 +114,20 @@ def status_of(people: DataCut, by: float | None, level: float) -> Status:
     if by is not None:
         require_positive("by", by)
     labels, clock, kept = people.labels, people.clock, people.comparable
-    max_age = people.settings.policy.max_age
-    comparison, verdict = _compare(people, level)
+    settings, found = people.settings, verdict_on(people, level)
+    goal, verdict = settings.goal, found.text
+    max_age = settings.policy.max_age if goal is None else None
+    records = people.arm[kept], people.entry[kept], people.end[kept], people.event[kept]
+    comparison = compare_arms(
+        *records,
+        n_arms=len(labels),
+        better=settings.better,
+        as_of=people.complete_to,
+        alpha=1 - level,
+        max_age=max_age,
+    )
     if max_age is not None:
-        verdict += f" Arms are compared up to {max_age:g} after entry."
+        verdict += f" Hazard ratios hold up to {max_age:g} after entry."
     if not kept.all():
         tailored = people.settings.policy.uses_covariates
         how = "got theirs by the floor alone" if tailored else "could have had any of them"
@@ -101,7 +141,14 @@ def status_of(people: DataCut, by: float | None, level: float) -> Status:
     time, counted = people.time, people.counted & kept
     members = [kept & (people.arm == arm) for arm in range(len(labels))]
     curves = [fit_kaplan_meier(time[rows], counted[rows]) if rows.any() else None for rows in members]
-    by = by or max_age or _usual_time([time[rows] for rows in members])
+    if not (settings.interim_looks or found.final):
+        curves = [None] * len(labels)
+    by = (
+        by
+        or (None if isinstance(goal, HazardRatio | None) else goal.end)
+        or max_age
+        or _usual_time([time[rows] for rows in members])
+    )
     arms = pd.DataFrame(
         {
             "assigned": np.bincount(people.arm, minlength=len(labels)),
@@ -112,13 +159,14 @@ def status_of(people: DataCut, by: float | None, level: float) -> Status:
             "upper": comparison.upper,
             "share_with_event": [_share(curve, by) for curve in curves],
             "retired": ~people.steering[-1].active,
-        },
+        }
+        | found.columns,
         index=pd.Index(labels, dtype=object, name="arm"),
     )
     return Status(
         arms,
         verdict,
-        None if comparison.best is None else labels[comparison.best],
+        None if found.best is None else labels[found.best],
         clock.show(people.as_of) if isfinite(people.as_of) else None,
         clock.show(people.complete_to) if isfinite(people.complete_to) else None,
         people.settings.better,
@@ -129,47 +177,11 @@ def status_of(people: DataCut, by: float | None, level: float) -> Status:
         people.in_the_past,
         dict(zip(labels, curves, strict=True)),
         _allocation(people),
+        goal,
+        None if found.leader is None else labels[found.leader],
+        found.final,
+        found.next_step,
     )
-
-
-def _compare(people: DataCut, level: float) -> tuple[Comparison, str]:
-    """Seek the best of the open arms. The last one left is still judged against those that were retired."""
-    kept, labels, active = people.comparable, people.labels, people.steering[-1].active
-
-    def among(contenders: Bools) -> Comparison:
-        return compare_arms(
-            people.arm[kept],
-            people.entry[kept],
-            people.end[kept],
-            people.event[kept],
-            n_arms=len(labels),
-            better=people.settings.better,
-            as_of=people.complete_to,
-            alpha=1 - level,
-            max_age=people.settings.policy.max_age,
-            contenders=np.pad(contenders, (0, len(labels) - len(contenders))),
-        )
-
-    comparison = among(active if active.sum() > 1 else np.ones(len(labels), bool))
-    if active.sum() > 1 or comparison.best is not None:
-        return comparison, comparison.verdict(labels)
-    # It may have beaten only those that were open when its rivals began to be retired.
-    for earlier in _open_before_retirements(people):
-        if (narrower := among(earlier)).best is not None:
-            rivals = some(labels[arm] for arm in np.flatnonzero(earlier))
-            return narrower, f"{narrower.verdict(labels)} That is among {rivals}, the last arms to be open."
-    return comparison, comparison.verdict(labels)
-
-
-def _open_before_retirements(people: DataCut) -> list[Bools]:
-    """Return the arms that were open before each of the latest unbroken retirements, the most first."""
-    sets = [people.steering[-1].active]
-    for change in reversed(people.steering):
-        if change.active.sum() < sets[0].sum():
-            break
-        if change.active.sum() > sets[0].sum():
-            sets.insert(0, change.active)
-    return sets[:-1]
 
 
 def _usual_time(times: list[Floats]) -> float | None:

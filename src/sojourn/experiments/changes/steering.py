@@ -1,7 +1,10 @@
-"""Changing whether people are enrolled, into which arms, and how their covariates are read."""
+"""Changing whether people are enrolled, into which arms, how their covariates are read, and to what goal."""
 
 import json
+from dataclasses import replace
 
+from sojourn.bandits.goals import Goal, goal_to_dict, require_goal
+from sojourn.bandits.policies.default import pursuing
 from sojourn.errors import InputError, some
 from sojourn.experiments.log.replica import Replica
 from sojourn.experiments.log.state import Enrolment
@@ -56,6 +59,23 @@ def declare_covariate(replica: Replica, name: str, categorical: bool) -> bool:
     if replica.state.covariate_kinds.declared.get(name) == numeric:
         return False
     replica.append(EntryKind.COVARIATE_KIND, detail=[json.dumps({name: numeric})])
+    return True
+
+
+def set_goal(replica: Replica, goal: Goal, margin: float | None) -> bool:
+    """Give the experiment its one goal, and say whether that changed anything."""
+    settings = replica.state.settings
+    require_goal(goal)
+    if (settings.goal, settings.margin) == (goal, margin):
+        return False
+    if settings.goal is not None:
+        raise ConflictError(
+            f"The goal is the {settings.goal}, and neither it nor its margin can change: trying several "
+            "would find a winner by chance."
+        )
+    policy = replace(settings, goal=goal, margin=margin, policy=pursuing(settings.policy, goal)).policy
+    stored = {"goal": goal_to_dict(goal), "margin": margin and float(margin), "policy": policy.to_dict()}
+    replica.append(EntryKind.GOAL, detail=[json.dumps(stored)])
     return True
 
 

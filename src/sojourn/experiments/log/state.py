@@ -2,12 +2,15 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from math import floor, inf, nextafter
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from sojourn.aliases import Bools, Floats
+from sojourn.bandits.goals import goal_from_dict
+from sojourn.bandits.policies.base import Policy
 from sojourn.errors import InputError, some
 from sojourn.experiments.clock import SECONDS_PER_DAY, Clock
 from sojourn.experiments.inputs.names import without_zeros
@@ -72,6 +75,8 @@ class ExperimentState:
         The latest entry.
     previous : bytes or None
         The latest probabilities, which show whether a policy has committed.
+    goal_set_after, leeway_before_goal : int, float
+        If the goal came late, the people who had entered, and the leeway of the policy that drew their arms.
     declared_ahead : bool
         Whether outcomes were ever declared complete to a moment in the future, as schema 0001 allowed.
     """
@@ -85,6 +90,7 @@ class ExperimentState:
         self.steering = [Steering("running", self.live.active, 0, -inf)]
         self.completeness = Completeness(settings.reporting_lag)
         self.declared_ahead = False
+        self.goal_set_after, self.leeway_before_goal = 0, 0.0
         self.latest = -inf
         self.previous: bytes | None = None
         self.row_of: dict[str, int] = {}
@@ -176,6 +182,8 @@ class ExperimentState:
                 self.clock = Clock(json.loads(entries.detail[-1]))
             case EntryKind.STATE:
                 self._steer(json.loads(entries.detail[-1]), entries.written[-1])
+            case EntryKind.GOAL:
+                self._set_goal(json.loads(entries.detail[-1]))
             case EntryKind.ARM_ADDED | EntryKind.ARM_RETIRED:
                 self._change_arms(entries)
 
@@ -240,6 +248,15 @@ class ExperimentState:
             recorded = max(self.latest, self.completeness.declared, ends[ends < inf].max(initial=-inf))
             since = nextafter(recorded, inf)
         self.steering.append(Steering(enrolment, self.live.active, len(self.people), since))
+
+    def _set_goal(self, stored: dict[str, Any]) -> None:
+        before, policy = self.settings.policy, Policy.from_dict(stored["policy"])
+        goal = goal_from_dict(stored["goal"])
+        self.settings = replace(self.settings, goal=goal, margin=stored["margin"], policy=policy)
+        if self.people:
+            self.goal_set_after, self.leeway_before_goal = len(self.people), before.leeway(len(self.arms))
+        if policy != before:
+            self.live = self.live.handed_to(policy.start(len(self.arms), self.settings.better))
 
     def _change_arms(self, entries: Entries) -> None:
         for kind, arm, name in zip(entries.kind, entries.arm, entries.detail, strict=True):

@@ -38,6 +38,8 @@ class EntryKind(IntEnum):
     WITHDRAWAL = 8
     #: A covariate holds numbers, or categories, whatever its values have suggested.
     COVARIATE_KIND = 9
+    #: An experiment without a goal gets one, with its margin and the policy from then on.
+    GOAL = 10
 
 
 #: The kinds that change the meaning of earlier entries.
@@ -102,7 +104,7 @@ class Entries(NamedTuple):
     open_arms: Sequence[Any]
     #: JSON: a list of values in the order of the settings.
     covariates: Sequence[Any]
-    #: JSON: an arm's name, a state, a clock, a covariate's kind, or what an assignment's regime recommended.
+    #: JSON: an arm's name, a state, a clock, a covariate's kind, a goal, or a regime's recommendation.
     detail: Sequence[Any]
 
     @classmethod

@@ -1,7 +1,8 @@
-"""Intervals and a verdict that hold under adaptive allocation, repeated looks and a drifting hazard."""
+"""Intervals for hazard ratios that hold under adaptive allocation, repeated looks and a drifting hazard."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from math import log
 
 import numpy as np
@@ -9,12 +10,25 @@ from numpy.typing import ArrayLike
 
 from sojourn.aliases import Better, Floats, Ints, Label
 from sojourn.bandits.arrays import People, RiskTable, censor_at
-from sojourn.bandits.confidence_sequence import BLOCK_SIZE, compare_pairs, limit, mixture, pair_rows
+from sojourn.bandits.estimators.partial_likelihood import fit_contrast
 from sojourn.bandits.risk_sets.exact import ExactSets, exact_rows
+from sojourn.bandits.verdicts.boundaries import Boundary
+from sojourn.bandits.verdicts.confidence_sequence import (
+    BLOCK_SIZE,
+    compare_pairs,
+    limit,
+    log_likelihood,
+    mixture,
+    pair_rows,
+)
+from sojourn.bandits.verdicts.differences import ESTIMATE, JOINT_LOWER, LEAD, LOWER, N_FIELDS
 from sojourn.errors import InputError, require_between, require_choice, require_count, require_positive
 from sojourn.kernels import kernel_array
 from sojourn.limits import MOST_ARMS
 from sojourn.survival.ties import distinct_times
+
+#: The precision of a prior that only keeps an estimate finite.
+FLAT_PRIOR = 1e-4
 
 
 @dataclass(frozen=True)
@@ -116,7 +130,7 @@ def compare_arms(
     if contenders is not None and np.shape(contenders) != (n_arms,):
         raise InputError(f"contenders must be true or false for each of the {n_arms} arms.")
     threshold = evidence_threshold(alpha, n_arms)
-    people = _read_people(arms, entries, ends, events, n_arms, as_of, max_age)
+    people = read_people(arms, entries, ends, events, n_arms, as_of, max_age)
     seen = len(people.entry[people.entry <= as_of])
     rows, pair = RiskTable.empty(n_arms, seen), RiskTable.empty(2, seen)
     # Every duration is already cut at `as_of`.
@@ -140,7 +154,32 @@ def compare_arms(
     return Comparison(assigned, n_events, hazard_ratio, lower, upper, best, len(among), better, alpha)
 
 
-def _read_people(
+def log_ratio_table(people: People, now: float, n_arms: int, alone: Boundary, joint: Boundary) -> Floats:
+    """Return minus each two arms' log hazard ratio, as `differences` lays out a difference.
+
+    A running limit is the confidence sequence's, and a final one the likelihood ratio's.
+    """
+    seen = len(people.entry)
+    rows, pair = RiskTable.empty(n_arms, seen), RiskTable.empty(2, seen)
+    n_rows = exact_rows(ExactSets.empty(seen, seen // BLOCK_SIZE + 1), people, seen, now, BLOCK_SIZE, rows)
+    table = np.zeros((n_arms, n_arms, N_FIELDS))
+    for arm, other in combinations(range(n_arms), 2):
+        n_pair = pair_rows(rows, n_rows, arm, other, pair)
+        estimate, average = mixture(pair, n_pair, 0.0)
+        if is_final := alone.z < np.inf:
+            estimate = fit_contrast(pair, n_pair, estimate, FLAT_PRIOR, 1e-8)[0]
+        highest = log_likelihood(pair, n_pair, estimate)
+        for (row, column), sign in (((arm, other), 1.0), ((other, arm), -1.0)):
+            table[row, column, [ESTIMATE, LEAD]] = (sign * estimate if n_pair else np.nan), sign * estimate
+            for field, boundary in ((LOWER, alone), (JOINT_LOWER, joint)):
+                lowest = max(
+                    average + log(boundary.alpha), highest - boundary.z**2 / 2 if is_final else -np.inf
+                )
+                table[row, column, field] = sign * limit(pair, n_pair, estimate, lowest, -sign)
+    return table
+
+
+def read_people(
     arms: ArrayLike,
     entries: ArrayLike,
     ends: ArrayLike,
@@ -149,6 +188,7 @@ def _read_people(
     as_of: float,
     max_age: float | None,
 ) -> People:
+    """Check people's records, and cut them at a moment and an age."""
     try:
         arm, entry, end, event = (kernel_array(column) for column in (arms, entries, ends, events))
     except (TypeError, ValueError) as error:

@@ -1,0 +1,1 @@
+"""Experiments with a goal: their regret, error rates, boundary, planning and speed."""

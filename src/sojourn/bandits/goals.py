@@ -1,0 +1,83 @@
+"""What an experiment asks: which arm has the best restricted mean, share by a date, or hazard."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from math import inf
+from typing import Any, TypeAlias
+
+from sojourn.errors import InputError, require_between
+from sojourn.survival.criteria import RestrictedMean, SurvivalAt
+
+#: A goal as kernels know it.
+MEAN, SHARE, HAZARD = range(3)
+
+
+@dataclass(frozen=True)
+class HazardRatio:
+    """The goal of those who will assume proportional hazards. Where hazards cross, it can name the worse arm.
+
+    Parameters
+    ----------
+    follow_up : float, optional
+        The final analysis comes this long after the last entry. By default, once everybody has an outcome.
+    """
+
+    follow_up: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.follow_up is not None:
+            require_between("follow_up", self.follow_up, 0, 1e15)
+
+    def __str__(self) -> str:
+        return "hazard ratio"
+
+
+Goal: TypeAlias = RestrictedMean | SurvivalAt | HazardRatio
+_BY_NAME = {"restricted-mean": RestrictedMean, "survival-at": SurvivalAt, "hazard-ratio": HazardRatio}
+
+
+def require_goal(goal: object) -> None:
+    """Refuse anything but a goal."""
+    if type(goal) not in _BY_NAME.values():
+        raise InputError(
+            f"goal must be RestrictedMean(horizon), SurvivalAt(time) or HazardRatio(), not {goal!r}."
+        )
+    if isinstance(goal, SurvivalAt) and goal.horizon is not None:
+        raise InputError("An experiment has one goal: a share by a time or a restricted mean, not both.")
+
+
+def measure_of(goal: Goal) -> int:
+    """Return `MEAN`, `SHARE` or `HAZARD`."""
+    return HAZARD if isinstance(goal, HazardRatio) else SHARE if goal.is_probability else MEAN
+
+
+def last_age(goal: Goal) -> float:
+    """Return the time after entry beyond which nothing matters."""
+    return inf if isinstance(goal, HazardRatio) else goal.end
+
+
+def follow_up_of(goal: Goal) -> float:
+    """Return the time from the last entry to the final analysis, which comes sooner if nobody is left."""
+    if isinstance(goal, HazardRatio):
+        return inf if goal.follow_up is None else float(goal.follow_up)
+    return goal.end
+
+
+def goal_to_dict(goal: Goal) -> dict[str, Any]:
+    """Return a goal's name and settings."""
+    name = next(name for name, kind in _BY_NAME.items() if type(goal) is kind)
+    return {"name": name} | {key: float(value) for key, value in asdict(goal).items() if value is not None}
+
+
+def goal_from_dict(stored: Mapping[str, Any]) -> Goal:
+    """Rebuild a goal from its name and settings."""
+    try:
+        settings = dict(stored)
+        goal: Goal = _BY_NAME[settings.pop("name")](**settings)
+    except (KeyError, TypeError) as error:
+        raise InputError(
+            'A goal is written as {"name": "restricted-mean", "horizon": 90}, {"name": "survival-at", '
+            f'"time": 90}} or {{"name": "hazard-ratio"}}, not {stored!r}.'
+        ) from error
+    require_goal(goal)
+    return goal

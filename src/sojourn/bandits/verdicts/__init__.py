@@ -1,0 +1,1 @@
+"""What an experiment has shown: intervals and decisions that allow for adaptation and repeated looks."""

@@ -1,0 +1,102 @@
+"""Every two arms' difference in a restricted mean or a share, with its limits, as of one moment.
+
+A table of differences has the shape (n_arms, n_arms, N_FIELDS), and holds the row's arm less the column's.
+"""
+
+from math import nan
+
+import numpy as np
+
+from sojourn.aliases import Bools, Floats, Ints
+from sojourn.bandits.arrays import People
+from sojourn.bandits.verdicts.boundaries import Boundary, critical_z
+from sojourn.bandits.verdicts.confidence_sequence import BLOCK_SIZE
+from sojourn.bandits.verdicts.pair_curves import PairCurves, limit, pair_curves, weighted_hazards
+from sojourn.kernels import kernel
+from sojourn.survival.ties import TIME_TOLERANCE
+
+#: The estimate, the difference over the ages seen, and the lower limit for this pair alone and for it among
+#: all those with one of its arms. An upper limit is minus the lower one of the arms the other way round.
+N_FIELDS = 4
+ESTIMATE, LEAD, LOWER, JOINT_LOWER = range(N_FIELDS)
+#: There is no estimate while the ages not yet seen could change it by this share of the goal's whole range.
+MOST_UNSEEN = 0.01
+
+
+@kernel()
+def differences(
+    people: People,
+    seen: int,
+    now: float,
+    goal: tuple[float, bool],
+    alone: Boundary,
+    joint: Boundary,
+    table: Floats,
+) -> None:
+    """Fill a table from what was known at `now` of the first `seen` people.
+
+    `goal` is its time, and whether it is a share.
+    """
+    age, event, order = _oldest_first(people, seen, now, goal[0])
+    arms, n_arms = people.arm[order], len(table)
+    places = [np.flatnonzero(arms == arm) for arm in range(n_arms)]
+    for arm in range(n_arms):
+        for other in range(arm):
+            both, side = _merged(places[arm], places[other])
+            curves = _curves(age[both], event[both], side, order[both], goal)
+            estimate = curves.value[0] - curves.value[1] if _is_known(curves, curves.unseen.sum()) else nan
+            table[arm, other, ESTIMATE], table[other, arm, ESTIMATE] = estimate, -estimate
+            table[arm, other, LEAD], table[other, arm, LEAD] = curves.lead, -curves.lead
+            for field, boundary in ((LOWER, alone), (JOINT_LOWER, joint)):
+                z = critical_z(boundary, curves.information)
+                table[arm, other, field] = limit(curves, -z, 1.0)
+                table[other, arm, field] = -limit(curves, z, 1.0)
+
+
+@kernel()
+def arm_values(people: People, now: float, goal: tuple[float, bool], joint: Boundary, values: Floats) -> None:
+    """Fill a row for each arm with its value and limits. Its curve is put on a par with that of the rest."""
+    age, event, order = _oldest_first(people, len(people.entry), now, goal[0])
+    arms = people.arm[order]
+    for arm in range(len(values)):
+        curves = _curves(age, event, (arms != arm).astype(np.int64), order, goal)
+        z = critical_z(joint, curves.information)
+        values[arm, 0] = curves.value[0] if _is_known(curves, curves.unseen[0]) else nan
+        values[arm, 1], values[arm, 2] = limit(curves, -z, 0.0), limit(curves, z, 0.0)
+
+
+@kernel()
+def _oldest_first(people: People, seen: int, now: float, end: float) -> tuple[Floats, Bools, Ints]:
+    """Return people's ages and events up to the goal's time, and their places in the order of entry."""
+    age, event = np.empty(seen), np.empty(seen, np.bool_)
+    for person in range(seen):
+        followed = max(min(now - people.entry[person], end), 0.0)
+        ended = people.duration[person] * (1 - TIME_TOLERANCE) <= followed
+        age[person], event[person] = min(people.duration[person], followed), ended and people.event[person]
+    order = np.argsort(-age, kind="mergesort")
+    return age[order], event[order], order
+
+
+@kernel()
+def _merged(first: Ints, second: Ints) -> tuple[Ints, Ints]:
+    """Merge two increasing lists, and say from which each item came."""
+    both, side = np.empty(len(first) + len(second), np.int64), np.zeros(len(first) + len(second), np.int64)
+    taken = 0
+    for place in range(len(both)):
+        if taken < len(first) and (place - taken == len(second) or first[taken] < second[place - taken]):
+            both[place] = first[taken]
+            taken += 1
+        else:
+            both[place], side[place] = second[place - taken], 1
+    return both, side
+
+
+@kernel()
+def _curves(age: Floats, event: Bools, side: Ints, entered: Ints, goal: tuple[float, bool]) -> PairCurves:
+    ages, hazard, at_risk = weighted_hazards(age, event, side, entered // BLOCK_SIZE)
+    return pair_curves(ages, hazard, at_risk, goal[0], goal[1])
+
+
+@kernel()
+def _is_known(curves: PairCurves, unseen: float) -> bool:
+    return bool(unseen <= MOST_UNSEEN * curves.ceiling)
