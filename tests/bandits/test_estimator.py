@@ -30,7 +30,7 @@ def binned(people, now, n_arms):
     table, rows = BinnedSets.empty(len(people.entry), 1, n_arms), RiskTable.empty(n_arms, N_BINS)
     clear_binned(table, 2.0, 10**6)
     for moment in np.linspace(0.1, now, 7):
-        n_rows = binned_rows(table, people, int(people.entry.searchsorted(moment)), moment, rows)
+        n_rows = binned_rows(table, people, int(people.entry.searchsorted(moment)), moment, rows, False)
     return rows, n_rows
 
 

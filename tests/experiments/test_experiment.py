@@ -94,6 +94,8 @@ def test_the_better_arm_is_favoured_down_to_the_floor(better, favoured):
         last = experiment.assign(person, at=person)
         experiment.record(person, at=person + random.exponential(2 if last.arm == "kit" else 12))
     assert last.probabilities[favoured] == pytest.approx(0.95, abs=0.005)
+    assert (experiment.status().leader, experiment.status().best) == (favoured, None)
+    experiment.set_goal(sj.HazardRatio())
     assert experiment.status().best == favoured
 
 

@@ -92,7 +92,10 @@ def test_without_events_there_is_no_estimate_and_no_verdict():
 
 
 def test_beating_the_first_arm_does_not_make_an_arm_the_best():
-    experiment, random = create(arms=["letter", "kit", "call"]), np.random.default_rng(0)
+    experiment, random = (
+        create(arms=["letter", "kit", "call"], goal=sj.HazardRatio()),
+        np.random.default_rng(0),
+    )
     people = pd.DataFrame({"id": range(600), "at": 0, "arm": ["letter", "kit", "call"] * 200})
     experiment.assign_batch(people, given_arm="arm")
     experiment.record_batch(people[["id"]].assign(at=random.exponential([3, 1, 1] * 200)))

@@ -159,7 +159,9 @@ def test_an_old_file_does_not_repeat_a_limit_that_was_corrected():
 
 def decided(day, arms=("letter", "kit", "call"), **settings):
     """The kit is five times as quick as every other arm."""
-    experiment = create(arms=list(arms), policy=sj.EqualAllocation(), planned_size=None, **settings)
+    experiment = create(
+        arms=list(arms), policy=sj.EqualAllocation(), planned_size=None, goal=sj.HazardRatio(), **settings
+    )
     people = experiment.assign_batch(pd.DataFrame({"id": range(300)}), at=day(0))
     days = np.random.default_rng(0).exponential(np.where(people["arm"] == "kit", 4, 20)).clip(1, 40)
     experiment.record_batch(people[["id"]].assign(at=[day(int(each)) for each in days]))
@@ -207,7 +209,7 @@ def test_an_arm_retired_without_a_trial_neither_spoils_a_verdict_nor_earns_one()
     experiment.retire_arm("untried")
     experiment.retire_arm("letter")
     assert experiment.status().best == "kit"
-    assert "among letter, kit," in experiment.status().verdict
+    assert "kit is best of letter, kit:" in experiment.status().verdict
     experiment.add_arm("untried")
     experiment.retire_arm("kit")
     assert experiment.status().best is None

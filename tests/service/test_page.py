@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import sojourn as sj
 from sojourn import Experiment
 from sojourn.reports.status_page import status_page
 from sojourn.service.app import create_app
@@ -12,7 +13,9 @@ ARMS = ["letter", "<b>kit</b> $5_$ <script>document.title='x'</script>", "call_"
 
 
 def outreach(arms=ARMS):
-    experiment = Experiment.create(":memory:", arms=arms, better="shorter", planned_size=3000, random_state=0)
+    experiment = Experiment.create(
+        ":memory:", arms=arms, better="shorter", goal=sj.HazardRatio(), planned_size=3000, random_state=0
+    )
     random, events = np.random.default_rng(0), []
     for week, day in enumerate(pd.date_range("2024-01-01", periods=30, freq="7D")):
         people = experiment.assign_batch(pd.DataFrame({"id": np.arange(100) + 100 * week}), at=day.date())

@@ -8,14 +8,13 @@ events share gets a second knot just before it, so that the curve steps there ex
 from typing import Literal, TypeAlias
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.errors import InputError, require_choice, require_count
 from sojourn.kernels import kernel, kernel_array
 from sojourn.limits import MOST_GRID_TIMES
-from sojourn.survival.ties import TIME_TOLERANCE
+from sojourn.survival.ties import TIME_TOLERANCE, checked_numbers
 
 Spacing: TypeAlias = Literal["auto", "uniform", "quadratic", "exponential", "quantile"]
 
@@ -52,7 +51,7 @@ def make_grid(horizon: float, n_times: int, spacing: Spacing | ArrayLike, event_
 
 def _spread(horizon: float, n_times: int, spacing: Spacing | ArrayLike, event_times: Floats) -> Floats:
     if not isinstance(spacing, str):
-        given = pd.to_numeric(np.ravel(spacing), errors="coerce").astype(float)
+        given = checked_numbers("The times of time_grid", spacing).ravel()
         if not 0 < len(given) <= MOST_GRID_TIMES or not (given >= 0).all():
             raise InputError(f"time_grid must list from 1 to {MOST_GRID_TIMES:,} times, none below 0.")
         return given[given < horizon]

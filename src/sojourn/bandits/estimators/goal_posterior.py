@@ -31,8 +31,8 @@ CONSTANT_SD = 0.7
 DEPARTURES = ((0.0, 0.5), (0.5, 0.2), (1.5, 0.15), (5.0, 0.15))
 #: The correlation of the departures in neighbouring spans.
 SMOOTHNESS = 0.85
-#: Each bin's hazard is drawn to the overall rate by so many events. An age not yet seen has that rate.
-PRIOR_EVENTS = 0.5
+#: Each bin's hazard is drawn to the overall rate by so many people. An age not yet seen has that rate.
+PRIOR_PEOPLE = 4.0
 #: The variance that a score is expected to have counts as so much against that which is observed.
 VARIANCE_PRIOR = 12.0
 #: The cumulative hazard stops here, where nobody is left.
@@ -116,12 +116,13 @@ def _pooled_hazards(
                 events[age_bin] += cell[BIN_EVENTS]
                 dropouts[age_bin] += cell[PEOPLE] - cell[FOLLOWED] - cell[BIN_EVENTS]
     dropouts[-1] = 0  # they have reached the goal's time
-    prior_exposure = PRIOR_EVENTS * (exposure.sum() + end) / (events.sum() + 1)
+    overall_rate = (events.sum() + 1) / (exposure.sum() + end)
     edges, hazard, dropout = np.zeros(n_bins + 1), np.zeros(n_bins), np.zeros(n_bins)
     for age_bin in range(n_bins):
         edges[age_bin + 1] = min(bin_edge(age_bin + 1), end)
-        share_lived = (edges[age_bin + 1] - edges[age_bin]) / (exposure[age_bin] + prior_exposure)
-        hazard[age_bin] = (events[age_bin] + PRIOR_EVENTS) * share_lived
+        width = edges[age_bin + 1] - edges[age_bin]
+        share_lived = width / (exposure[age_bin] + PRIOR_PEOPLE * width)
+        hazard[age_bin] = (events[age_bin] + overall_rate * PRIOR_PEOPLE * width) * share_lived
         dropout[age_bin] = dropouts[age_bin] * share_lived
     return edges, hazard, dropout
 

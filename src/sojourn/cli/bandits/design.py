@@ -87,7 +87,7 @@ def design(
         calculated = _calculated(nearest_design(truth, truth.log_hazard_ratios[1]), cutpoint, rate_factor)
     elif (cutpoint, rate_factor) != (None, None):
         raise InputError(
-            "--cutpoint and --rate-factor need two arms, Weibull times, and no goal or conditions. "
+            "--cutpoint and --rate-factor need two arms, Weibull times, no goal and no further conditions. "
             "Use sojourn simulate for other scenarios."
         )
     with working("Simulating") as progress:

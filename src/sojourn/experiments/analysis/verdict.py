@@ -256,7 +256,11 @@ def _withheld(cut: DataCut, plan: AnalysisPlan, last_moment: float | None) -> Ve
 
 
 def _without_goal(cut: DataCut) -> Verdict:
-    people, leader, text = _people(cut, cut.complete_to), None, "Without a goal, no winner is named."
+    people, leader, text = (
+        _people(cut, cut.complete_to),
+        None,
+        "No verdict yet, and none until there is a goal.",
+    )
     if people.event.any() and (oldest := float(people.duration.max())) > 0:
         table = AnalysisPlan(RestrictedMean(oldest), None, inf).compare(people, inf, len(cut.labels), False)
         leader = _leader(Gains.of(table, cut.settings.better), _rival_sets(cut)[0])
