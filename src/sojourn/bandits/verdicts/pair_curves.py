@@ -2,7 +2,7 @@
 
 People are compared within blocks of consecutive arrivals. Each is weighted by the other arm's share of the
 pair's people in their block, so both arms' Kaplan-Meier curves describe the same mixture of periods, and a
-drifting hazard cancels. These are the overlap weights of Li, Morgan and Zaslavsky (2018).
+drifting hazard cancels. These are known as overlap weights.
 """
 
 from math import exp, inf, sqrt
