@@ -17,8 +17,9 @@ from sojourn.survival.ties import TIME_TOLERANCE
 
 #: For the variance, ages are joined into cells of at most this share of the events and of the goal's time.
 N_CELLS = 24
-#: An arm's own shape of hazard is judged in so many spans, each drawn to the pooled shape by so many events.
-N_SPANS, SHAPE_PRIOR = 6, 3.0
+#: An arm's own shape of hazard is judged in so many spans, and then in each cell. So many events draw a span
+#: to the pooled shape, and a cell to its span's.
+N_SPANS, SPAN_PRIOR, CELL_PRIOR = 6, 3.0, 15.0
 #: The search for a limit halves a range of log hazard ratios, from minus to plus this, so many times.
 WIDEST_TILT, N_HALVINGS = 8.0, 12
 #: The rows of `PairCurves.cells`. Those from `VARIANCE` on come in twos, one for each arm.
@@ -155,8 +156,20 @@ def _set_shapes(cells: Floats) -> None:
         for span in range(N_SPANS):
             first, last = span * n_cells // N_SPANS, (span + 1) * n_cells // N_SPANS
             seen, due = observed[first:last].sum(), multiple * expected[first:last].sum()
+            shape = (seen + SPAN_PRIOR) / (due + SPAN_PRIOR)
             for cell in range(first, last):
-                cells[SHAPE + arm, cell] = (seen + SHAPE_PRIOR) / (due + SHAPE_PRIOR) * (expected[cell] > 0)
+                if expected[cell] > 0:
+                    cells[SHAPE + arm, cell] = shape * _departure(cells, arm, cell, multiple * shape)
+
+
+@inner_kernel
+def _departure(cells: Floats, arm: int, cell: int, odds_ratio: float) -> float:
+    """Return an arm's odds of the event in a cell, over those that an odds ratio to the pooled implies."""
+    pooled, events, stayed = cells[POOLED, cell], cells[OBSERVED + arm, cell], cells[STAYED + arm, cell]
+    entered = events / (1 - stayed) if stayed < 1 else cells[EXPECTED + arm, cell] / pooled
+    due = entered * odds_ratio * pooled / (1 - pooled + odds_ratio * pooled)
+    more_events = (events + CELL_PRIOR) / (due + CELL_PRIOR)
+    return float(more_events * (entered - due + CELL_PRIOR) / (entered - events + CELL_PRIOR))
 
 
 @inner_kernel

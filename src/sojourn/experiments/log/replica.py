@@ -18,7 +18,9 @@ class Replica:
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.state = ExperimentState(store.run(self._read_settings, starting=True), Entries.of_rows([]))
+        #: As they were at creation. The state's own change when a goal is set.
+        self._settings = store.run(self._read_settings, starting=True)
+        self.state = ExperimentState(self._settings, Entries.of_rows([]))
         #: Of the entries known to be committed, and of those in the state, which within `change` are more.
         self._committed = self._applied = self._empty
         #: False while the state may hold something uncommitted or half applied. If a failure leaves it so,
@@ -97,7 +99,7 @@ class Replica:
 
     def _blank_state(self, position: int) -> ExperimentState:
         with self.store.distrusting():
-            return ExperimentState(self.state.settings, self.store.amendments(0, position))
+            return ExperimentState(self._settings, self.store.amendments(0, position))
 
     def _take_in(self, known: Seal, goal: Seal) -> None:
         for entries in self.store.read(known, goal):
