@@ -221,3 +221,14 @@ def test_the_goal_on_the_command_line(tmp_path, monkeypatch, capsys):
     printed = capsys.readouterr().out
     assert "compared once" in printed and "adaptive" in printed and "0.55" in printed
     assert main(f"experiment create four.db {flags} --goal survival-at".split()) == 1
+
+
+def test_the_best_open_arm_is_not_passed_off_as_better_than_a_retired_one():
+    experiment = trial([0.1, 0.3, 0.6], 500)
+    experiment.retire_arm("c")
+    status = experiment.status()
+    assert (
+        status.best == "b"
+        and "worse than c" in status.verdict
+        and "unless you can have c" in status.next_step
+    )

@@ -50,6 +50,12 @@ def plain(database):
     return fill(sj.Experiment.create(database, arms=["letter", "kit"], policy=policy, **SETTINGS))
 
 
+def goal(database):
+    """Its assignments replay only while the policy's arithmetic stays as it is."""
+    settings = {"policy": sj.default_policy(100), "goal": sj.RestrictedMean(20), "margin": 2} | SETTINGS
+    return fill(sj.Experiment.create(database, arms=["letter", "kit"], **settings))
+
+
 def personalised(database):
     return fill(sj.Experiment.create(database, arms=["letter", "kit"], **SETTINGS))
 

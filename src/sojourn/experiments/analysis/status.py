@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from math import floor, isfinite, log10
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,15 @@ from sojourn.aliases import Better, Floats, Label
 from sojourn.bandits.goals import Goal, HazardRatio
 from sojourn.bandits.verdicts.hazard_ratios import compare_arms
 from sojourn.errors import require_between, require_positive
+from sojourn.experiments.analysis import wording
 from sojourn.experiments.analysis.data_cut import DataCut
-from sojourn.experiments.analysis.verdict import DIFFERENCES, verdict_on
+from sojourn.experiments.analysis.verdict import (
+    DIFFERENCES,
+    Look,
+    Verdict,
+    leader_without_goal,
+    withheld_estimates,
+)
 from sojourn.experiments.log.state import Enrolment
 from sojourn.experiments.results import Moment
 from sojourn.survival.kaplan_meier import KaplanMeier, fit_kaplan_meier
@@ -108,14 +116,39 @@ class Status:
         return "\n".join([*lines, "", table, "", legend, self.verdict, f"Next: {self.next_step}"])
 
 
+class _Findings(NamedTuple):
+    """The part of a status that depends on the goal. Arms are codes."""
+
+    verdict: str
+    next_step: str
+    columns: dict[str, Any]
+    leader: int | None = None
+    best: int | None = None
+    final: bool = False
+
+
+def _findings(people: DataCut, level: float) -> _Findings:
+    if people.settings.goal is None:
+        leader = leader_without_goal(people)
+        text = wording.without_goal(None if leader is None else people.labels[leader])
+        return _Findings(text, wording.SET_A_GOAL, {}, leader)
+    look = Look.at(people, level)
+    verdict = None if look.is_withheld else Verdict.of(look)
+    sentences = wording.in_words(look, verdict), wording.next_step(look, verdict)
+    if verdict is None:
+        return _Findings(*sentences, {**withheld_estimates(look), "decision": ""})
+    columns = {**verdict.estimates, "decision": verdict.decisions}
+    return _Findings(*sentences, columns, verdict.leader, verdict.best, look.final)
+
+
 def status_of(people: DataCut, by: float | None, level: float) -> Status:
     """Analyse a data cut."""
     require_between("level", level, 0.5, 0.999999)
     if by is not None:
         require_positive("by", by)
     labels, clock, kept = people.labels, people.clock, people.comparable
-    settings, found = people.settings, verdict_on(people, level)
-    goal, verdict = settings.goal, found.text
+    settings, goal, found = people.settings, people.settings.goal, _findings(people, level)
+    verdict = found.verdict
     max_age = settings.policy.max_age if goal is None else None
     records = people.arm[kept], people.entry[kept], people.end[kept], people.event[kept]
     comparison = compare_arms(

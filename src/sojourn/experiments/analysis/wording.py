@@ -1,0 +1,139 @@
+"""A verdict in plain words, and what to do next."""
+
+from math import ceil, inf, isfinite
+
+import numpy as np
+
+from sojourn.aliases import Label
+from sojourn.bandits.goals import HazardRatio
+from sojourn.bandits.verdicts.decisions import SIZE_TOLERANCE
+from sojourn.errors import some
+from sojourn.experiments.analysis.verdict import Look, Verdict
+
+SET_A_GOAL = "Say what matters with set_goal: a restricted mean, a share by a date, or the hazard ratio."
+_AGAINST_CONTROL = {
+    "better": "{} is better than {}.",
+    "worse": "{} is worse than {}.",
+    "equivalent": "{} is equivalent to {} within the margin.",
+    "futile": "{} does not beat {} by the margin.",
+}
+
+
+def without_goal(leader: Label | None) -> str:
+    """Say that no winner can be named."""
+    leads = (
+        "" if leader is None else f" {leader} leads over the ages seen, which may be chance and may not last."
+    )
+    return f"No verdict yet, and none until there is a goal.{leads}"
+
+
+def in_words(look: Look, verdict: Verdict | None) -> str:
+    """Say what a look shows. There is no verdict while results are withheld."""
+    labels, plan = look.cut.labels, look.plan
+    if verdict is None:
+        return f"The arms will be compared once, on the {plan.goal}, in the final analysis."
+    sentences = (
+        _on_no_winner(look, verdict) if verdict.best is None else _on_the_best(look, verdict, verdict.best)
+    )
+    if verdict.equivalent:
+        sentences.append(
+            f"The {'' if verdict.contenders.all() else 'open '}arms are equivalent within {plan.margin:g}."
+        )
+    if len(labels) > 2 or not (verdict.equivalent or verdict.best is not None):
+        decided = zip(labels, verdict.decisions, strict=True)
+        sentences += [
+            _AGAINST_CONTROL[word].format(arm, labels[0]) for arm, word in decided if word in _AGAINST_CONTROL
+        ]
+    if look.final and not look.has_final_boundary:
+        cause = "No size was planned"
+        if plan.planned_size is not None:
+            cause = f"Enrolment closed over {SIZE_TOLERANCE:.0%} away from the planned {plan.planned_size:,}"
+        sentences.append(f"{cause}, so the limits are as wide as at any other look.")
+    if look.cut.goal_set_after:
+        sentences.append(f"The goal was set after {look.cut.goal_set_after:,} people had entered.")
+    return " ".join(sentences)
+
+
+def _on_no_winner(look: Look, verdict: Verdict) -> list[str]:
+    opening = "The final analysis names no winner" if look.final else "No verdict yet"
+    sentences = [f"{opening}: no arm is shown to beat all the others on the {look.plan.goal}."]
+    if verdict.leader is not None and not look.final:
+        sentences.append(f"{look.cut.labels[verdict.leader]} leads over the ages seen so far.")
+    return sentences
+
+
+def _on_the_best(look: Look, verdict: Verdict, best: int) -> list[str]:
+    labels, contenders = look.cut.labels, np.flatnonzero(verdict.contenders)
+    among = "" if verdict.contenders.all() else f" of {some(labels[arm] for arm in contenders)}"
+    looks = "in the final analysis" if look.final else "allowing for repeated looks"
+    confidence = f"{100 * (1 - look.plan.alpha):g}% confidence, {looks}"
+    sentences = [f"{labels[best]} is best{among}: {_gain(look, verdict, best)} ({confidence})."]
+    if better := _retired_and_better(look, verdict, best):
+        sentences.append(f"But it is shown to be worse than {some(better)}, now retired.")
+    return sentences
+
+
+def _retired_and_better(look: Look, verdict: Verdict, arm: int) -> list[Label]:
+    return [look.cut.labels[other] for other in np.flatnonzero(verdict.gains.joint_lower[:, arm] > 0)]
+
+
+def _gain(look: Look, verdict: Verdict, best: int) -> str:
+    """Say by how much the best arm beats its closest rival."""
+    cut, goal, gains = look.cut, look.plan.goal, verdict.gains
+    rivals = [arm for arm in np.flatnonzero(verdict.contenders) if arm != best]
+    rival = min(rivals, key=lambda arm: gains.lead[best, arm])
+    gain, longer = gains.estimate[best, rival], cut.settings.better == "longer"
+    than = f"than that of {cut.labels[rival]}" + ", its closest rival" * (len(rivals) > 1)
+    if isinstance(goal, HazardRatio):
+        return f"its hazard is {'lower' if longer else 'higher'} {than}, by a factor of {np.exp(gain):.3g}"
+    scale, unit = (100, " points") if goal.is_probability else (1, " days" * cut.clock.is_calendar)
+    amount = f"{scale * gain:.3g}" if isfinite(gain) else f"at least {scale * gains.lower[best, rival]:.2g}"
+    if goal.is_probability:
+        fate = "without" if longer else "with"
+        return f"its share {fate} the event by {goal.end:g} is {amount}{unit} higher {than}"
+    return f"its {goal} is {amount}{unit} {cut.settings.better} {than}"
+
+
+def next_step(look: Look, verdict: Verdict | None) -> str:
+    """Say what to do now."""
+    if verdict is None:
+        return _towards_the_final_analysis(look)
+    labels, is_open = look.cut.labels, look.last_moment is None
+    if verdict.equivalent:
+        return f"{'Close enrolment, and choose' if is_open else 'Choose'} on other grounds, such as cost."
+    if verdict.best is not None:
+        unless = (
+            f", unless you can have {some(better)}"
+            if (better := _retired_and_better(look, verdict, verdict.best))
+            else ""
+        )
+        return (
+            f"Adopt {labels[verdict.best]}{unless}."
+            + " Close enrolment, unless you want narrower limits." * is_open
+        )
+    if look.final:
+        return "There is no further analysis. Choose by the estimates, or plan a new experiment."
+    active = look.cut.steering[-1].active
+    lost = verdict.gains.beaten(active) | np.isin(verdict.decisions, ["futile", "equivalent"])
+    dropped = [labels[arm] for arm in np.flatnonzero(lost & active) if arm]  # never the control
+    if not (is_open and dropped):
+        return _towards_the_final_analysis(look)
+    if active[0] and len(dropped) == active.sum() - 1:
+        return f"Close enrolment and keep {labels[0]}: no other arm beats it by the margin."
+    return f"{_towards_the_final_analysis(look)} You may drop {some(dropped)} with retire_arm."
+
+
+def _towards_the_final_analysis(look: Look) -> str:
+    cut, last_moment = look.cut, look.last_moment
+    n_people, planned, enrolment = len(cut.arm), look.plan.planned_size, cut.steering[-1].enrolment
+    if last_moment == inf:
+        return "Go on recording outcomes. The final analysis comes once everybody has one."
+    if last_moment is not None:
+        moment = cut.clock.show(ceil(last_moment) if cut.clock.kind == "date" else last_moment)
+        return f"Record the outcomes up to {moment}, and give that as complete_to, for the final analysis."
+    if enrolment == "closed":
+        return "Nobody was enrolled, so start a new experiment."
+    if planned is not None and n_people >= planned:
+        return f"Close enrolment: {n_people:,} people have entered, of {planned:,} planned."
+    progress = "" if planned is None else f": {n_people:,} of {planned:,} people have entered"
+    return f"{'Resume enrolment' if enrolment == 'paused' else 'Go on enrolling'}{progress}."
