@@ -223,3 +223,9 @@ def test_both_planned_designs_have_the_power_and_count_the_follow_up():
     assert plan.summary["duration"].tolist() == pytest.approx((plan.summary["people"] / 2 + 30).tolist())
     with pytest.raises(sj.InputError, match="follow_up"):
         sj.plan_size(scenario, sj.HazardRatio())
+
+
+def test_a_tiny_fixed_trial_is_raised_to_its_power():
+    scenario = sj.Scenario.from_shares([0.1, 0.7], by=30, horizon=100, better="shorter")
+    plan = sj.plan_size(scenario, sj.SurvivalAt(30), random_state=0)
+    assert plan.summary["power"].min() > 0.765

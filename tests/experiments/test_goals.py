@@ -232,3 +232,52 @@ def test_the_best_open_arm_is_not_passed_off_as_better_than_a_retired_one():
         and "worse than c" in status.verdict
         and "unless you can have c" in status.next_step
     )
+
+
+def test_a_moment_that_nothing_recorded_has_reached_does_not_bring_the_final_analysis():
+    experiment = trial([0.2, 0.3], 200, goal=sj.SurvivalAt(60), interim_looks=False, reporting_lag=14)
+    experiment.close_enrolment()
+    status = experiment.status(999)
+    assert not status.final and status.arms[["events", "difference"]].isna().all(axis=None)
+
+
+@pytest.mark.parametrize(
+    ("share", "limits"), [(0, (-0.0019, 0.0019)), (1, (-0.0019, 0.0019)), (0.0005, (-0.0028, 0.0014))]
+)
+def test_rare_events_have_nearly_the_limits_of_miettinen_and_nurminen(share, limits):
+    experiment = trial([share == 1, share], 2000, margin=0.03, interim_looks=False)
+    experiment.close_enrolment()
+    row = experiment.status(31).arms.loc["b"]
+    assert (row["difference_lower"], row["difference_upper"]) == pytest.approx(limits, rel=0.05)
+    assert row["decision"] == "equivalent"
+
+
+def test_an_arm_that_nobody_entered_does_not_block_the_winner_for_good():
+    experiment = trial([0.1, 0.5], 200)
+    experiment.add_arm("untried")
+    assert experiment.status().best is None
+    experiment.close_enrolment()
+    assert experiment.status(31).best == "b"
+
+
+def test_the_advice_to_keep_the_control_survives_following_it():
+    experiment = trial([0.3, 0.26], 1200, margin=0.06, planned_size=9000)
+    assert experiment.status().next_step.startswith("Close enrolment and keep a")
+    experiment.retire_arm("b")
+    assert experiment.status().next_step.startswith("Close enrolment and keep a")
+    experiment.close_enrolment()
+    assert experiment.status(31).next_step.startswith("Keep a")
+
+
+def test_a_hazard_ratio_without_a_bound_is_given_by_its_limit():
+    experiment = trial([0, 0.12], 100, goal=sj.HazardRatio(30), interim_looks=False)
+    experiment.close_enrolment()
+    assert "factor of at least" in experiment.status(31).verdict
+
+
+def test_a_personalised_experiment_is_not_told_to_give_up_tailoring():
+    settings = {"covariates": ["age"], "policy": sj.PersonalisedThompson(floor=0.4), "random_state": 0}
+    experiment = sj.Experiment.create(":memory:", arms=["a", "b"], better="shorter", goal=SHARE, **settings)
+    people = experiment.assign_batch(pd.DataFrame({"id": range(400), "age": range(400)}), at=0)
+    experiment.record_batch(people.query("arm == 'b'")[["id"]].assign(at=5), complete_to=30)
+    assert experiment.status().best == "b" and "tailoring" in experiment.status().next_step

@@ -49,6 +49,7 @@ def status_page(status: Status, *, form: bool = False, problem: str | None = Non
         partial(_spelt, value_format),
         partial(_spelt, contrast_format),
     )
+    pages.filters["count_of"] = partial(_spelt, "{:,.0f}")
     pages.filters["share"] = partial(_spelt, "{:.1%}")
     return pages.get_template("status.html").render(
         status=status,

@@ -129,12 +129,12 @@ class Counts(BaseModel):
 
 
 class ArmStatus(BaseModel):
-    """An arm's row of the status. What is unknown or unbounded is null."""
+    """An arm's row of the status. What is unknown, unbounded or withheld is null."""
 
     arm: Name
     assigned: int
-    events: int
-    events_counted: int
+    events: int | None
+    events_counted: int | None
     hazard_ratio: float | None
     lower: float | None
     upper: float | None

@@ -21,7 +21,7 @@ from sojourn.parallel import seed_sequence
 
 #: One trial of so many people on each arm shows what a person tells, to about 1%.
 PEOPLE_FOR_VARIANCE = 50_000
-MOST_PLANNED = 1_000_000
+MOST_PLANNED, MOST_RAISES = 1_000_000, 20
 #: The adaptive sizes that may be tried, as multiples of the fixed trial's.
 MULTIPLES = 0.9 * 1.03 ** np.arange(63)
 _SIMULATED = ("regret", "power", "wrong_verdict")
@@ -112,7 +112,7 @@ def plan_size(
     @cache
     def row(n: int, fixed: bool) -> dict[str, float]:
         if progress:
-            progress(row.cache_info().currsize, 8)
+            progress(min(row.cache_info().currsize, 8), 8)
         policy = EqualAllocation() if fixed else None
         settings: dict[str, Any] = {"alpha": alpha, "random_state": seed} | options
         found = simulate(sized(n), policy, goal=goal, interim_looks=not fixed, **settings).summary.iloc[0]
@@ -125,6 +125,12 @@ def plan_size(
         fixed = fixed_size(
             sized(ceil((fixed * fixed_size(sized(fixed), goal, power, alpha)) ** 0.5)), goal, power, alpha
         )
+    # The normal approximation flatters small trials.
+    shortfall = 2.5 * (power * (1 - power) / options.get("replicates", 1000)) ** 0.5
+    for _ in range(MOST_RAISES):
+        if row(fixed, True)["power"] >= power - shortfall:
+            break
+        fixed = ceil(1.04 * fixed)
     sizes = [ceil(multiple * fixed) for multiple in MULTIPLES]
     enough = bisect_left(sizes, True, key=lambda n: row(n, False)["power"] >= power)
     if enough == len(sizes):

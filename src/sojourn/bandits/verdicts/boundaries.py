@@ -9,6 +9,8 @@ from sojourn.bandits.arrays import lean_kernel
 
 #: The running boundary is lowest at about ten times this information on a log hazard ratio.
 UNIT_INFORMATION = 4.0
+#: The information in one event between equal arms, which stands in until there is any.
+ONE_EVENT = 0.25
 #: With a planned size, running looks are run at this share of alpha, and the final analysis at that. They
 #: sum past 1 because the running boundary is cautious, and most runs that cross it would cross the final one.
 RUNNING_SHARE, FINAL_SHARE = 0.4, 0.9
@@ -26,9 +28,7 @@ class Boundary(NamedTuple):
 @lean_kernel
 def critical_z(boundary: Boundary, information: float) -> float:
     """Return the boundary at a log-rank variance. The running one is Robbins's normal mixture."""
-    if information <= 0:
-        return inf
-    units = information / UNIT_INFORMATION
+    units = (information or ONE_EVENT) / UNIT_INFORMATION
     running = sqrt((1 + 1 / units) * (log(1 + units) - 2 * log(boundary.alpha)))
     return min(running, boundary.z)
 

@@ -165,12 +165,14 @@ def log_ratio_table(people: People, now: float, n_arms: int, alone: Boundary, jo
     table = np.zeros((n_arms, n_arms, N_FIELDS))
     for arm, other in combinations(range(n_arms), 2):
         n_pair = pair_rows(rows, n_rows, arm, other, pair)
-        estimate, average = mixture(pair, n_pair, 0.0)
-        if is_final := alone.z < np.inf:
-            estimate = fit_contrast(pair, n_pair, estimate, FLAT_PRIOR, 1e-8)[0]
+        shown, average = mixture(pair, n_pair, 0.0)
+        is_final = alone.z < np.inf
+        estimate = fit_contrast(pair, n_pair, shown, FLAT_PRIOR, 1e-8)[0] if is_final else shown
+        if pair.events[:, :n_pair].any(axis=1).all():  # otherwise only the prior keeps it finite
+            shown = estimate
         highest = log_likelihood(pair, n_pair, estimate)
         for (row, column), sign in (((arm, other), 1.0), ((other, arm), -1.0)):
-            table[row, column, [ESTIMATE, LEAD]] = (sign * estimate if n_pair else np.nan), sign * estimate
+            table[row, column, [ESTIMATE, LEAD]] = (sign * shown if n_pair else np.nan), sign * shown
             for field, boundary in ((LOWER, alone), (JOINT_LOWER, joint)):
                 lowest = max(
                     average + log(boundary.alpha), highest - boundary.z**2 / 2 if is_final else -np.inf

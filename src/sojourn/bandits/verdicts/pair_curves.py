@@ -37,6 +37,8 @@ class PairCurves(NamedTuple):
         The value if nobody has the event at ages not yet seen, and the most that those ages could take off.
     thinness : ndarray of shape (2,)
         The most that one more event would take off, beyond what it would were everybody followed up.
+    followed : float
+        How many in the smaller arm it is as if were followed throughout.
     lead : float
         The first arm's value less the second's, over the ages seen in both.
     information : float
@@ -51,6 +53,7 @@ class PairCurves(NamedTuple):
     value: Floats
     unseen: Floats
     thinness: Floats
+    followed: float
     lead: float
     information: float
     cells: Floats
@@ -104,7 +107,10 @@ def pair_curves(ages: Floats, hazard: Floats, at_risk: Floats, end: float, is_sh
             lead = value[0] - value[1]
     cells = _cells(ages, hazard, at_risk, end, is_share)
     _set_shapes(cells)
-    return PairCurves(ceiling, value, unseen, thinness, lead, information, cells)
+    followed = inf if len(ages) else 0.0
+    for arm in range(2 if len(ages) else 0):
+        followed = min(followed, 1 / (1 / at_risk[arm, 0] + thinness[arm] / ceiling))
+    return PairCurves(ceiling, value, unseen, thinness, followed, lead, information, cells)
 
 
 @inner_kernel
@@ -160,6 +166,11 @@ def _set_shapes(cells: Floats) -> None:
             for cell in range(first, last):
                 if expected[cell] > 0:
                     cells[SHAPE + arm, cell] = shape * _departure(cells, arm, cell, multiple * shape)
+        mean_shape = 0.0
+        for cell in range(n_cells):
+            mean_shape += cells[SHAPE + arm, cell] * expected[cell]
+        for cell in range(n_cells if mean_shape else 0):
+            cells[SHAPE + arm, cell] *= expected.sum() / mean_shape
 
 
 @inner_kernel
@@ -209,12 +220,18 @@ def limit(curves: PairCurves, z: float, second: float) -> float:
     if abs(z) == inf:
         return most if z > 0 else least
     estimate = curves.value[0] - second * curves.value[1]
-    first_events, second_events = curves.cells[EXPECTED].sum(), curves.cells[EXPECTED + 1].sum()
-    first_share = second * first_events / (first_events + second_events)
+    worst = second * curves.unseen[1] if z > 0 else -curves.unseen[0]
+    if curves.information == 0:
+        # Nobody has differed from anybody else, which rules out only more than Wilson's share of exceptions.
+        exceptions = z * abs(z) / (curves.followed + z**2)
+        return float(min(max(estimate + exceptions * curves.ceiling + worst, least), most))
+    first_events, second_events = curves.cells[OBSERVED].sum(), curves.cells[OBSERVED + 1].sum()
+    # Half an event for each lets an arm that has had none gain some.
+    first_share = second * (first_events + 0.5) / (first_events + second_events + 1)
     low, high, error = -WIDEST_TILT, WIDEST_TILT, 0.0
     for _ in range(N_HALVINGS):
         ratio = exp((low + high) / 2)
-        multiple = 1 / (1 - first_share + first_share * ratio)  # which keeps the total of events
+        multiple = 1 - first_share + first_share / ratio  # the likeliest level for the difference so made
         value, variance = _tilted(curves, ZERO, multiple * ratio)
         other_value, other_variance = _tilted(curves, ZERO + 1, multiple)
         error = sqrt(variance + second * other_variance)
@@ -222,5 +239,4 @@ def limit(curves: PairCurves, z: float, second: float) -> float:
             low = (low + high) / 2
         else:
             high = (low + high) / 2
-    worst = second * curves.unseen[1] if z > 0 else -curves.unseen[0]
     return float(min(max(estimate + z * error + worst, least), most))

@@ -147,8 +147,8 @@ def _solve_for_size(
     )
     print_table(table.reset_index())
     print(
-        f"Create the adaptive one with --planned-size {plan.people}, "
-        "the fixed one with --policy equal --no-interim-looks."
+        "Create either with this --goal and its people as --planned-size. "
+        "For the fixed one, add --policy equal --no-interim-looks."
     )
     if out:
         write_table(plan.summary.assign(better=truth.better).reset_index(), out)

@@ -32,6 +32,8 @@ class DataCut:
         The arms that then existed.
     as_of, complete_to : float
         Minus infinity if there is no such moment yet.
+    recorded_to : float
+        As `complete_to`, but never beyond what the log itself shows, whatever `as_of` says.
     in_the_past : bool
         Whether `as_of` lies before the default.
     arm, entry, end, event : ndarray of shape (n_people,)
@@ -51,6 +53,7 @@ class DataCut:
     as_of: float
     in_the_past: bool
     complete_to: float
+    recorded_to: float
     arm: Ints
     entry: Floats
     end: Floats
@@ -84,6 +87,7 @@ class DataCut:
             as_of=moment,
             in_the_past=moment < present,
             complete_to=state.completeness.for_analysis(moment, present),
+            recorded_to=state.completeness.for_analysis(min(moment, present), present),
             arm=live.arms[:size].copy(),
             entry=live.entries[:size].copy(),
             end=np.where(ended, live.ends[:size], inf),

@@ -104,7 +104,7 @@ class Status:
             lines.append(f"As of {self.as_of}; outcomes {complete}.")
         shown, legend = (
             self.arms,
-            f"The limits hold together at {100 * self.level:g}%, however often you look.",
+            f"The limits hold together at {100 * self.level:g}%.",
         )
         if self.value_in_words:
             shown = shown[["assigned", "events", "value", *DIFFERENCES, "decision", "retired"]]

@@ -47,7 +47,7 @@ class Look:
             return cls(cut, plan, None, False)
         last_moment = float(cut.entry[-1] + follow_up_of(plan.goal))
         needed = last_moment - cut.entry if isinstance(plan.goal, HazardRatio) else plan.goal.end
-        complete = (cut.end <= cut.complete_to) | reaches(cut.complete_to - cut.entry, needed)
+        complete = (cut.end <= cut.recorded_to) | reaches(cut.recorded_to - cut.entry, needed)
         return cls(cut, plan, last_moment, bool(complete.all()))
 
     @property
@@ -107,7 +107,7 @@ class Verdict:
 def withheld_estimates(look: Look) -> dict[str, float]:
     """Return the columns of the status that would give the results away, empty."""
     names = RATIOS if isinstance(look.plan.goal, HazardRatio) else RATIOS + VALUES + DIFFERENCES
-    return dict.fromkeys(names, np.nan)
+    return dict.fromkeys(("events", "events_counted", *names), np.nan)
 
 
 def leader_without_goal(cut: DataCut) -> int | None:
@@ -153,18 +153,24 @@ def _estimates(look: Look, people: People, table: Floats) -> dict[str, Floats]:
 
 
 def _seek_best(cut: DataCut, gains: Gains, beaten: Bools) -> tuple[Bools, int | None]:
-    sets = _rival_sets(cut)
+    sets, untried = _rival_sets(cut), _untried(cut)
     for among in sets:
         # Unless those left out are shown to be worse, the rest were picked by their results.
-        strict = gains if (among | beaten).all() else gains._replace(lower=gains.joint_lower)
+        strict = gains if (among | beaten | untried).all() else gains._replace(lower=gains.joint_lower)
         if (named := strict.best(among)).any():
             return among, int(named.argmax())
     return sets[0], None
 
 
+def _untried(cut: DataCut) -> Bools:
+    return np.asarray(np.bincount(cut.arm, minlength=len(cut.labels)) == 0)
+
+
 def _rival_sets(cut: DataCut) -> list[Bools]:
     """Return the sets in which to seek a best arm: the open arms, or the last left and those retired last."""
     sets = [cut.steering[-1].active]
+    if cut.steering[-1].enrolment == "closed" and (tried := sets[0] & ~_untried(cut)).any():
+        sets = [tried]
     if sets[0].sum() > 1:
         return sets
     for change in reversed(cut.steering):

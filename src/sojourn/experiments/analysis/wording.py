@@ -85,7 +85,9 @@ def _gain(look: Look, verdict: Verdict, best: int) -> str:
     gain, longer = gains.estimate[best, rival], cut.settings.better == "longer"
     than = f"than that of {cut.labels[rival]}" + ", its closest rival" * (len(rivals) > 1)
     if isinstance(goal, HazardRatio):
-        return f"its hazard is {'lower' if longer else 'higher'} {than}, by a factor of {np.exp(gain):.3g}"
+        bounded = isfinite(gains.lower[rival, best])
+        factor = f"{np.exp(gain):.3g}" if bounded else f"at least {np.exp(gains.lower[best, rival]):.2g}"
+        return f"its hazard is {'lower' if longer else 'higher'} {than}, by a factor of {factor}"
     scale, unit = (100, " points") if goal.is_probability else (1, " days" * cut.clock.is_calendar)
     amount = f"{scale * gain:.3g}" if isfinite(gain) else f"at least {scale * gains.lower[best, rival]:.2g}"
     if goal.is_probability:
@@ -98,29 +100,31 @@ def next_step(look: Look, verdict: Verdict | None) -> str:
     """Say what to do now."""
     if verdict is None:
         return _towards_the_final_analysis(look)
-    labels, is_open = look.cut.labels, look.last_moment is None
+    cut, labels, is_open = look.cut, look.cut.labels, look.last_moment is None
+    active = cut.steering[-1].active
+    if cut.settings.policy.uses_covariates and (verdict.best is not None or verdict.equivalent):
+        return (
+            "That compares giving everybody one arm. Evaluate the trajectories before you give up tailoring."
+        )
     if verdict.equivalent:
         return f"{'Close enrolment, and choose' if is_open else 'Choose'} on other grounds, such as cost."
     if verdict.best is not None:
-        unless = (
-            f", unless you can have {some(better)}"
-            if (better := _retired_and_better(look, verdict, verdict.best))
-            else ""
-        )
+        better = _retired_and_better(look, verdict, verdict.best)
+        advice = f"Adopt {labels[verdict.best]}" + f", unless you can have {some(better)}" * bool(better)
+        return f"{advice}." + " Close enrolment, unless you want narrower limits." * is_open
+    lost = verdict.gains.beaten(active) | np.isin(verdict.decisions, ["futile", "equivalent", "worse"])
+    if active[0] and lost[1:].all() and not lost[0]:
         return (
-            f"Adopt {labels[verdict.best]}{unless}."
-            + " Close enrolment, unless you want narrower limits." * is_open
+            f"{'Close enrolment and keep' if is_open else 'Keep'} {labels[0]}: no other arm is worth having."
         )
     if look.final:
         return "There is no further analysis. Choose by the estimates, or plan a new experiment."
-    active = look.cut.steering[-1].active
-    lost = verdict.gains.beaten(active) | np.isin(verdict.decisions, ["futile", "equivalent"])
-    dropped = [labels[arm] for arm in np.flatnonzero(lost & active) if arm]  # never the control
-    if not (is_open and dropped):
-        return _towards_the_final_analysis(look)
-    if active[0] and len(dropped) == active.sum() - 1:
-        return f"Close enrolment and keep {labels[0]}: no other arm beats it by the margin."
-    return f"{_towards_the_final_analysis(look)} You may drop {some(dropped)} with retire_arm."
+    if is_open and active.sum() == 1:
+        return "Only one arm is open, so nothing more can be compared. Add an arm, or close enrolment."
+    dropped = [labels[arm] for arm in np.flatnonzero(lost & active) if arm and is_open]  # never the control
+    return _towards_the_final_analysis(look) + f" You may drop {some(dropped)} with retire_arm." * bool(
+        dropped
+    )
 
 
 def _towards_the_final_analysis(look: Look) -> str:
