@@ -242,13 +242,15 @@ def test_a_moment_that_nothing_recorded_has_reached_does_not_bring_the_final_ana
 
 
 @pytest.mark.parametrize(
-    ("share", "limits"), [(0, (-0.0019, 0.0019)), (1, (-0.0019, 0.0019)), (0.0005, (-0.0028, 0.0014))]
+    ("share", "limits"), [(0, (-0.0019, 0.0019)), (1, (-0.0019, 0.0019)), (0.0005, (-0.002827, 0.001418))]
 )
 def test_rare_events_have_nearly_the_limits_of_miettinen_and_nurminen(share, limits):
     experiment = trial([share == 1, share], 2000, margin=0.03, interim_looks=False)
     experiment.close_enrolment()
     row = experiment.status(31).arms.loc["b"]
-    assert (row["difference_lower"], row["difference_upper"]) == pytest.approx(limits, rel=0.05)
+    assert (row["difference_lower"], row["difference_upper"]) == pytest.approx(
+        limits, abs=0.25 / 2000
+    )  # a quarter of an event
     assert row["decision"] == "equivalent"
 
 

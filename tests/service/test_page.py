@@ -38,7 +38,8 @@ def page():
 
 def test_the_page_gives_a_verdict_and_shows_names_as_text(page):
     assert page.locator("#verdict").inner_text().startswith(f"{ARMS[1]} is best")
-    assert [name.strip() for name in page.locator("#arms tbody th").all_inner_texts()] == ARMS
+    assert [name.strip() for name in page.locator("#arms tbody th .arm").all_inner_texts()] == ARMS
+    assert page.locator("#arms tbody th").nth(1).inner_text().endswith("(best)")
     assert page.locator("b, script").count() == 0
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
     assert page.complaints == []

@@ -268,9 +268,10 @@ def print_scenario(scenario: "Scenario", goal: "Goal | None" = None, *, sized: b
     if scenario.log_hazard_ratios is not None:
         arms["hazard ratio"] = np.exp(scenario.log_hazard_ratios)
     arms["median time"] = [f"{time:.4g}" if time < np.inf else "not reached" for time in scenario.medians]
-    arms[f"event within {scenario.horizon:g}"] = [
-        f"{1 - s:.1%}" for s in scenario.survival(scenario.horizon)[0]
-    ]
+    if sized:
+        arms[f"event within {scenario.horizon:g}"] = [
+            f"{1 - s:.1%}" for s in scenario.survival(scenario.horizon)[0]
+        ]
     if isinstance(goal, Criterion):
         arms[str(goal)] = scenario.values(goal)
     arms["best"] = np.where(scenario.truth(goal)[0], "yes", "no")
