@@ -79,7 +79,6 @@ class Comparison:
 
 def evidence_threshold(alpha: float, n_arms: int) -> float:
     """Return the log evidence at which a pair differs, with alpha divided among the arms but one."""
-    require_between("alpha", alpha, 1e-12, 0.5)
     return log((n_arms - 1) / alpha)
 
 
@@ -129,12 +128,11 @@ def compare_arms(
     require_between("as_of", as_of, -np.inf, np.inf)
     if contenders is not None and np.shape(contenders) != (n_arms,):
         raise InputError(f"contenders must be true or false for each of the {n_arms} arms.")
+    require_between("alpha", alpha, 1e-12, 0.5)
     threshold = evidence_threshold(alpha, n_arms)
     people = read_people(arms, entries, ends, events, n_arms, as_of, max_age)
-    seen = len(people.entry[people.entry <= as_of])
-    rows, pair = RiskTable.empty(n_arms, seen), RiskTable.empty(2, seen)
     # Every duration is already cut at `as_of`.
-    n_rows = exact_rows(ExactSets.empty(seen, seen // BLOCK_SIZE + 1), people, seen, np.inf, BLOCK_SIZE, rows)
+    rows, n_rows, pair = _block_rows(people, len(people.entry[people.entry <= as_of]), np.inf, n_arms)
 
     log_ratios = np.zeros((3, n_arms))
     for arm in range(1, n_arms):
@@ -159,9 +157,7 @@ def log_ratio_table(people: People, now: float, n_arms: int, alone: Boundary, jo
 
     A running limit is the confidence sequence's, and a final one the likelihood ratio's.
     """
-    seen = len(people.entry)
-    rows, pair = RiskTable.empty(n_arms, seen), RiskTable.empty(2, seen)
-    n_rows = exact_rows(ExactSets.empty(seen, seen // BLOCK_SIZE + 1), people, seen, now, BLOCK_SIZE, rows)
+    rows, n_rows, pair = _block_rows(people, len(people.entry), now, n_arms)
     table = np.zeros((n_arms, n_arms, N_FIELDS))
     for arm, other in combinations(range(n_arms), 2):
         n_pair = pair_rows(rows, n_rows, arm, other, pair)
@@ -179,6 +175,13 @@ def log_ratio_table(people: People, now: float, n_arms: int, alone: Boundary, jo
                 )
                 table[row, column, field] = sign * limit(pair, n_pair, estimate, lowest, -sign)
     return table
+
+
+def _block_rows(people: People, seen: int, now: float, n_arms: int) -> tuple[RiskTable, int, RiskTable]:
+    """Return the risk sets within blocks of entry, their number of rows, and room for one pair's."""
+    rows = RiskTable.empty(n_arms, seen)
+    n_rows = exact_rows(ExactSets.empty(seen, seen // BLOCK_SIZE + 1), people, seen, now, BLOCK_SIZE, rows)
+    return rows, n_rows, RiskTable.empty(2, seen)
 
 
 def read_people(

@@ -12,6 +12,7 @@ from sojourn.bandits.verdicts.boundaries import Boundary
 from sojourn.bandits.verdicts.confidence_sequence import BLOCK_SIZE, compare_pairs
 from sojourn.bandits.verdicts.decisions import AnalysisPlan, Gains
 from sojourn.bandits.verdicts.differences import JOINT_LOWER, N_FIELDS, differences
+from sojourn.bandits.verdicts.hazard_ratios import evidence_threshold
 from sojourn.kernels import kernel
 
 #: The analyst looks after each such growth in arrivals, and once more at the end of enrolment.
@@ -115,13 +116,15 @@ class Analyst(NamedTuple):
     def _hazard_looks(self, people: People, end: float, alpha: float, better: Better) -> tuple[Bools, bool]:
         n_arms = len(self.best)
         sooner = np.zeros((len(self.looks), n_arms, n_arms), bool)
-        threshold = float(np.log((n_arms - 1) / alpha))
-        covered = _hazard_looks(self, people, end, threshold, -self.truth, np.zeros((n_arms, n_arms)), sooner)
+        threshold = evidence_threshold(alpha, n_arms)
+        covered = _compare_at_looks(
+            self, people, end, threshold, -self.truth, np.zeros((n_arms, n_arms)), sooner
+        )
         return sooner if better == "shorter" else sooner.transpose(0, 2, 1), covered
 
 
 @lean_kernel
-def _hazard_looks(
+def _compare_at_looks(
     analyst: Analyst,
     people: People,
     end: float,
