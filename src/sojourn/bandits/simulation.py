@@ -14,9 +14,10 @@ from sojourn.bandits.policies.default import default_policy, pursuing
 from sojourn.bandits.results import Replicates, Simulation, over_time, regret_summary
 from sojourn.bandits.runs import Refit
 from sojourn.bandits.scenarios.scenario import Scenario
-from sojourn.bandits.verdicts.decisions import AnalysisPlan
+from sojourn.bandits.verdicts.boundaries import require_alpha
+from sojourn.bandits.verdicts.decisions import AnalysisPlan, require_goal_for
 from sojourn.bandits.verdicts.looks import Analyst, Findings
-from sojourn.errors import InputError, require_between, require_choice, require_count
+from sojourn.errors import InputError, require_choice, require_count
 from sojourn.kernels import kernel_array
 from sojourn.parallel import in_parallel, require_jobs, seed_sequence
 
@@ -76,9 +77,8 @@ def simulate(
     Simulation
     """
     named, goal = _checked(scenario, policies, goal)
-    if goal is None and (margin is not None or not interim_looks):
-        raise InputError("margin and interim_looks need a goal.")
-    require_between("alpha", alpha, 1e-12, 0.5)
+    require_goal_for(goal, margin, interim_looks)
+    require_alpha(alpha)
     require_count("replicates", replicates, most=MOST_REPLICATES)
     require_choice("refit", refit, ("lazy", "exact", "binned"))
     require_jobs(n_jobs)

@@ -8,7 +8,7 @@ from typing import Self
 from sojourn.aliases import Better, Label
 from sojourn.bandits.goals import Goal, goal_from_dict, goal_to_dict
 from sojourn.bandits.policies.base import Policy
-from sojourn.bandits.verdicts.decisions import AnalysisPlan
+from sojourn.bandits.verdicts.decisions import AnalysisPlan, require_goal_for
 from sojourn.errors import InputError, require_between, require_choice, require_count, some
 from sojourn.experiments.clock import KINDS, LARGEST
 from sojourn.experiments.inputs.names import require_storable
@@ -56,8 +56,7 @@ class Settings:
             require_count("planned_size", self.planned_size)
         if self.goal is not None:
             self.analysis_plan(len(self.arms))
-        elif self.margin is not None or not self.interim_looks:
-            raise InputError("margin and interim_looks need a goal.")
+        require_goal_for(self.goal, self.margin, self.interim_looks)
         for position, arm in enumerate(self.arms):
             if find_label(arm, self.arms[:position]) >= 0:
                 raise InputError(f"The arm {arm!r} is named twice. Give each arm a name of its own.")

@@ -6,6 +6,7 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 from sojourn.bandits.arrays import lean_kernel
+from sojourn.errors import require_between
 
 #: The running boundary is lowest at about ten times this information on a log hazard ratio.
 UNIT_INFORMATION = 4.0
@@ -16,6 +17,11 @@ ONE_EVENT = 0.25
 RUNNING_SHARE, FINAL_SHARE = 0.4, 0.9
 #: See `final_z`.
 INFLATION = 0.27
+
+
+def require_alpha(alpha: float) -> None:
+    """Refuse an error rate for which there is no boundary."""
+    require_between("alpha", alpha, 1e-12, 0.5)
 
 
 class Boundary(NamedTuple):

@@ -9,14 +9,20 @@ import numpy as np
 from sojourn.aliases import Better, Bools, Floats
 from sojourn.bandits.arrays import People
 from sojourn.bandits.goals import Goal, HazardRatio, require_goal
-from sojourn.bandits.verdicts.boundaries import FINAL_SHARE, RUNNING_SHARE, Boundary, final_z
+from sojourn.bandits.verdicts.boundaries import FINAL_SHARE, RUNNING_SHARE, Boundary, final_z, require_alpha
 from sojourn.bandits.verdicts.differences import ESTIMATE, JOINT_LOWER, LEAD, LOWER, N_FIELDS, differences
 from sojourn.bandits.verdicts.hazard_ratios import log_ratio_table
-from sojourn.errors import InputError, require_between, require_positive
+from sojourn.errors import InputError, require_positive
 
 Decision: TypeAlias = Literal["", "better", "equivalent", "futile", "worse"]
 #: Enrolment that closes within this share of the planned size was not timed by the results.
 SIZE_TOLERANCE = 0.05
+
+
+def require_goal_for(goal: Goal | None, margin: float | None, interim_looks: bool) -> None:
+    """Refuse settings of the analysis that would have no effect."""
+    if goal is None and (margin is not None or not interim_looks):
+        raise InputError("margin and interim_looks need a goal.")
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,7 @@ class AnalysisPlan:
 
     def __post_init__(self) -> None:
         require_goal(self.goal)
-        require_between("alpha", self.alpha, 1e-12, 0.5)
+        require_alpha(self.alpha)
         if self.margin is None:
             return
         require_positive("margin", self.margin)

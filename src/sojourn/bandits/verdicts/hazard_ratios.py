@@ -12,7 +12,7 @@ from sojourn.aliases import Better, Floats, Ints, Label
 from sojourn.bandits.arrays import People, RiskTable, censor_at
 from sojourn.bandits.estimators.partial_likelihood import fit_contrast
 from sojourn.bandits.risk_sets.exact import ExactSets, exact_rows
-from sojourn.bandits.verdicts.boundaries import Boundary
+from sojourn.bandits.verdicts.boundaries import Boundary, require_alpha
 from sojourn.bandits.verdicts.confidence_sequence import (
     BLOCK_SIZE,
     compare_pairs,
@@ -128,7 +128,7 @@ def compare_arms(
     require_between("as_of", as_of, -np.inf, np.inf)
     if contenders is not None and np.shape(contenders) != (n_arms,):
         raise InputError(f"contenders must be true or false for each of the {n_arms} arms.")
-    require_between("alpha", alpha, 1e-12, 0.5)
+    require_alpha(alpha)
     threshold = evidence_threshold(alpha, n_arms)
     people = read_people(arms, entries, ends, events, n_arms, as_of, max_age)
     # Every duration is already cut at `as_of`.

@@ -15,6 +15,7 @@ from sojourn.experiments.analysis import wording
 from sojourn.experiments.analysis.data_cut import DataCut
 from sojourn.experiments.analysis.verdict import (
     DIFFERENCES,
+    RATIOS,
     Look,
     Verdict,
     leader_without_goal,
@@ -150,15 +151,6 @@ def status_of(people: DataCut, by: float | None, level: float) -> Status:
     settings, goal, found = people.settings, people.settings.goal, _findings(people, level)
     verdict = found.verdict
     max_age = settings.policy.max_age if goal is None else None
-    records = people.arm[kept], people.entry[kept], people.end[kept], people.event[kept]
-    comparison = compare_arms(
-        *records,
-        n_arms=len(labels),
-        better=settings.better,
-        as_of=people.complete_to,
-        alpha=1 - level,
-        max_age=max_age,
-    )
     if max_age is not None:
         verdict += f" Hazard ratios hold up to {max_age:g} after entry."
     if not kept.all():
@@ -187,9 +179,7 @@ def status_of(people: DataCut, by: float | None, level: float) -> Status:
             "assigned": np.bincount(people.arm, minlength=len(labels)),
             "events": np.bincount(people.arm[people.event], minlength=len(labels)),
             "events_counted": np.bincount(people.arm[counted], minlength=len(labels)),
-            "hazard_ratio": comparison.hazard_ratio,
-            "lower": comparison.lower,
-            "upper": comparison.upper,
+            **_hazard_ratios(people, found, level, max_age),
             "share_with_event": [_share(curve, by) for curve in curves],
             "retired": ~people.steering[-1].active,
         }
@@ -215,6 +205,25 @@ def status_of(people: DataCut, by: float | None, level: float) -> Status:
         found.final,
         found.next_step,
     )
+
+
+def _hazard_ratios(people: DataCut, found: _Findings, level: float, max_age: float | None) -> dict[str, Any]:
+    """Return the columns of hazard ratios, which are computed only if the goal has not settled them."""
+    if "hazard_ratio" in found.columns:
+        return {name: found.columns[name] for name in RATIOS}
+    kept = people.comparable
+    comparison = compare_arms(
+        people.arm[kept],
+        people.entry[kept],
+        people.end[kept],
+        people.event[kept],
+        n_arms=len(people.labels),
+        better=people.settings.better,
+        as_of=people.complete_to,
+        alpha=1 - level,
+        max_age=max_age,
+    )
+    return {name: getattr(comparison, name) for name in RATIOS}
 
 
 def _usual_time(times: list[Floats]) -> float | None:
