@@ -10,7 +10,7 @@ from sojourn import InputError, SojournWarning, Trajectories
 from sojourn.cli.regimes.data_options import DataOptions, print_reading
 from sojourn.data.stages import Ending, Stage
 
-CENSORED, EVENT, MOVED_ON, OPEN = Ending
+CENSORED, EVENT, MOVED_ON, OPEN, COMPETING = Ending
 LONG = pd.DataFrame(
     [
         ("b", 2, "rescue", 4.0, 1, 60, 0.3),

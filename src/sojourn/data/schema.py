@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from sojourn import limits
+from sojourn.aliases import Label
 from sojourn.data.stages import StageSchema
 from sojourn.errors import InputError, require_count
 from sojourn.tables.events import EventCoding
@@ -30,6 +31,8 @@ class Layout:
         censored" (the convention of dtrSurv).
     censored : bool
         Whether the event columns flag censoring, so that 0 is the event.
+    competing_values : tuple of str
+        The event columns' codes for competing events.
     """
 
     wide: bool = False
@@ -45,6 +48,7 @@ class Layout:
     no_event_values: tuple[str, ...] = ()
     event_marks_moving_on: bool = False
     censored: bool = False
+    competing_values: tuple[str, ...] = ()
 
     @classmethod
     def checked(cls, wide: bool, id: object, stage: object, coding: EventCoding, **roles: object) -> Self:
@@ -69,7 +73,7 @@ class Layout:
     @property
     def event_coding(self) -> EventCoding:
         """How the event columns are read."""
-        return EventCoding(self.event_value, self.no_event_values, self.censored)
+        return EventCoding(self.event_value, self.no_event_values, self.censored, self.competing_values)
 
     def roles(self) -> list[tuple[str, str]]:
         """Return each role with the name of each column that has it."""
@@ -82,10 +86,19 @@ class Layout:
 
 @dataclass(frozen=True)
 class Schema:
-    """All that is needed to read new patients as the training data were read. It holds no patient's data."""
+    """All that is needed to read new patients as the training data were read. It holds no patient's data.
+
+    Attributes
+    ----------
+    stages : tuple of StageSchema
+    layout : Layout
+    causes : tuple
+        The user's label for each competing cause, in the order of the codes in `Stage.cause`.
+    """
 
     stages: tuple[StageSchema, ...]
     layout: Layout = Layout()
+    causes: tuple[Label, ...] = ()
 
 
 def at_stage(names: ColumnsByStage, stage: int) -> str | None:

@@ -16,6 +16,8 @@ class Ending(IntEnum):
     MOVED_ON = 2
     #: The decision is still to be made.
     OPEN = 3
+    #: Another event came first and rules out the one studied. `Stage.cause` says which.
+    COMPETING = 4
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,8 @@ class Stage:
         The known chance of the arm received.
     reward : ndarray of shape (n_entrants,) or None
         An uncensored reward. With it, `start` and `length` are 0 and a last stage ends in `EVENT`.
+    cause : ndarray of shape (n_entrants,) or None
+        Codes into `Schema.causes` where the ending is `COMPETING`, and -1 elsewhere. None without causes.
     """
 
     patients: Ints
@@ -82,6 +86,7 @@ class Stage:
     open_arms: Bools
     propensity: Floats | None = None
     reward: Floats | None = None
+    cause: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.patients)

@@ -22,6 +22,8 @@ from sojourn.tables.reader import Where
 History: TypeAlias = Literal["full", "current"]
 Covariates: TypeAlias = Sequence[str] | Sequence[Sequence[str]]
 
+_BY_PATIENT = ("ids", "entry", "follow_up", "weights", "clusters", "at_risk_from")
+
 
 @dataclass(frozen=True, repr=False)
 class Trajectories:
@@ -43,6 +45,13 @@ class Trajectories:
         What was skipped, dropped or reinterpreted on reading.
     adaptive : bool
         Whether this is an adaptive experiment's log, in which people's chances depended on earlier outcomes.
+    weights : ndarray of shape (n_patients,) or None
+        Sampling weights, all above 0, as the user gave them.
+    clusters : ndarray of shape (n_patients,) or None
+        A code from 0 for each patient's cluster. After `take`, some codes may be unused.
+    at_risk_from : ndarray of shape (n_patients,) or None
+        When each patient came under observation, on the clock of `Stage.start`. Nobody whose follow-up
+        ended by then could be in the data, so a patient is at risk only after it.
     """
 
     ids: NDArray[Any]
@@ -53,15 +62,18 @@ class Trajectories:
     follow_up: Floats | None = None
     notes: tuple[str, ...] = ()
     adaptive: bool = False
+    weights: Floats | None = None
+    clusters: Ints | None = None
+    at_risk_from: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __repr__(self) -> str:
-        events = sum(np.count_nonzero(stage.ending == Ending.EVENT) for stage in self.stages)
-        censored = sum(np.count_nonzero(stage.ending == Ending.CENSORED) for stage in self.stages)
+        totals = self.summary().drop(columns=["stage", "arm", "entered", "moved_on"]).sum()
         stages = f"{len(self.stages)} stage" + "s" * (len(self.stages) > 1)
-        counts = f"{len(self):,} patients, {stages}, {events:,} events, {censored:,} censored"
+        endings = [f"{count:,} {ending}" for ending, count in totals.items()]
+        counts = ", ".join([f"{len(self):,} patients", stages, *endings])
         return "\n".join([f"<Trajectories: {counts}; {self.better} is better>", *self.notes])
 
     @classmethod
@@ -286,6 +298,7 @@ class Trajectories:
 
     def recoded(self, schema: Schema) -> "Trajectories":
         """Return these patients with the codes of another study's schema, as a regime fitted there needs."""
+        schema = replace(schema, causes=self.schema.causes)  # how these patients fared is their own
         if schema.stages == self.schema.stages:
             return replace(self, schema=schema)
         if len(schema.stages) != len(self.stages):
@@ -301,15 +314,17 @@ class Trajectories:
         return replace(self, stages=tuple(stages), schema=schema)
 
     def summary(self) -> pd.DataFrame:
-        """Count, by stage and arm, the patients who entered, moved on, had the event or were censored."""
-        rows = []
+        """Count, by stage and arm, the patients who entered, moved on, had each event or were censored."""
+        rows, causes = [], self.schema.causes
         for stage, schema in zip(self.stages, self.schema.stages, strict=True):
             for code, arm in enumerate(schema.arms):
-                count = np.bincount(stage.ending[stage.arm == code], minlength=len(Ending))
-                rows.append(
-                    (schema.label, arm, count.sum(), *count[[Ending.MOVED_ON, Ending.EVENT, Ending.CENSORED]])
-                )
-        frame = pd.DataFrame(rows, columns=["stage", "arm", "entered", "moved_on", "events", "censored"])
+                given = stage.arm == code
+                count = np.bincount(stage.ending[given], minlength=len(Ending))
+                moved_on, events, censored = count[[Ending.MOVED_ON, Ending.EVENT, Ending.CENSORED]]
+                competing = [np.count_nonzero(given & (stage.cause == cause)) for cause in range(len(causes))]
+                rows.append((schema.label, arm, count.sum(), moved_on, events, *competing, censored))
+        endings = ["moved_on", "events", *(f"competing ({cause})" for cause in causes), "censored"]
+        frame = pd.DataFrame(rows, columns=["stage", "arm", "entered", *endings])
         frame.attrs["better"] = self.better
         return frame
 
@@ -330,8 +345,9 @@ class Trajectories:
             row_of[stage.patients] = np.arange(len(stage))
             entered = np.flatnonzero(row_of[chosen] >= 0)
             stages.append(replace(stage[row_of[chosen[entered]]], patients=entered))
-        entry, follow_up = (None if each is None else each[chosen] for each in (self.entry, self.follow_up))
-        return replace(self, ids=self.ids[chosen], stages=tuple(stages), entry=entry, follow_up=follow_up)
+        by_patient = {name: getattr(self, name) for name in _BY_PATIENT}
+        kept = {name: values[chosen] for name, values in by_patient.items() if values is not None}
+        return replace(self, stages=tuple(stages), **kept)
 
     def features(self, stage: int, history: History = "full") -> Features:
         """Return what was known at a stage's decision, with a row for each entrant.

@@ -18,6 +18,7 @@ from sojourn.errors import InputError
 from sojourn.parallel import chunks, one_blas_thread
 from sojourn.regimes.recursion import reporting_to
 from sojourn.regimes.training_sample import TrainingSample
+from sojourn.regimes.unhandled import refuse_unhandled
 from sojourn.tables.reader import Where
 
 #: Values this close, relative to their size, are tied. Curves are single precision.
@@ -105,6 +106,7 @@ class Regime(BaseEstimator, ABC):
         """
         if not isinstance(data, Trajectories):
             raise InputError("fit takes Trajectories: build them with Trajectories.from_long or from_wide.")
+        refuse_unhandled(type(self).__name__, data)
         with reporting_to(progress), one_blas_thread:
             self._learn(data)
         self.schema_, self.better_, self.training_sample_ = data.schema, data.better, TrainingSample.of(data)

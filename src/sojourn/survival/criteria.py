@@ -5,18 +5,20 @@ after the criterion's end. For a survival curve S that mean is ∫ S dW, from wh
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal, TypeAlias
 
 import numpy as np
 
-from sojourn.aliases import Bools, Floats
-from sojourn.errors import InputError, require_positive
+from sojourn.aliases import Better, Bools, Floats
+from sojourn.errors import InputError, require_choice, require_positive
 from sojourn.survival.grid import integrate, interpolate, midpoints
 from sojourn.survival.ties import reaches
 
 #: A worth is checked at this many times, and jumps if one step between them holds this share of the whole.
 N_CHECKED, LARGEST_STEP = 10_001, 0.01
+
+Count: TypeAlias = Literal["any", "event"]
 
 
 class Criterion(ABC):
@@ -25,6 +27,8 @@ class Criterion(ABC):
     #: What tables call it, whatever its settings.
     measure: ClassVar[str]
     is_probability: ClassVar[bool] = False
+    #: What the user said of competing events. `counted` gives what holds.
+    count: Count | None = None
 
     def __init_subclass__(cls) -> None:
         # Those two have shortcuts that hold for their own worth alone.
@@ -42,6 +46,10 @@ class Criterion(ABC):
 
     def __str__(self) -> str:
         return f"{self.measure} to {self.end:g}"
+
+    def counted(self, better: Better) -> Count:
+        """Return "any" if a competing event counts as the event, or "event" if the event then never comes."""
+        return self.count or ("any" if better == "longer" else "event")
 
     @property
     def meaning(self) -> str:
@@ -66,7 +74,10 @@ class Criterion(ABC):
     @property
     def measures(self) -> "dict[str, Criterion]":
         """What an evaluation reports by name: the two usual measures, and this one if it is neither."""
-        usual: list[Criterion] = [RestrictedMean(self.end), SurvivalAt(self.judged_at)]
+        usual: list[Criterion] = [
+            RestrictedMean(self.end, count=self.count),
+            SurvivalAt(self.judged_at, count=self.count),
+        ]
         reported = {each.measure: each for each in usual}
         reported.setdefault(self.measure, self)
         return reported
@@ -109,13 +120,18 @@ class RestrictedMean(Criterion):
     ----------
     horizon : float
         Time since study entry, in the unit of the data.
+    count : {"any", "event"}, optional
+        Whether a competing event counts as the event ("any"), or means that the event never comes ("event").
+        By default it is never a success: "any" where longer is better, and "event" where shorter is.
     """
 
     measure = "restricted mean"
 
     horizon: float
+    count: Count | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
+        require_choice("count", self.count, ("any", "event", None))
         require_positive("horizon", self.horizon)
 
     @property
@@ -153,6 +169,9 @@ class SurvivalAt(Criterion):
         Time since study entry, in the unit of the data.
     horizon : float, optional
         If given, ties are broken by the restricted mean to this horizon (the composite criterion).
+    count : {"any", "event"}, optional
+        Whether a competing event counts as the event ("any"), or means that the event never comes ("event").
+        By default it is never a success: "any" where longer is better, and "event" where shorter is.
     """
 
     measure = "survival"
@@ -160,8 +179,10 @@ class SurvivalAt(Criterion):
 
     time: float
     horizon: float | None = None
+    count: Count | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
+        require_choice("count", self.count, ("any", "event", None))
         require_positive("time", self.time)
         if self.horizon is not None:
             require_positive("horizon", self.horizon)
@@ -191,7 +212,7 @@ class SurvivalAt(Criterion):
     @property
     def tie_break(self) -> RestrictedMean | None:
         """The restricted mean to the horizon, if there is one."""
-        return None if self.horizon is None else RestrictedMean(self.horizon)
+        return None if self.horizon is None else RestrictedMean(self.horizon, count=self.count)
 
     def worth(self, time: Floats) -> Floats:
         """Return 1 for an event after the time, and 0 for one by then."""

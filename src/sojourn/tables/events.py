@@ -8,7 +8,7 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 
 from sojourn.aliases import Bools, Ints, Label
-from sojourn.errors import InputError, some
+from sojourn.errors import InputError, require_count, some
 from sojourn.tables import numerals
 from sojourn.tables.columns import Column
 from sojourn.tables.event_words import AFFIRMING, DENYING, direction_of, legend_in, sense_of
@@ -22,6 +22,10 @@ Codes: TypeAlias = Label | Sequence[Label] | None
 YES, NO = ("1", "yes", "y", "t"), ("0", "no", "n", "f")
 #: In no_event_values, this names the empty cells of a flag that is only ever set, such as CDISC's DTHFL.
 BLANK = "(blank)"
+#: What `EventCoding.read` gives the first competing cause. Each further cause has the next number.
+COMPETING = 2
+#: More are surely a mistake, and endings are stored in one byte.
+MOST_CAUSES = 100
 EMPTY_REMEDY = f"If an empty cell means no event, list {BLANK} in no_event_values."
 
 
@@ -36,11 +40,14 @@ class EventCoding:
         than one other code occurs.
     censored : bool
         Whether the column flags censoring instead: 0 is the event and any positive code is censored.
+    competing_values : tuple of str
+        The codes that end follow-up by another cause, one for each cause.
     """
 
     event_value: tuple[str, ...] = ()
     no_event_values: tuple[str, ...] = ()
     censored: bool = False
+    competing_values: tuple[str, ...] = ()
 
     @property
     def is_unstated(self) -> bool:
@@ -48,27 +55,51 @@ class EventCoding:
         return not self.event_value and set(self.no_event_values) <= {BLANK}
 
     def read(self, column: Column, required: bool = True) -> Ints:
-        """Return 1 for the event, 0 for none and, unless a value is required, -1 for an empty cell."""
+        """Return 1 for the event, 0 for none and, unless a value is required, -1 for an empty cell.
+
+        The cause at position k of `competing_values` gives `COMPETING` + k.
+        """
         codes, keys, _ = column.distinct
-        event, none = self._flags(keys) if self.censored else self._codes(column)
+        cause = self._causes(column)
+        competing = cause >= 0
+        event, none = self._flags(keys) if self.censored else self._codes(column, cause)
         if not self.no_event_values:  # a code such as 9 = Unknown is not censored unasked
             none &= ~among(keys, [label_key(code) for code in column.missing_codes()])
-        unknown = ~(event | none | numerals.missing(keys, numerals.MISSING))
+        unknown = ~(event | none | competing | numerals.missing(keys, numerals.MISSING))
         if unknown.any():
             column.refuse_values(unknown, "has event codes of unknown meaning", self._remedy(column))
         if self.is_unstated:
             refuse_backwards(column, self.censored)
-        events: Ints = np.where(event | none, event, -1).astype(np.int8)[codes]
+        meaning = np.select([competing, event, none], [COMPETING + cause, 1, 0], -1)
+        events: Ints = meaning.astype(np.int8)[codes]
         if required:
             column.refuse(events < 0, "has no value", f"Fill in these cells. {EMPTY_REMEDY}")
         return events
 
     def marks(self, column: Column) -> Bools:
-        """Mark the cells that hold the event's code, whatever the others hold."""
+        """Mark the cells that hold the code of the event or of a competing one, whatever the others hold."""
         codes, keys, _ = column.distinct
         if self.censored:
-            return self._flags(keys)[0][codes]
-        return (column.keys_among(self.event_value) if self.event_value else among(keys, YES))[codes]
+            event = self._flags(keys)[0]
+        else:
+            event = column.keys_among(self.event_value) if self.event_value else among(keys, YES)
+        marked: Bools = (event | (self._causes(column) >= 0))[codes]
+        return marked
+
+    def _causes(self, column: Column) -> Ints:
+        """Return the position in `competing_values` of each of the column's distinct values, or -1."""
+        keys = column.distinct[1]
+        cause = np.full(len(keys), -1)
+        if not self.competing_values:
+            return cause
+        taken = self._flags(keys)[0] if self.censored else column.keys_among(self.event_value)
+        taken = taken | column.keys_among(self.no_event_values)
+        for position, code in enumerate(self.competing_values):
+            named = column.keys_among([code])
+            if (named & (taken | (cause >= 0))).any():
+                raise InputError(f"The code {code} in competing_values has another meaning too. Give it one.")
+            cause[named] = position
+        return cause
 
     @staticmethod
     def _flags(keys: list[str]) -> tuple[Bools, Bools]:
@@ -77,7 +108,7 @@ class EventCoding:
         positive = (numbers > 0) & (numbers == np.floor(numbers)) & np.isfinite(numbers)
         return among(keys, NO), among(keys, YES) | positive
 
-    def _codes(self, column: Column) -> tuple[Bools, Bools]:
+    def _codes(self, column: Column, cause: Ints) -> tuple[Bools, Bools]:
         """Mark the column's distinct values that mean the event, and those that mean none."""
         keys = column.distinct[1]
         none = column.keys_among(self.no_event_values)
@@ -90,13 +121,15 @@ class EventCoding:
             raise InputError(f"{some(both)} is in both event_value and no_event_values. Keep it in one.")
         if self.no_event_values:
             return event, none
-        rest = ~(event | numerals.missing(keys, numerals.MISSING))
+        rest = ~(event | (cause >= 0) | numerals.missing(keys, numerals.MISSING))
         others = list(compress(keys, rest))
-        # A lone other code means no event, unless the event's code is absent and so may be mistyped.
+        # A lone other code means no event, unless a named code is absent and so may be mistyped.
         labels = column.codebook.value_labels
         plainly_none = among(others, NO).all() and not labels
-        is_listed = among([*labels, *labels.values()], self.event_value).any()
-        is_lone = len(set(map(folded, others))) == 1 and (event.any() or plainly_none or is_listed)
+        listed = [*labels, *labels.values()]
+        found: list[object] = [event.any() or among(listed, self.event_value).any()]
+        found += [at in cause or among(listed, [code]).any() for at, code in enumerate(self.competing_values)]
+        is_lone = len(set(map(folded, others))) == 1 and (all(found) or plainly_none)
         return event, rest if is_lone else none
 
     def _remedy(self, column: Column) -> str:
@@ -108,18 +141,25 @@ class EventCoding:
         if not self.event_value:
             return f"Its codes are {codes}. Say with event_value which code marks the event."
         return (
-            f"Its codes are {codes}. List the codes that mean no event in no_event_values and the rest in "
-            "event_value; a competing event is never censored unasked."
+            f"Its codes are {codes}. List in event_value those of the event, in competing_values those of "
+            "a competing event that rules it out, such as death, and in no_event_values those of people who "
+            "could still have it."
         )
 
 
 def event_column(
-    event: Named | None, censored: Named | None, event_value: object = None, no_event_values: object = None
+    event: Named | None,
+    censored: Named | None,
+    event_value: object = None,
+    no_event_values: object = None,
+    competing_values: object = None,
 ) -> tuple[Named | None, EventCoding]:
     """Return whichever of `event` and `censored` is given, if either is, and how to read that column."""
-    yes, no = (tuple(map(label_key, several(codes))) for codes in (event_value, no_event_values))
+    named = (event_value, no_event_values, competing_values)
+    yes, no, competing = (tuple(map(label_key, several(codes))) for codes in named)
+    require_count("The number of competing_values", len(competing), 0, MOST_CAUSES)
     if censored is None:
-        return event, EventCoding(yes, no)
+        return event, EventCoding(yes, no, competing_values=competing)
     if event is not None:
         raise InputError("Name the column of the event or the one that flags censoring, not both.")
     if yes or no:
@@ -127,7 +167,7 @@ def event_column(
             "In censored, 0 is the event and any positive code is censored. For other codes, name the column "
             "in event, with event_value."
         )
-    return censored, EventCoding(censored=True)
+    return censored, EventCoding(censored=True, competing_values=competing)
 
 
 def refuse_backwards(column: Column, censored: bool) -> None:

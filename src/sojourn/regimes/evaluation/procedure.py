@@ -21,6 +21,7 @@ from sojourn.regimes.evaluation.sequential import Sequential
 from sojourn.regimes.regime import Regime
 from sojourn.regimes.rules import FixedRegime, Rule, StatedRegime
 from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind
+from sojourn.regimes.unhandled import refuse_unhandled
 from sojourn.regimes.value.fixed_regimes import FixedRegimes
 from sojourn.regimes.value.study import OutcomeKind, PropensityKind, Study
 from sojourn.survival.criteria import Criterion, require_criterion
@@ -121,6 +122,7 @@ def evaluate_together(
     """
     if not isinstance(data, Trajectories):
         raise InputError("evaluate takes Trajectories: build them with Trajectories.from_long or from_wide.")
+    refuse_unhandled("evaluate", data)
     require_count("folds", folds, 2, MOST_FOLDS)
     require_choice("refit", refit, (True, False))
     require_choice("estimator", estimator, ("doubly-robust", "weighted"))
