@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 
 import sojourn as sj
+from sojourn.data.questions import roundest
 from sojourn.regimes.explanation.explain import given_up
 from sojourn.regimes.explanation.histories import MOST_ROWS
 from sojourn.regimes.explanation.importance import CHOICE, MOST_SHUFFLES, OUTLOOK
-from sojourn.regimes.explanation.questions import _roundest
 from sojourn.regimes.regime import choose_best
 from sojourn.regimes.rules import history_frame
 
@@ -163,7 +163,7 @@ def test_a_leaf_says_what_to_give_where_its_arm_is_not_open():
     [(0, 1, 0), (64, 65, 64), (97, 130, 100), (-0.02, 0.01, 0), (0.123, 0.131, 0.13), (1, 1 + 2e-16, 1)],
 )
 def test_cuts_are_round_numbers(low, high, cut):
-    assert _roundest(float(low), float(high)) == cut
+    assert roundest(float(low), float(high)) == cut
 
 
 def test_a_saved_tree_prints_and_recommends_alike(explanation, tmp_path):

@@ -12,8 +12,8 @@ import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.features import Features
+from sojourn.data.questions import Binned, Question, SplitCost
 from sojourn.regimes.explanation.histories import Histories
-from sojourn.regimes.explanation.questions import Binned, Question, SplitCost
 from sojourn.regimes.rules import open_arm
 
 #: A question must win back this share of what one arm for everyone would give up.

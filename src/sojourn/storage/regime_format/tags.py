@@ -41,7 +41,7 @@ PATHS = {
     "regime/tree": "regimes.explanation.tree:RegimeTree",
     "tree/fork": "regimes.explanation.tree_search:Fork",
     "tree/leaf": "regimes.explanation.tree_search:Leaf",
-    "tree/question": "regimes.explanation.questions:Question",
+    "tree/question": "data.questions:Question",
     "regime/best-fixed": "regimes.comparators.best_fixed:BestFixedRegime",
     "regime/backward-aft": "regimes.comparators.accelerated:BackwardAFT",
     "regime/dwsurv": "regimes.comparators.accelerated:DWSurv",

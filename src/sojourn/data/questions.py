@@ -25,13 +25,15 @@ class Question:
     """A condition on one column. A missing value fails it, unless `codes` lists `MISSING`."""
 
     column: int
-    kind: Literal["at most", "above", "among"]
+    kind: Literal["at most", "above", "among", "known"]
     cut: float = 0.0
     codes: tuple[int, ...] = ()
 
     def holds(self, features: Features, rows: Ints) -> Bools:
         """Answer for some rows."""
         values = features.values[rows, self.column]
+        if self.kind == "known":
+            return np.asarray(~np.isnan(values))
         if self.kind == "among":
             is_number = features.columns[self.column].levels is None
             return np.isin(np.where(np.isnan(values), MISSING, 0 if is_number else values), self.codes)
@@ -39,6 +41,8 @@ class Question:
 
     def words(self, covariate: Covariate) -> str:
         """Return the condition in the user's names and labels."""
+        if self.kind == "known":
+            return f"{covariate.name} is known"
         if self.kind != "among":
             return f"{covariate.name} {'<=' if self.kind == 'at most' else '>'} {self.cut:.15g}"
         labels = [str((covariate.levels or ())[code]) for code in self.codes if code != MISSING]
@@ -70,7 +74,7 @@ class Binned:
         if features.columns[column].levels is None:
             seen = values[~missing] if not missing.all() else np.zeros(1)
             marks = np.unique(np.quantile(seen, np.linspace(0, 1, _N_CUTS + 1), method="nearest"))
-            cuts = np.array([_roundest(low, high) for low, high in pairwise(marks.tolist())])
+            cuts = np.array([roundest(low, high) for low, high in pairwise(marks.tolist())])
         codes = values if cuts is None else np.searchsorted(cuts, values)
         return cls(column, np.where(missing, 0, codes + 1).astype(np.int64), cuts)
 
@@ -114,7 +118,7 @@ class Binned:
         return Question(self.column, "above", float(self.cuts[bins[-1] - 2]))
 
 
-def _roundest(low: float, high: float) -> float:
+def roundest(low: float, high: float) -> float:
     """Return a number with the fewest digits that is at least `low` and below `high`."""
     candidates = (
         round(mark, digits) + 0.0

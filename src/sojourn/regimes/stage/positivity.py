@@ -1,0 +1,237 @@
+"""Where the data say nothing of an arm: patients of a kind who hardly ever received it, or were not followed.
+
+A model still gives such an arm a value, by extrapolation. Nothing in the data could show that to be wrong.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import xlogy
+
+from sojourn.aliases import Bools, Floats, Ints
+from sojourn.data.features import Covariate, Features
+from sojourn.data.questions import MISSING, Question, roundest
+from sojourn.data.stages import StageSchema
+from sojourn.regimes.stage.risk_set import RiskSet
+from sojourn.regimes.support import FEW
+from sojourn.survival.forest.bins import Bins
+from sojourn.survival.kaplan_meier import fit_kaplan_meier
+from sojourn.tables.labels import arm_in_words
+
+#: In a small study every arm has few, so an arm must also have less than this share of the commonest.
+SHARE_OF_COMMONEST = 1 / 3
+#: A subgroup lacks an arm if few received it, and at most this share.
+RARE = 0.02
+#: The chance of finding such a subgroup in a randomised trial is below this.
+FALSE_ALARM = 0.005
+#: An arm's follow-up is too short if this share of its endings, and this number, are expected after it.
+MOST_UNSEEN, FEW_UNSEEN = 0.1, 3
+MOST_CONDITIONS, MOST_SUBGROUPS = 3, 12
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A subgroup in which an arm was not received, or not followed.
+
+    Attributes
+    ----------
+    arm : int
+    conditions : tuple of Question
+        All hold in the subgroup. Without any, it is everybody.
+    n_patients, n_received : int
+        Those in the subgroup to whom the arm was open, and those of them who received it.
+    unfollowed : bool
+        Whether enough received it, but were censored too soon.
+    """
+
+    arm: int
+    conditions: tuple[Question, ...]
+    n_patients: int
+    n_received: int
+    unfollowed: bool = False
+
+    def covers(self, features: Features) -> Bools:
+        """Mark the rows that belong to the subgroup."""
+        return _meeting(self.conditions, features)
+
+    def words(self, schema: StageSchema, columns: tuple[Covariate, ...]) -> str:
+        """Say what is lacking, as in "none of the 1,436 patients with nodes <= 0 received arm 1"."""
+        subgroup = " and ".join(each.words(columns[each.column]) for each in self.conditions)
+        where, arm = f" in whom {subgroup}" if subgroup else "", arm_in_words(schema.arms[self.arm])
+        if self.unfollowed:
+            return f"the {self.n_received:,} patients{where} who received {arm} were followed too briefly"
+        count = f"only {self.n_received:,}" if self.n_received else "none"
+        return f"{count} of the {self.n_patients:,} patients{where} received {arm}"
+
+
+@dataclass(frozen=True)
+class Positivity:
+    """The gaps in what one stage's data say of its arms."""
+
+    n_arms: int
+    gaps: tuple[Gap, ...] = ()
+
+    @classmethod
+    def fit(cls, risk_set: RiskSet) -> Self:
+        """Search the entrants who came before the horizon."""
+        entrants = risk_set if risk_set.in_time.all() else risk_set[risk_set.in_time]
+        stage, n_arms = entrants.stage, entrants.stage.open_arms.shape[1]
+        gaps = [gap for arm in range(n_arms) if (gap := _gap_for_everybody(entrants, arm))]
+        if not entrants.features.columns or len(entrants) < 2 * FEW:
+            return cls(n_arms, tuple(gaps))
+        search, followed = _SubgroupSearch(entrants.features), _followed(entrants)
+        for arm in sorted(set(range(n_arms)) - {gap.arm for gap in gaps}):
+            received, eligible = stage.arm == arm, stage.open_arms[:, arm]
+            for conditions in search.subgroups(received, eligible & followed):
+                inside = eligible & _meeting(conditions, entrants.features)
+                n_inside, n_received = int(inside.sum()), int(received[inside].sum())
+                unfollowed = n_received > max(FEW, RARE * n_inside)
+                gaps.append(Gap(arm, conditions, n_inside, n_received, unfollowed))
+        return cls(n_arms, tuple(gaps))
+
+    def supported(self, features: Features) -> Bools:
+        """Mark, for each row, the arms that patients like it received and were followed on."""
+        supported = np.ones((len(features), self.n_arms), bool)
+        for gap in self.gaps:
+            supported[:, gap.arm] &= ~gap.covers(features)
+        return supported
+
+
+def _meeting(conditions: tuple[Question, ...], features: Features) -> Bools:
+    meets, rows = np.ones(len(features), bool), np.arange(len(features))
+    for condition in conditions:
+        meets &= condition.holds(features, rows)
+    return meets
+
+
+def _followed(entrants: RiskSet) -> Bools:
+    """Mark those who were not censored before half of the endings that were seen."""
+    ended = entrants.length[~entrants.censored]
+    return ~entrants.censored | (entrants.length >= (np.median(ended) if len(ended) else 0))
+
+
+def _gap_for_everybody(entrants: RiskSet, arm: int) -> Gap | None:
+    stage = entrants.stage
+    eligible, received = stage.open_arms[:, arm], stage.arm == arm
+    counts = np.bincount(stage.arm[eligible], minlength=arm + 1)
+    n_eligible, n_received = int(eligible.sum()), int(counts[arm])
+    if n_received < min(FEW, SHARE_OF_COMMONEST * counts.max()) or not n_received:
+        return Gap(arm, (), n_eligible, n_received)
+    if _share_unseen(entrants, received, eligible & ~received) > max(MOST_UNSEEN, FEW_UNSEEN / n_received):
+        return Gap(arm, (), n_eligible, n_received, unfollowed=True)
+    return None
+
+
+def _share_unseen(entrants: RiskSet, received: Bools, others: Bools) -> float:
+    """Return the share of an arm's patients whose stage would end, as others' do, after its follow-up."""
+    length, censored = entrants.length, entrants.censored
+    if not (censored[received].any() and others.any()):
+        return 0.0
+    uncensored = fit_kaplan_meier(length[received], censored[received])
+    gone = uncensored.times[uncensored.survival * received.sum() < min(FEW, received.sum()) / 2]
+    if not len(gone):
+        return 0.0
+    ended = ~censored & (length < entrants.left)
+    own, rest = (fit_kaplan_meier(length[rows], ended[rows]) for rows in (received, others))
+    lasting = float(rest.at(gone[0]))
+    return float(own.at(gone[0]) * (1 - rest.survival[-1] / lasting)) if lasting else 0.0
+
+
+class _Sides(NamedTuple):
+    """Every question's patients, those of them who received the arm, and the evidence that it matters.
+
+    Each has the shape (3, n_columns, n_bins): at most a bin, above it, and exactly it.
+    """
+
+    patients: Floats
+    received: Floats
+    evidence: Floats
+
+
+class _SubgroupSearch:
+    """Looks for subgroups that lack an arm, within the branches of a tree that predicts who received it."""
+
+    def __init__(self, features: Features) -> None:
+        self.features, bins = features, Bins.fit(features)
+        self.codes, self.is_number = bins.codes(features.values), bins.n_levels == 0
+        self.n_bins = int(self.codes.max()) + 1
+        # Bonferroni's bound over all questions, on the scale of a log likelihood ratio.
+        self.least_evidence = np.log(2 * self.n_bins * len(self.codes) / FALSE_ALARM)
+
+    def subgroups(self, received: Bools, among: Bools) -> Iterator[tuple[Question, ...]]:
+        """Yield the conditions of each subgroup, the plainest first."""
+        for _ in range(MOST_SUBGROUPS):
+            conditions = self._first(received, np.flatnonzero(among), MOST_CONDITIONS)
+            if conditions is None:
+                return
+            yield conditions
+            among = among & ~_meeting(conditions, self.features)
+
+    def _first(self, received: Bools, rows: Ints, depth: int) -> tuple[Question, ...] | None:
+        if not 0 < received[rows].sum() < len(rows):
+            return None
+        sides = self._sides(received, rows)
+        if sides.evidence.max() < self.least_evidence:
+            return None
+        lacking = (sides.received < FEW) & (sides.received <= RARE * sides.patients)
+        lacking &= sides.received < sides.patients * received[rows].mean()
+        if (sides.evidence * lacking).max() >= self.least_evidence:
+            return (self._question(sides.evidence * lacking, rows),)
+        if depth == 1:
+            return None
+        split = self._question(sides.evidence, rows)
+        for question in (split, self._opposite(split, rows)):
+            inner = self._first(received, rows[question.holds(self.features, rows)], depth - 1)
+            if inner is not None:
+                implied = any(each.column == question.column and each.kind == question.kind for each in inner)
+                return inner if implied else (question, *inner)
+        return None
+
+    def _sides(self, received: Bools, rows: Ints) -> _Sides:
+        outcome = self.n_bins * received[rows]
+        table = np.array(
+            [np.bincount(codes[rows] + outcome, minlength=2 * self.n_bins) for codes in self.codes]
+        )
+        exactly = table.reshape(-1, 2, self.n_bins).transpose(1, 0, 2).astype(np.float64)
+        is_ordered = self.is_number[:, None] & (np.arange(self.n_bins) > 0)
+        at_most = np.cumsum(exactly * is_ordered, axis=2)
+        without, given = np.stack([at_most, at_most[..., -1:] - at_most, exactly * ~is_ordered], axis=1)
+        n_given = received[rows].sum()
+        n_without = len(rows) - n_given
+        evidence = (
+            _log_likelihood(given, without)
+            + _log_likelihood(n_given - given, n_without - without)
+            - _log_likelihood(n_given, n_without)
+        )
+        return _Sides(given + without, given, evidence)
+
+    def _question(self, merit: Floats, rows: Ints) -> Question:
+        side, column, code = (int(each) for each in np.unravel_index(merit.argmax(), merit.shape))
+        if side == 2:
+            return Question(column, "among", codes=(code - 1,))
+        values, codes = self.features.values[rows, column], self.codes[column, rows]
+        below, above = values[(codes > 0) & (codes <= code)], values[codes > code]
+        if not len(below) or not len(above):
+            return Question(column, "known")
+        cut = roundest(float(below.max()), float(above.min()))
+        return Question(column, "above" if side else "at most", cut)
+
+    def _opposite(self, question: Question, rows: Ints) -> Question:
+        if question.kind == "known":
+            return Question(question.column, "among", codes=(MISSING,))
+        if question.kind != "among":
+            return Question(
+                question.column, "above" if question.kind == "at most" else "at most", question.cut
+            )
+        if self.is_number[question.column]:
+            return Question(question.column, "known")
+        present = np.unique(self.codes[question.column, rows]).astype(np.int64) - 1
+        return Question(question.column, "among", codes=tuple(np.setdiff1d(present, question.codes).tolist()))
+
+
+def _log_likelihood(successes: Floats, failures: Floats) -> Floats:
+    """Return the binomial log likelihood at its maximum."""
+    total = successes + failures
+    return np.asarray(xlogy(successes, successes) + xlogy(failures, failures) - xlogy(total, total))
