@@ -130,7 +130,8 @@ def _share_unseen(entrants: RiskSet, received: Bools, others: Bools) -> float:
     if not (censored[received].any() and others.any()):
         return 0.0
     uncensored = fit_kaplan_meier(length[received], censored[received])
-    gone = uncensored.times[uncensored.survival * received.sum() < min(FEW, received.sum()) / 2]
+    # Follow-up has run out once it would hold only a handful, and in a small arm under a quarter.
+    gone = uncensored.times[uncensored.survival < min(FEW / 2 / received.sum(), 1 / 4)]
     if not len(gone):
         return 0.0
     ended = ~censored & (length < entrants.left)
