@@ -9,8 +9,9 @@ from scipy.special import expit, softmax
 from sojourn.data.features import Covariate, Features
 from sojourn.data.stages import Ending, Stage
 from sojourn.regimes.stage.censoring import CENSORING_KINDS
-from sojourn.regimes.stage.propensity import chance_received, fit_propensity
+from sojourn.regimes.stage.propensity import chance_received, fit_propensity, held_out_propensity
 from sojourn.regimes.stage.risk_set import RiskSet
+from sojourn.regimes.stage.sampling import Sampling
 
 
 def numbers(x):
@@ -139,3 +140,70 @@ def test_the_risk_set_cuts_a_stage_at_the_horizon():
     assert [np.flatnonzero(rows).tolist() for rows in marked] == [[0, 1], [3, 4], [3], [6]]
     # One of the seven who outlast the other endings at time 1 is lost then.
     assert entrants.weights("kaplan-meier") == pytest.approx([1, 7 / 6, 7 / 6] * 2 + [0, 7 / 6, 7 / 6])
+
+
+def by_thresholds(n, seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(n, 5))
+    return rng, numbers(x), 2.0 * (np.abs(x[:, 0]) > 1) + 1.5 * ((x[:, 1] > 0) & (x[:, 2] > 0)) - 1
+
+
+def test_the_flexible_propensity_sees_thresholds_among_the_open_arms():
+    rng, features, score = by_thresholds(3000)
+    is_open = rng.random((len(score), 3)) < [1, 1, 0.6]
+    truth = softmax(np.where(is_open, np.outer(score, [0, 1, -0.5]), -np.inf), axis=1)
+    arm = (rng.random((len(score), 1)) > truth.cumsum(axis=1)).sum(axis=1)
+    entrants = RiskSet(
+        replace(stage_of(np.ones(len(arm)), np.ones(len(arm)), arm), open_arms=is_open), features, 2
+    )
+    flexible, logistic = (held_out_propensity(entrants, kind) for kind in ("flexible", "logistic"))
+    assert np.abs(flexible - truth).mean() < np.abs(logistic - truth).mean() / 2.5
+    assert (flexible[~is_open] == 0).all()
+    np.testing.assert_allclose(flexible.sum(axis=1), 1)
+
+
+def test_the_flexible_censoring_model_sees_thresholds():
+    rng, features, score = by_thresholds(3000)
+    rate = 0.3 * np.exp(0.8 * score)
+    event, lost = rng.exponential(2, len(rate)), rng.exponential(1 / rate)
+    stage, at = stage_of(np.minimum(event, lost), event < lost), np.full(len(rate), 1.5)
+    flexible, cox = (
+        np.abs(fit_censoring(features, stage, 3, kind).survival(features, stage.arm, at) - np.exp(-rate * at))
+        for kind in ("flexible", "cox")
+    )
+    assert flexible.mean() < cox.mean() / 2.5
+
+
+def test_no_trees_are_kept_where_the_simple_models_are_right():
+    features, stage, _ = dependent_censoring(1000, n_columns=5)
+    entrants = RiskSet(stage, features, 3)
+    assert entrants.fit_censoring().trees is None
+    assert (held_out_propensity(entrants) == held_out_propensity(entrants, "logistic")).all()
+
+
+def test_covariates_of_randomised_clusters_do_not_give_their_arms_away():
+    cluster, received = np.arange(1000) % 20, []
+    stage = stage_of(np.ones(1000), np.ones(1000), cluster % 2)
+    for seed in range(5):
+        features = numbers(np.random.default_rng(seed).normal(size=(20, 3))[cluster])
+        chances = held_out_propensity(RiskSet(stage, features, 2, Sampling(np.ones(1000), cluster)))
+        received.append(chances[np.arange(1000), stage.arm].mean())
+    assert np.mean(received) == pytest.approx(0.5, abs=0.08)
+    ignoring_clusters = held_out_propensity(RiskSet(stage, features, 2))
+    assert ignoring_clusters[np.arange(1000), stage.arm].mean() > 0.9
+
+
+@pytest.mark.parametrize("kind", ["cox", "kaplan-meier"])
+def test_weights_undo_a_sample_that_favours_one_arm_and_the_censored(kind):
+    features, stage, _ = dependent_censoring(20_000)
+    kept = np.where(
+        (stage.ending == Ending.CENSORED) | (stage.arm == 1) & (features.values[:, 0] > 0), 1, 0.3
+    )
+    rows = np.random.default_rng(3).random(len(kept)) < kept
+    whole = RiskSet(stage, features, 3)
+    sample = replace(whole[rows], sampling=Sampling(1 / kept[rows]))
+    found, truth = (
+        each.fit_censoring(kind).survival(features, stage.arm, np.ones(len(kept))) for each in (sample, whole)
+    )
+    assert np.abs(found - truth).max() < 0.02
+    assert np.abs(held_out_propensity(sample) - 0.5).mean() < 0.02

@@ -21,9 +21,10 @@ from sojourn.regimes.evaluation.sequential import Sequential
 from sojourn.regimes.regime import Regime
 from sojourn.regimes.rules import FixedRegime, Rule, StatedRegime
 from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind
+from sojourn.regimes.stage.propensity import PropensityKind
 from sojourn.regimes.unhandled import refuse_unhandled
 from sojourn.regimes.value.fixed_regimes import FixedRegimes
-from sojourn.regimes.value.study import OutcomeKind, PropensityKind, Study
+from sojourn.regimes.value.study import OutcomeKind, Study
 from sojourn.survival.criteria import Criterion, require_criterion
 from sojourn.survival.kaplan_meier import normal_quantile
 from sojourn.survival.ties import reaches

@@ -1,6 +1,6 @@
 """The chance G of staying uncensored within a stage, given the history and the arm."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Protocol, TypeAlias
 
 import numpy as np
@@ -8,8 +8,10 @@ import numpy as np
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.design import LinearTerms
 from sojourn.data.features import Covariate, Features
-from sojourn.errors import require_choice
-from sojourn.survival.cox import fit_cox
+from sojourn.errors import InputError, require_choice
+from sojourn.regimes.stage.boosting import LEAST_GAIN, BoostedRatio, shows_pattern
+from sojourn.regimes.stage.sampling import Sampling
+from sojourn.survival.cox import CoxFit, fit_cox
 from sojourn.survival.forest.predictors import CurveForest
 from sojourn.survival.forest.trainer import ForestTrainer
 from sojourn.survival.grid import interpolate, make_grid
@@ -17,8 +19,8 @@ from sojourn.survival.kaplan_meier import fit_kaplan_meier
 from sojourn.survival.outcome_curves import OutcomeCurves
 from sojourn.survival.ties import TIME_TOLERANCE, distinct_times, read_steps
 
-CensoringKind: TypeAlias = Literal["cox", "kaplan-meier", "forest"]
-CENSORING_KINDS = ("cox", "kaplan-meier", "forest")
+CensoringKind: TypeAlias = Literal["flexible", "cox", "kaplan-meier", "forest"]
+CENSORING_KINDS = ("flexible", "cox", "kaplan-meier", "forest")
 #: The share of a grid's span that takes a time back past the twin knot of a step.
 BEFORE_STEP = 20 * TIME_TOLERANCE
 
@@ -43,6 +45,9 @@ class ProportionalCensoring:
     coefficients : ndarray of shape (n_terms,) or None
     log_risk_range : tuple of float
         That of the training rows. An outlying new patient is held within it.
+    trees : BoostedRatio or None
+    trees_coefficient : float
+        How much of their log ratio is added to the log risk.
     """
 
     jumps: Floats
@@ -51,12 +56,17 @@ class ProportionalCensoring:
     terms: LinearTerms | None = None
     coefficients: Floats | None = None
     log_risk_range: tuple[float, float] = (0.0, 0.0)
+    trees: BoostedRatio | None = None
+    trees_coefficient: float = 0.0
 
     def risk(self, features: Features, arm: Ints) -> Floats:
         """Return each row's relative hazard of censoring."""
         if self.terms is None or self.coefficients is None:
             return np.ones(len(features))
-        log_risk = self.terms(with_arm(features, arm, self.n_arms)) @ self.coefficients
+        known = with_arm(features, arm, self.n_arms)
+        log_risk = self.terms(known) @ self.coefficients
+        if self.trees is not None:
+            log_risk += self.trees_coefficient * self.trees(known)
         return np.exp(np.clip(log_risk, *self.log_risk_range))
 
     def survival(self, features: Features, arm: Ints, times: Floats, left: bool = True) -> Floats:
@@ -86,37 +96,87 @@ def with_arm(features: Features, arm: Ints, n_arms: int) -> Features:
 
 
 def fit_censoring(
-    features: Features, arm: Ints, n_arms: int, length: Floats, censored: Bools, kind: CensoringKind
+    features: Features,
+    arm: Ints,
+    n_arms: int,
+    length: Floats,
+    censored: Bools,
+    sampling: Sampling,
+    kind: CensoringKind,
 ) -> CensoringModel:
     """Model censoring within one stage.
 
-    "cox" is a ridge Cox model of the history and the arm, "kaplan-meier" one curve for everyone, and "forest"
-    has a fixed seed. At a tie, events and changes of stage come first. G stays above 0, and is level after
-    the last censoring.
+    "cox" is a ridge Cox model of the history and the arm, and "flexible" adds boosted trees to it where they
+    predict held-out rows better. "kaplan-meier" is one curve for everyone, and "forest" has a fixed seed.
+    At a tie, events and changes of stage come first. G stays above 0, and is level after the last censoring.
     """
     require_choice("censoring", kind, CENSORING_KINDS)
     if not censored.any():
         return ProportionalCensoring(np.empty(0), np.empty(0))
+    weights = sampling.weights
     if kind == "forest" and length.any():
+        if np.ptp(weights) > 0:
+            raise InputError('censoring="forest" takes no sampling weights or late entry; use "flexible".')
         return ForestCensoring(_grow_forest(with_arm(features, arm, n_arms), length, censored), n_arms)
     times, position = distinct_times(length)
     # Only the order matters, so ranks can put each censoring just after the other endings that it ties with.
     rank = 2.0 * position + censored
     jumps = times[np.unique(position[censored])]
     if kind == "kaplan-meier":
-        curve = fit_kaplan_meier(rank, censored)
+        curve = fit_kaplan_meier(rank, censored, weights, robust=False)
         events, at_risk = curve.events[curve.events > 0], curve.at_risk[curve.events > 0]
         # Were the last rows all censored, G would be 0 for a new patient who outlasts them: leave half a row.
-        return ProportionalCensoring(jumps, np.cumsum(np.log(at_risk / np.maximum(at_risk - events, 0.5))))
+        staying = np.maximum(at_risk - events, weights.min() / 2)
+        return ProportionalCensoring(jumps, np.cumsum(np.log(at_risk / staying)))
     known = with_arm(features, arm, n_arms)
     terms = LinearTerms.fit(known)
     x = terms(known)
     # This ridge is a prior under which the log risk has a variance of about 1, however many terms there are.
-    fit = fit_cox(x, rank, censored, ridge=max(x.shape[1], 1), tolerance=1e-6)
+    fit = fit_cox(x, rank, censored, weights=weights, ridge=max(x.shape[1], 1), tolerance=1e-6)
     log_risk = x @ fit.coefficients
-    hazard = fit.baseline_hazard()[1] * np.exp(-fit.centre @ fit.coefficients)
-    span = (float(log_risk.min()), float(log_risk.max()))
-    return ProportionalCensoring(jumps, hazard, n_arms, terms, fit.coefficients, span)
+    linear = ProportionalCensoring(jumps, _baseline(fit), n_arms, terms, fit.coefficients, _span(log_risk))
+    return _with_trees(linear, known, log_risk, rank, censored, sampling) if kind == "flexible" else linear
+
+
+def _with_trees(
+    linear: ProportionalCensoring,
+    known: Features,
+    log_risk: Floats,
+    rank: Floats,
+    censored: Bools,
+    sampling: Sampling,
+) -> ProportionalCensoring:
+    """Blend the Cox model's log risk with a boosted one, by how well each predicts held-out censoring."""
+    exposure = np.append(0, linear.hazard)[np.searchsorted(np.unique(rank[censored]), rank, side="right")]
+    expected = exposure * np.exp(log_risk)
+    if not shows_pattern(known, censored, expected, sampling):
+        return linear
+    trees, boosted = BoostedRatio.cross_fit(known, censored, expected, sampling)
+    x = np.column_stack([log_risk, boosted])
+    without, blend = (
+        fit_cox(each, rank, censored, weights=sampling.weights, ridge=1.0, tolerance=1e-6)
+        for each in (x[:, :1], x)
+    )
+    of_linear, of_trees = blend.coefficients
+    if of_trees <= 0 or blend.log_likelihood - without.log_likelihood < LEAST_GAIN:
+        return linear
+    return replace(
+        linear,
+        hazard=_baseline(blend),
+        coefficients=of_linear * linear.coefficients,
+        log_risk_range=_span(x @ blend.coefficients),
+        trees=trees,
+        trees_coefficient=float(of_trees),
+    )
+
+
+def _baseline(fit: CoxFit) -> Floats:
+    """Return the cumulative hazard at a log risk of 0."""
+    return np.asarray(fit.baseline_hazard()[1] * np.exp(-fit.centre @ fit.coefficients))
+
+
+def _span(log_risk: Floats) -> tuple[float, float]:
+    return float(log_risk.min()), float(log_risk.max())
 
 
 def _grow_forest(features: Features, length: Floats, censored: Bools) -> CurveForest:

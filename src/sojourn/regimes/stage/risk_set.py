@@ -1,6 +1,6 @@
 """Who is at risk in a stage, from when to when, with what weight, and how the stage ends for them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -10,6 +10,8 @@ from sojourn.data.features import Features
 from sojourn.data.stages import Ending, Stage
 from sojourn.data.trajectories import History, Trajectories
 from sojourn.regimes.stage.censoring import CensoringKind, CensoringModel, fit_censoring
+from sojourn.regimes.stage.sampling import Sampling
+from sojourn.survival.criteria import Criterion
 from sojourn.survival.grid import cell_of, is_instant, midpoints
 from sojourn.survival.outcome_curves import OutcomeCurves
 from sojourn.survival.ties import jumps_passed, reaches
@@ -21,6 +23,26 @@ FLOOR = 0.01
 def in_time(stage: Stage, horizon: float) -> Bools:
     """Mark the entrants whose decision came before the horizon, while it could still matter."""
     return ~reaches(stage.start, horizon)
+
+
+def sampling_of(data: Trajectories) -> Sampling:
+    """Return each patient's weight and cluster."""
+    weights = np.ones(len(data)) if data.weights is None else data.weights / data.weights.mean()
+    return Sampling(weights, data.clusters)
+
+
+def as_counted(data: Trajectories, criterion: Criterion | None) -> Trajectories:
+    """Turn competing events into the event where the criterion counts them so.
+
+    Wherever `Ending.COMPETING` is left, it means that the event never comes.
+    """
+    if not data.schema.causes or criterion is None or criterion.counted(data.better) == "event":
+        return data
+    stages = [
+        replace(stage, ending=np.where(stage.ending == Ending.COMPETING, Ending.EVENT, stage.ending))
+        for stage in data.stages
+    ]
+    return replace(data, stages=tuple(stages))
 
 
 @dataclass(frozen=True)
@@ -36,22 +58,30 @@ class RiskSet:
         What was known of each entrant at the decision.
     horizon : float
         On the study's clock; infinite where there is none, as for rewards.
+    sampling : Sampling
+        Each entrant's weight and cluster. By default they count alike and are independent.
     """
 
     stage: Stage
     features: Features
     horizon: float
+    sampling: Sampling = field(default=Sampling.simple(0))
+
+    def __post_init__(self) -> None:
+        if not len(self.sampling.weights):
+            object.__setattr__(self, "sampling", Sampling.simple(len(self)))
 
     @classmethod
     def of(cls, data: Trajectories, position: int, horizon: float, history: History = "full") -> Self:
         """Describe a stage, counted from 0."""
-        return cls(data.stages[position], data.features(position, history), horizon)
+        stage = data.stages[position]
+        return cls(stage, data.features(position, history), horizon, sampling_of(data)[stage.patients])
 
     def __len__(self) -> int:
         return len(self.stage)
 
     def __getitem__(self, rows: Ints | Bools | slice) -> Self:
-        return type(self)(self.stage[rows], self.features[rows], self.horizon)
+        return type(self)(self.stage[rows], self.features[rows], self.horizon, self.sampling[rows])
 
     @property
     def in_time(self) -> Bools:
@@ -77,6 +107,11 @@ class RiskSet:
     def event(self) -> Bools:
         """Mark those who had the event in this stage, by the horizon."""
         return np.asarray((self.stage.ending == Ending.EVENT) & reaches(self.horizon, self.stop))
+
+    @property
+    def competed(self) -> Bools:
+        """Mark those for whom, by the horizon, a competing event ruled the event out. They lose no more."""
+        return np.asarray((self.stage.ending == Ending.COMPETING) & reaches(self.horizon, self.stop))
 
     @property
     def moved(self) -> Bools:
@@ -106,14 +141,13 @@ class RiskSet:
     def last_cell(self, grid: Floats) -> Ints:
         """Return the last whole cell at risk: that of an ending, or else the one that closes nearest."""
         length = np.minimum(self.length, grid[-1])
-        return np.where(
-            self.event | self.moved, cell_of(grid, length), jumps_passed(midpoints(grid)[1:], length)
-        )
+        ended = self.event | self.moved | self.competed
+        return np.where(ended, cell_of(grid, length), jumps_passed(midpoints(grid)[1:], length))
 
-    def fit_censoring(self, kind: CensoringKind) -> CensoringModel:
+    def fit_censoring(self, kind: CensoringKind = "flexible") -> CensoringModel:
         """Model G, the chance of staying uncensored within the stage, on these entrants."""
-        n_arms = self.stage.open_arms.shape[1]
-        return fit_censoring(self.features, self.stage.arm, n_arms, self.length, self.censored, kind)
+        arm, n_arms = self.stage.arm, self.stage.open_arms.shape[1]
+        return fit_censoring(self.features, arm, n_arms, self.length, self.censored, self.sampling, kind)
 
     def weight_at(self, censoring: CensoringModel, times: Floats) -> Floats:
         """Return 1 / G just before times in the stage, by which the uncensored stand in for the censored."""

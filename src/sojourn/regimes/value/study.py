@@ -9,14 +9,13 @@ from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.trajectories import Trajectories
 from sojourn.regimes.entry_time import with_entry
 from sojourn.regimes.stage.censoring import CensoringKind, CensoringModel
-from sojourn.regimes.stage.propensity import chance_received
+from sojourn.regimes.stage.propensity import PropensityKind, held_out_propensity, of_arm_received
 from sojourn.regimes.stage.risk_set import FLOOR, RiskSet
 from sojourn.survival.criteria import Criterion
 from sojourn.survival.grid import interpolate
 from sojourn.survival.ties import reaches
 
 OutcomeKind: TypeAlias = Literal["forest", "cox", "arm"]
-PropensityKind: TypeAlias = Literal["logistic", "constant"]
 #: The arm that a regime gives to every entrant of each stage.
 Plan: TypeAlias = tuple[Ints, ...]
 
@@ -122,9 +121,9 @@ class Study:
 
     def fit_weights(self, position: int, training: Bools) -> "StageWeights":
         """Fit the propensity and the censoring of a stage to the marked entrants, and weigh them all."""
-        entrants, covariates = self.risk_sets[position], self.propensity_model == "logistic"
-        propensity, floored = chance_received(
-            entrants.features, entrants.stage, training, covariates=covariates
+        entrants = self.risk_sets[position]
+        propensity, floored = of_arm_received(
+            held_out_propensity(entrants, self.propensity_model), entrants.stage
         )
         censoring = entrants[training].fit_censoring(self.censoring_model)
         carry = entrants.weight_at(censoring, entrants.length)
