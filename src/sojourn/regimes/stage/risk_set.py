@@ -10,6 +10,7 @@ from sojourn.data.features import Features
 from sojourn.data.stages import Ending, Stage
 from sojourn.data.trajectories import History, Trajectories
 from sojourn.regimes.stage.censoring import CensoringKind, CensoringModel, fit_censoring
+from sojourn.regimes.stage.late_entry import LateEntry
 from sojourn.regimes.stage.sampling import Sampling
 from sojourn.survival.criteria import Criterion
 from sojourn.survival.grid import cell_of, is_instant, midpoints
@@ -25,10 +26,20 @@ def in_time(stage: Stage, horizon: float) -> Bools:
     return ~reaches(stage.start, horizon)
 
 
+def late_entry_of(data: Trajectories) -> LateEntry | None:
+    """Return the model of delayed entry, if there is any."""
+    return LateEntry.fit(data, _sampled(data))
+
+
 def sampling_of(data: Trajectories) -> Sampling:
-    """Return each patient's weight and cluster."""
-    weights = np.ones(len(data)) if data.weights is None else data.weights / data.weights.mean()
-    return Sampling(weights, data.clusters)
+    """Return each patient's weight, for sampling and for delayed entry, and cluster."""
+    late_entry = late_entry_of(data)
+    weights = _sampled(data) * (1 if late_entry is None else late_entry.weights)
+    return Sampling(weights / weights.mean() if len(data) else weights, data.clusters)
+
+
+def _sampled(data: Trajectories) -> Floats:
+    return np.ones(len(data)) if data.weights is None else data.weights / data.weights.mean()
 
 
 def as_counted(data: Trajectories, criterion: Criterion | None) -> Trajectories:
@@ -59,7 +70,8 @@ class RiskSet:
     horizon : float
         On the study's clock; infinite where there is none, as for rewards.
     sampling : Sampling
-        Each entrant's weight and cluster. By default they count alike and are independent.
+        Each entrant's weight and cluster. By default they count alike and are independent. Delayed entry is
+        part of the weight, so everybody is at risk from the start of the stage.
     """
 
     stage: Stage
