@@ -12,6 +12,20 @@ from sojourn.tables.labels import several
 
 ColumnsByStage = tuple[str | None, ...]
 
+_ONE_COLUMN = ("id", "stage", "treated_at", "at_risk_from", "weights", "clustered_by")
+_SEVERAL_COLUMNS = (
+    "arm",
+    "time",
+    "start",
+    "stop",
+    "event",
+    "competing_events",
+    "competing_times",
+    "propensity",
+    "open_arms",
+    "reward",
+)
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -33,6 +47,16 @@ class Layout:
         Whether the event columns flag censoring, so that 0 is the event.
     competing_values : tuple of str
         The event columns' codes for competing events.
+    competing_events, competing_times : tuple of str
+        The columns of each further cause's flag and, unless it shares the event's, of its time.
+    start, stop : tuple
+        As `time`, in whose place they stand.
+    measured_at, treated_at, at_risk_from, weights, clustered_by : str or None
+    every, decisions : number or None
+        The interval between decisions, and their number.
+    waiting_arm : Label or None
+        With `every`, the arm of those who have not started treatment.
+    date_order : str or None
     """
 
     wide: bool = False
@@ -49,26 +73,40 @@ class Layout:
     event_marks_moving_on: bool = False
     censored: bool = False
     competing_values: tuple[str, ...] = ()
+    competing_events: tuple[str, ...] = ()
+    competing_times: tuple[str, ...] = ()
+    start: ColumnsByStage = (None,)
+    stop: ColumnsByStage = (None,)
+    measured_at: str | None = None
+    treated_at: str | None = None
+    at_risk_from: str | None = None
+    weights: str | None = None
+    clustered_by: str | None = None
+    every: float | None = None
+    decisions: int | None = None
+    waiting_arm: Label | None = None
+    date_order: str | None = None
 
     @classmethod
-    def checked(cls, wide: bool, id: object, stage: object, coding: EventCoding, **roles: object) -> Self:
+    def checked(cls, wide: bool, coding: EventCoding, **roles: object) -> Self:
         """Build a layout from the user's arguments, of which each role needs as many columns as stages."""
         n_stages = len(several(roles["arm"])) if wide else 1
-        require_count("The number of arm columns", len(several(roles["arm"])), 1, limits.MOST_STAGES)
+        require_count("The number of arm columns", n_stages, 1, limits.MOST_STAGES)
         columns: dict[str, Any] = {}
         for role, given in roles.items():
             names = tuple(None if name is None else str(name) for name in several(given)) or (None,)
-            shared = names == (None,) or (len(names) == 1 and role in ("event", "reward", "open_arms"))
+            shared = names == (None,) or (
+                len(names) == 1 and role in ("event", "reward", "open_arms", "start", "stop")
+            )
             optional = role in ("propensity", "open_arms") or given is None
             if (len(names) != n_stages and not shared) or (None in names and not optional):
                 raise InputError(
                     f"Name one {role} column{f' for each of the {n_stages} stages' * wide}, not {given!r}."
                 )
-            if role in ("arm", "time", "reward") and len(set(names)) < len(names):
+            if role in ("arm", "time", "reward", "start", "stop") and len(set(names)) < len(names):
                 raise InputError(f"Each stage needs its own {role} column, not {given!r}.")
             columns[role] = names
-        id_name, stage_name = (None if name is None else str(name) for name in (id, stage))
-        return cls(wide, id_name, stage_name, **columns, **asdict(coding))
+        return cls(wide, **columns, **asdict(coding))
 
     @property
     def event_coding(self) -> EventCoding:
@@ -76,9 +114,9 @@ class Layout:
         return EventCoding(self.event_value, self.no_event_values, self.censored, self.competing_values)
 
     def roles(self) -> list[tuple[str, str]]:
-        """Return each role with the name of each column that has it."""
-        named = [("id", self.id), ("stage", self.stage)]
-        for role in ("arm", "time", "event", "propensity", "open_arms", "reward"):
+        """Return each role with the name of each column of the patients' table that has it."""
+        named = [(role, getattr(self, role)) for role in _ONE_COLUMN]
+        for role in _SEVERAL_COLUMNS:
             called = "censored" if role == "event" and self.censored else role
             named += [(called, name) for name in getattr(self, role)]
         return [(role, name) for role, name in named if name is not None]

@@ -36,6 +36,9 @@ class StageSchema:
         Covariates that, for every training patient, only repeat their value at the stage before.
     arm_file_codes : tuple
         What stood for each arm in a file with value labels.
+    closed_arms : tuple of int
+        With decisions at a regular interval, the codes of the arms that nobody started at this one. They are
+        open only to those who have them already.
     """
 
     label: Label
@@ -43,6 +46,7 @@ class StageSchema:
     covariates: tuple[Covariate, ...]
     repeated: tuple[str, ...] = ()
     arm_file_codes: tuple[Label, ...] = ()
+    closed_arms: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         if self.arm_file_codes:

@@ -9,14 +9,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sojourn.aliases import Better, Bools, Floats, Ints, Label, Table
-from sojourn.data.features import Covariate, Features
+from sojourn.data.features import Features
+from sojourn.data.history import known_at
 from sojourn.data.layouts.new_patients import read_awaiting
-from sojourn.data.layouts.recorded import ReadingOptions, read_recorded
+from sojourn.data.layouts.options import ReadingOptions, split_arguments
+from sojourn.data.layouts.recorded import read_recorded
 from sojourn.data.recoding import recode_stage
 from sojourn.data.schema import Layout, Schema
 from sojourn.data.stages import Ending, Stage
-from sojourn.errors import InputError, require_choice
-from sojourn.tables.events import NO, YES, Codes, EventCoding, event_column
+from sojourn.errors import InputError, require_choice, some, warn
+from sojourn.tables.events import NO, YES, Codes
 from sojourn.tables.reader import Where
 
 History: TypeAlias = Literal["full", "current"]
@@ -81,15 +83,29 @@ class Trajectories:
         cls,
         table: Table,
         *,
-        arm: str,
         covariates: Covariates,
+        arm: str | None = None,
         time: str | None = None,
+        start: str | None = None,
+        stop: str | None = None,
         event: str | None = None,
         censored: str | None = None,
         id: str | None = None,
         stage: str | None = None,
         event_value: Codes = None,
         no_event_values: Codes = None,
+        competing_values: Codes = None,
+        competing_events: str | Sequence[str] | None = None,
+        competing_times: str | Sequence[str] | None = None,
+        measurements: Table | None = None,
+        measured_at: str | None = None,
+        every: float | None = None,
+        treated_at: str | None = None,
+        decisions: int | None = None,
+        at_risk_from: str | None = None,
+        weights: str | None = None,
+        clustered_by: str | None = None,
+        times_are_lengths: bool = False,
         categorical: Sequence[str] | None = None,
         propensity: str | None = None,
         open_arms: str | None = None,
@@ -118,6 +134,9 @@ class Trajectories:
             Columns known at the decision. One that is always empty at a stage is left out of it.
         time, event : str
             The columns of the length of the stage, and of whether it ended in the final event.
+        start, stop : str
+            In place of `time`, the numbers or dates at which the stage began and ended. Time counts from the
+            patient's first start, in days for dates. `stop` alone is a time since the first decision.
         censored : str
             In place of `event`, a column in which 0 is the event and any positive code is censored.
         id, stage : str, optional
@@ -125,6 +144,29 @@ class Trajectories:
         event_value, no_event_values : label or list of labels, optional
             The codes of the event, unless they are 0/1, true/false or yes/no; and those that mean no event,
             if more than one other code occurs.
+        competing_values : label or list of labels, optional
+            The codes of other events that rule out the one studied, such as death before relapse.
+        competing_events, competing_times : str or list of str, optional
+            For such events in columns of their own: each one's flag and, unless it is the row's own end, its
+            time since the first decision or its date. The first event on record counts.
+        measurements : frame or path, optional
+            Covariates with a row for each patient and visit. A decision sees the latest value by then.
+        measured_at : str, optional
+            The column of each visit's time or date. Without `measurements`, `table` has a row for each visit.
+        every : float, optional
+            Make a decision at this interval, for a treatment that may start at any time. Its arm says whether
+            the treatment is started before the next one.
+        treated_at : str, optional
+            With `every` and a row for each patient, the column of when treatment began, empty if it never
+            did. `arm` may then be left out, and the arms are "wait" and "start".
+        decisions : int, optional
+            With `every`, how many. By default, enough to reach the last start of treatment.
+        at_risk_from : str, optional
+            The column of when the patient came under observation, if later than the first decision.
+        weights, clustered_by : str, optional
+            The columns of each patient's sampling weight, and of the independent unit, such as a centre.
+        times_are_lengths : bool
+            Accept times that look cumulative, since they never fall from one stage to the next.
         categorical : list of str, optional
             Covariates whose numbers are codes.
         propensity : str, optional
@@ -139,9 +181,9 @@ class Trajectories:
         stage_order : list, optional
             The stages from first to last, where neither their names nor their sizes tell.
         entry, follow_up : str, optional
-            The columns of the moment of entry, and of the time from then to the close of the data.
+            In an adaptive log, the columns of the moment of entry, and of the time from then to its close.
         date_order : {"dmy", "mdy", "ymd"}, optional
-            How to read entry dates such as 01/02/2024.
+            How to read dates such as 01/02/2024.
         adaptive : bool, optional
             Whether people's chances depended on earlier outcomes. That needs `entry`, `follow_up` and
             `propensity`. A log that an `Experiment` exported says so itself.
@@ -154,33 +196,10 @@ class Trajectories:
         -------
         Trajectories
         """
-        require_choice("better", better, ("longer", "shorter"))
-        event, coding = event_column(event, censored, event_value, no_event_values)
-        layout = Layout.checked(
-            False,
-            id,
-            stage,
-            coding,
-            arm=arm,
-            time=time,
-            event=event,
-            propensity=propensity,
-            open_arms=open_arms,
-            reward=reward,
-        )
-        options = ReadingOptions(
-            covariates,
-            categorical,
-            drop_unassigned,
-            stage_order,
-            entry,
-            follow_up,
-            date_order,
-            adaptive,
-            where,
-            encoding,
-        )
-        return cls(better=better, **read_recorded(table, layout, options))
+        arguments = {
+            name: value for name, value in locals().items() if name not in ("cls", "table", "better")
+        }
+        return cls._read(table, *split_arguments(False, **arguments), better)
 
     @classmethod
     def from_wide(
@@ -191,26 +210,10 @@ class Trajectories:
         covariates: Covariates,
         times: Sequence[str] | None = None,
         events: str | Sequence[str] | None = None,
-        censored: str | Sequence[str] | None = None,
-        id: str | None = None,
-        event_value: Codes = None,
-        no_event_values: Codes = None,
-        categorical: Sequence[str] | None = None,
-        propensity: Sequence[str | None] | None = None,
-        open_arms: Sequence[str | None] | None = None,
-        reward: str | Sequence[str] | None = None,
         better: Better = "longer",
-        drop_unassigned: bool = False,
-        entry: str | None = None,
-        follow_up: str | None = None,
-        date_order: str | None = None,
-        adaptive: bool | None = None,
-        where: Where = None,
-        encoding: str | None = None,
+        **options: Any,
     ) -> "Trajectories":
         """Read a table with a row for each patient. A stage was entered if its time is filled in.
-
-        Arguments not described here are those of `from_long`.
 
         Parameters
         ----------
@@ -219,44 +222,42 @@ class Trajectories:
             A column for each stage. A time is the length of that stage.
         covariates : list of str, or one such list for each stage
             A single list is read at every stage, so it must be known from the start.
-        events, censored : str or list of str
+        events : str or list of str
             A column for each stage, or one for all. Its value at the last stage entered counts.
-        propensity, open_arms : list, optional
-            A column, or None, for each stage.
-        reward : str or list of str, optional
-            A column for each stage, or one for the total. A stage was then entered if it has an arm.
+        better : {"longer", "shorter"}
+        **options
+            The other arguments of `from_long`, but for `stage` and `stage_order`. `censored` is given as
+            `events` is. `propensity` and `open_arms` list a column, or None, for each stage. `reward` is a
+            column for each stage, or one for the total; a stage was then entered if it has an arm. `start`
+            and `stop` list a column for each stage, but one of them may be a single column: the start of
+            the first stage, or the stop of the last.
 
         Returns
         -------
         Trajectories
         """
+        if of_long := options.keys() & {"stage", "stage_order", "arm", "time", "event"}:
+            raise TypeError(f"from_wide got an unexpected keyword argument {of_long.pop()!r}")
+        roles = {"arm": arms, "time": times, "event": events, "covariates": covariates}
+        return cls._read(table, *split_arguments(True, **roles, **options), better)
+
+    @classmethod
+    def _read(cls, table: Table, layout: Layout, options: ReadingOptions, better: Better) -> "Trajectories":
         require_choice("better", better, ("longer", "shorter"))
-        events, coding = event_column(events, censored, event_value, no_event_values)
-        layout = Layout.checked(
-            True,
-            id,
-            None,
-            coding,
-            arm=arms,
-            time=times,
-            event=events,
-            propensity=propensity,
-            open_arms=open_arms,
-            reward=reward,
+        data = cls(better=better, **read_recorded(table, layout, options))
+        if data.at_risk_from is None:
+            return data
+        never = (data.at_risk_from > 0) & (data.at_risk_from >= data.last_seen()[0] * (1 - 1e-9))
+        if never.all():
+            raise InputError(f"Nobody is followed beyond {layout.at_risk_from!r}. Check that column's clock.")
+        if not never.any():
+            return data
+        note = (
+            f"Left out {never.sum():,} patients who were never at risk, since their follow-up "
+            f"ends at {layout.at_risk_from!r} ({some(data.ids[never])})."
         )
-        options = ReadingOptions(
-            covariates,
-            categorical,
-            drop_unassigned,
-            None,
-            entry,
-            follow_up,
-            date_order,
-            adaptive,
-            where,
-            encoding,
-        )
-        return cls(better=better, **read_recorded(table, layout, options))
+        warn(note)
+        return replace(data.take(~never), notes=(*data.notes, note))
 
     @classmethod
     def from_schema(
@@ -266,34 +267,46 @@ class Trajectories:
         better: Better,
         *,
         drop_unassigned: bool = False,
+        measurements: Table | None = None,
         where: Where = None,
         encoding: str | None = None,
     ) -> "Trajectories":
         """Read recorded patients with the roles that the columns had in a regime's training data."""
         stages, layout = schema.stages, schema.layout
-        if layout.event_coding == EventCoding():  # training has settled which way they point
+        if not (
+            layout.event_value or layout.no_event_values or layout.censored
+        ):  # training has settled which way they point
             layout = replace(layout, event_value=YES, no_event_values=NO)
         options = ReadingOptions(
             covariates=[[column.name for column in stage.covariates] for stage in stages],
             categorical=[column.name for stage in stages for column in stage.covariates if column.levels],
             drop_unassigned=drop_unassigned,
-            stage_order=[stage.label for stage in stages] if layout.stage else None,
+            stage_order=[stage.label for stage in stages] if layout.stage and not layout.every else None,
+            measurements=measurements,
+            times_are_lengths=True,
             where=where,
             encoding=encoding,
         )
-        return cls(better=better, **read_recorded(table, layout, options))
+        return cls._read(table, layout, options, better)
 
     @classmethod
     def awaiting_decision(
-        cls, table: Table, schema: Schema, better: Better, *, where: Where = None, encoding: str | None = None
+        cls,
+        table: Table,
+        schema: Schema,
+        better: Better,
+        *,
+        measurements: Table | None = None,
+        where: Where = None,
+        encoding: str | None = None,
     ) -> "Trajectories":
         """Read new patients in the training layout; each one's last stage is an open decision.
 
         In the long layout that is the last row, whose arm, time and event are not read. In the wide layout
         it is the first stage without a time, or the last one with a time if the event ended it or no stage
-        follows.
+        follows. With decisions at a regular interval, it is the latest by the end of the patient's record.
         """
-        ids, stages, notes = read_awaiting(table, schema, where, encoding)
+        ids, stages, notes = read_awaiting(table, schema, measurements, where, encoding)
         return cls(ids, stages, schema, better, notes=notes)
 
     def recoded(self, schema: Schema) -> "Trajectories":
@@ -360,30 +373,5 @@ class Trajectories:
             "current" gives the stage's own covariates and the time elapsed. "full" adds all earlier
             covariates, arms and stage lengths.
         """
-        now = self.stages[stage]
-        columns = list(self.schema.stages[stage].covariates)
-        blocks: list[Floats | Ints] = [now.covariates]
-        taken = {column.name for column in columns}
-
-        def add(values: Floats | Ints, *named: tuple[str, tuple[Any, ...] | None]) -> None:
-            blocks.append(values)
-            for name, levels in named:
-                while name in taken:
-                    name += "'"
-                taken.add(name)
-                columns.append(Covariate(name, levels))
-
-        timed = now.reward is None
-        if stage and timed:
-            add(now.start, ("time elapsed", None))
-        for earlier in range(stage if history == "full" else 0):
-            then, schema = self.stages[earlier], self.schema.stages[earlier]
-            rows = np.searchsorted(then.patients, now.patients)
-            repeated = set(self.schema.stages[earlier + 1].repeated)
-            kept = {at: each for at, each in enumerate(schema.covariates) if each.name not in repeated}
-            named = [(f"{each.name} at stage {schema.label}", each.levels) for each in kept.values()]
-            add(then.covariates[rows].take(np.fromiter(kept, np.int64), axis=1), *named)
-            add(then.arm[rows], (f"arm at stage {schema.label}", schema.arms))
-            if stage > 1 and timed:  # with one earlier stage, its length is the time elapsed
-                add(then.length[rows], (f"length of stage {schema.label}", None))
-        return Features(np.column_stack(blocks).astype(np.float64, copy=False), tuple(columns))
+        regular = self.schema.layout.every is not None
+        return known_at(self.stages, self.schema.stages, stage, history == "full", regular)

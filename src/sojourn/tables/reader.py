@@ -139,9 +139,13 @@ class Sheet:
         if len(self) and not keep.any():
             raise InputError(f"There is no row in which {said}. Correct where.")
         self.source.note(f"Kept the {keep.sum():,} of {len(self):,} rows in which {said}.")
+        return self.take(np.flatnonzero(keep))
+
+    def take(self, rows: Ints) -> "Sheet":
+        """Return the rows at these positions."""
         kept = copy(self)
-        kept.places = self.places[keep]
-        kept._kept = np.flatnonzero(keep) if self._kept is None else self._kept[keep]
+        kept.places = self.places[rows]
+        kept._kept = rows if self._kept is None else self._kept[rows]
         return kept
 
 

@@ -13,6 +13,20 @@ from sojourn.errors import InputError
 if TYPE_CHECKING:
     from sojourn.data.trajectories import Trajectories
 
+#: The flags that mean the same in both layouts: those that hold lists, and those that hold one value.
+_LISTS = (
+    "event_value",
+    "no_event_values",
+    "competing_values",
+    "competing_events",
+    "competing_times",
+    "categorical",
+)
+_AS_THEY_ARE = (
+    *("id", "measurements", "measured_at", "every", "treated_at", "decisions", "at_risk_from", "weights"),
+    *("clustered_by", "times_are_lengths", "drop_unassigned", "entry", "follow_up", "date_order", "adaptive"),
+)
+
 
 @Parameter(name="*", group="The data")
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +47,10 @@ class DataOptions(TableOptions):
         Long layout: column of the length of the stage.
     event
         Long layout: column that marks the final event.
+    start
+        In place of --time or --times, with --stop: column of the number or date at which the stage began.
+    stop
+        Column of the number or date at which the stage ended. Alone, it is the time since the first decision.
     arms
         Wide layout: the treatment's column at each stage, as a1,a2.
     times
@@ -45,6 +63,30 @@ class DataOptions(TableOptions):
         Codes that mean the event, unless the codes are 0/1, true/false or yes/no.
     no_event_values
         Codes that mean no event, if there are several, as censored,next_stage.
+    competing_values
+        Codes of other events that rule out the one studied, such as death before relapse.
+    competing_events
+        Columns that each flag such an event.
+    competing_times
+        The column of each one's time since the first decision, or of its date.
+    measurements
+        A file of covariates with a row for each patient and visit. A decision sees the latest by then.
+    measured_at
+        Column of each visit's time or date. Without --measurements, the file has a row for each visit.
+    every
+        Decide at this interval (in days, for dates) whether to start a treatment before the next decision.
+    treated_at
+        With --every: column of when the treatment began, empty if it never did.
+    decisions
+        With --every: how many. By default, enough to reach the last start of treatment.
+    at_risk_from
+        Column of when the patient came under observation, if later than the first decision.
+    weights
+        Column of the patients' sampling weights.
+    clustered_by
+        Column of the independent unit, such as a centre or a household.
+    times_are_lengths
+        Accept times that look cumulative, since they never fall from one stage to the next.
     categorical
         Covariates whose numbers are codes.
     propensity
@@ -60,11 +102,11 @@ class DataOptions(TableOptions):
     stage_order
         The stages from first to last, where their names do not tell.
     entry
-        Column of the moment at which the patient entered.
+        In an adaptive experiment's log, column of the moment at which the patient entered.
     follow_up
         Column of the time from entry to the close of the data.
     date_order
-        How to read entry dates such as 01/02/2024.
+        How to read dates such as 01/02/2024.
     adaptive
         Whether people's chances depended on earlier outcomes. An experiment's exported log says so itself.
     """
@@ -75,12 +117,26 @@ class DataOptions(TableOptions):
     arm: str | None = None
     time: str | None = None
     event: str | None = None
+    start: str | None = None
+    stop: str | None = None
     arms: str | None = None
     times: str | None = None
     events: str | None = None
     censored: str | None = None
     event_value: str | None = None
     no_event_values: str | None = None
+    competing_values: str | None = None
+    competing_events: str | None = None
+    competing_times: str | None = None
+    measurements: Path | None = None
+    measured_at: str | None = None
+    every: float | None = None
+    treated_at: str | None = None
+    decisions: int | None = None
+    at_risk_from: str | None = None
+    weights: str | None = None
+    clustered_by: str | None = None
+    times_are_lengths: Annotated[bool, Parameter(negative=())] = False
     categorical: str | None = None
     propensity: str | None = None
     open_arms: str | None = None
@@ -93,31 +149,34 @@ class DataOptions(TableOptions):
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     adaptive: bool | None = None
 
+    def inputs(self, file: Path) -> tuple[Path, ...]:
+        """Return the files that are read, which no output may replace."""
+        return (file,) if self.measurements is None else (file, self.measurements)
+
     def read(self, file: Path) -> "Trajectories":
         """Read the file in the layout that the flags describe."""
         from sojourn.data.trajectories import Trajectories
 
         shared: dict[str, Any] = {
             "covariates": [items(names) for names in rows(self.covariates)],
-            "event_value": items(self.event_value),
-            "no_event_values": items(self.no_event_values),
-            "categorical": items(self.categorical),
+            "better": self.better or "longer",
+            **{name: items(getattr(self, name)) for name in _LISTS},
+            **{name: getattr(self, name) for name in _AS_THEY_ARE},
             **self.table_arguments(),
         }
-        shared["better"] = self.better or "longer"
-        for name in ("id", "drop_unassigned", "entry", "follow_up", "date_order", "adaptive"):
-            shared[name] = getattr(self, name)
         long, wide = ("stage", "arm", "time", "event", "stage_order"), ("arms", "times", "events")
         given = {name for name in long + wide if getattr(self, name) is not None}
-        if not (("arm" in given and given <= set(long)) or ("arms" in given and given <= set(wide))):
+        is_long = "arm" in given or (self.treated_at is not None and "arms" not in given)
+        if not ((is_long and given <= set(long)) or ("arms" in given and given <= set(wide))):
             raise InputError(
                 "Describe one layout: --arm, --time and --event for a row per patient and stage, "
                 "or --arms, --times and --events for a row per patient."
             )
         columns = {
-            name: getattr(self, name) for name in (*given, "censored", "propensity", "open_arms", "reward")
+            name: getattr(self, name)
+            for name in (*given, "start", "stop", "censored", "propensity", "open_arms", "reward")
         }
-        if self.arm is not None:
+        if is_long:
             columns["stage_order"] = items(self.stage_order)
             data = Trajectories.from_long(file, **columns, **shared)
         else:  # an empty item is a stage without that column

@@ -1,43 +1,108 @@
-"""How each stage ended: by the event, by censoring, or by moving on."""
+"""How each stage ended: by the event, by a competing one, by censoring, or by moving on."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
+from typing import cast
 
 import numpy as np
 
-from sojourn.aliases import Bools, Ints
-from sojourn.data.layouts.entrants import Entrants, read_by_stage
+from sojourn.aliases import Bools, Floats, Ints
+from sojourn.data.layouts.entrants import Entrants, Values, read_by_stage
 from sojourn.data.schema import Layout, at_stage
 from sojourn.data.stages import Ending
+from sojourn.data.timing.lengths import stage_starts
 from sojourn.errors import some
+from sojourn.tables.clocks import Clock, same_moment
 from sojourn.tables.columns import Column
-from sojourn.tables.events import EMPTY_REMEDY, NO, refuse_backwards
+from sojourn.tables.events import COMPETING, EMPTY_REMEDY, NO, refuse_backwards
+from sojourn.tables.first_events import Cause, first_event, read_flag
 from sojourn.tables.labels import among
 from sojourn.tables.reader import Sheet
 
 
-def read_endings(sheet: Sheet, layout: Layout, entrants: Entrants, recorded_depth: Ints) -> list[Ints]:
-    """Return each stage's endings. `recorded_depth` also counts stages dropped for lack of an arm."""
-    last = [entrants.last(stage) for stage in range(len(entrants.rows))]
+def read_outcomes(sheet: Sheet, layout: Layout, entrants: Entrants, final: list[Bools]) -> Ints:
+    """Return how each patient's follow-up ended, coded as by `EventCoding.read`.
+
+    `final` marks the rows that no other follows. A patient whose later stages were dropped has none.
+    """
     if not any(layout.event):
-        return [np.where(ends, Ending.EVENT.value, Ending.MOVED_ON.value) for ends in last]
-    final = [recorded_depth[patients] == stage + 1 for stage, patients in enumerate(entrants.patients)]
+        return np.ones(len(entrants.ids), np.int8)
     column = _event_cells(sheet, layout, entrants, final)
     events = layout.event_coding.read(column, required=False)
     ends = np.ones(len(events), bool) if layout.wide else np.concatenate(final)
     remedy = f"Mark the event, or its absence. {EMPTY_REMEDY}"
     column.refuse(ends & (events < 0), "does not say how the last stage ended", remedy)
-    refuse_rows_after_event(column, ~ends & (events == 1))
+    refuse_rows_after_event(column, ~ends & (events > 0))
     if len(layout.no_event_values) > 1 and layout.no_event_values != NO and not ends.all():
         _warn_of_lost_rows(sheet, column, ends, events)
-    happened, endings = events[ends] == 1, []
-    for stage_last, stage_final in zip(last, final, strict=True):
-        ending = np.where(stage_last, Ending.CENSORED.value, Ending.MOVED_ON.value)
-        rows = np.flatnonzero(stage_final)
-        ending[rows[happened[: len(rows)]]] = Ending.EVENT.value
-        happened = happened[len(rows) :]
-        endings.append(ending)
-    return list(endings)
+    outcome = np.zeros(len(entrants.ids), np.int8)
+    outcome[_at_the_end(entrants.patients, final)] = events[ends]
+    return outcome
+
+
+def _at_the_end(by_stage: Sequence[Values], final: Sequence[Bools]) -> Values:
+    """Join the values of the final rows, stage after stage."""
+    return cast(Values, np.concatenate([values[ends] for values, ends in zip(by_stage, final, strict=True)]))
+
+
+def with_competing_events(
+    sheet: Sheet,
+    layout: Layout,
+    entrants: Entrants,
+    final: list[Bools],
+    clock: Clock,
+    outcome: Ints,
+    lengths: list[Floats],
+) -> tuple[Ints, list[Floats]]:
+    """Return the outcomes and the stages' lengths, once each cause's flag and time count too."""
+    starts, total = stage_starts(entrants, lengths)
+    patients, rows = _at_the_end(entrants.patients, final), _at_the_end(entrants.rows, final)
+    began, causes = _at_the_end(starts, final), []
+    for position, name in enumerate(layout.competing_events):
+        _refuse_flag_only_before_the_end(sheet[name], layout, entrants, final)
+        time = total[patients]
+        if layout.competing_times:
+            column = sheet[layout.competing_times[position]][rows]
+            time = clock.read(column, patients)
+            remedy = "It counts from the first decision, or is on the clock of start and stop."
+            too_early = (time < began) & ~same_moment(time, began)
+            column.refuse(too_early, "is before the patient's last stage began", remedy)
+        causes.append(Cause(sheet[name][rows], time))
+    undated = (outcome[patients] > 0) & np.isnan(total[patients])
+    outcome = outcome.copy()
+    ended, outcome[patients] = first_event(
+        sheet, total[patients], outcome[patients], causes, layout.event_coding
+    )
+    sheet[layout.time[-1] or layout.stop[-1]][rows].refuse(
+        undated | np.isnan(ended), "has no value", "Fill in these cells."
+    )
+    changed = np.full(len(total), np.nan)
+    changed[patients] = np.where(ended == total[patients], np.nan, np.maximum(ended - began, 0))
+    return outcome, [
+        np.where(ends & ~np.isnan(changed[its_patients]), changed[its_patients], length)
+        for its_patients, ends, length in zip(entrants.patients, final, lengths, strict=True)
+    ]
+
+
+def _refuse_flag_only_before_the_end(
+    column: Column, layout: Layout, entrants: Entrants, final: list[Bools]
+) -> None:
+    """Refuse a flag on an earlier row, unless it describes the patient and so stands on the last row too."""
+    rows, patients = np.concatenate(entrants.rows), np.concatenate(entrants.patients)
+    is_final = np.concatenate(final)
+    flagged = read_flag(column[rows], layout.event_coding, required=False)
+    lacks_flag = np.isin(patients, patients[is_final & ~flagged])
+    refuse_rows_after_event(column[rows], flagged & lacks_flag)
+
+
+def endings_at(outcome: Ints, last: Bools, has_causes: bool) -> tuple[Ints, Ints | None]:
+    """Return a stage's endings and causes, given its entrants' outcomes and whose last stage it is."""
+    by_outcome = np.array([Ending.CENSORED, Ending.EVENT, Ending.COMPETING], np.int64)
+    ending = np.where(last, by_outcome.take(outcome, mode="clip"), Ending.MOVED_ON.value)
+    if not has_causes:
+        return ending, None
+    return ending, np.where(ending == Ending.COMPETING, outcome.astype(np.int64) - COMPETING, -1)
 
 
 def _event_cells(sheet: Sheet, layout: Layout, entrants: Entrants, final: list[Bools]) -> Column:

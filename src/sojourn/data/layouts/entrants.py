@@ -12,6 +12,7 @@ from sojourn import limits
 from sojourn.aliases import Bools, Ints, Label
 from sojourn.data.schema import ColumnsByStage, Layout, at_stage
 from sojourn.errors import InputError, some
+from sojourn.tables.clocks import read_on_scale
 from sojourn.tables.columns import Column
 from sojourn.tables.labels import codes_of, folded, label_key, match_labels, spelling
 from sojourn.tables.numerals import read_number
@@ -112,6 +113,20 @@ def order_stages(column: Column, given: Sequence[Label]) -> tuple[Ints, tuple[La
     return np.argsort(order)[codes], tuple(labels[at] for at in order)
 
 
+def order_in_time(sheet: Sheet, layout: Layout) -> Ints:
+    """Return each row's stage, counted from 0, where only their starts or stops order a patient's rows."""
+    patient_of = sheet[layout.id].ids()[0]
+    named = [name for name in (layout.stop[0], layout.start[0]) if name is not None and name in sheet]
+    order = np.lexsort([*(read_on_scale(sheet[name], layout.date_order)[1] for name in named), patient_of])
+    stage_of = np.empty(len(sheet), np.int64)
+    stage_of[order] = np.arange(len(sheet)) - np.searchsorted(patient_of[order], patient_of[order])
+    if layout.every is None:
+        remedy = "Each row is a decision, unless every sets decisions at a regular interval."
+        problem = f"gives a patient more than {limits.MOST_STAGES} stages"
+        sheet[layout.id].refuse(stage_of >= limits.MOST_STAGES, problem, remedy)
+    return stage_of
+
+
 def _ranks_in_names(keys: list[str]) -> list[float] | None:
     """Rank numbers, and names that differ only in a count, such as "line 2" or "second line"."""
     numbers = [read_number(key, ".") for key in keys]
@@ -169,15 +184,26 @@ def no_arm(column: Column) -> Bools:
     return column.labels(least=2)[0] < 0
 
 
+def stage_markers(layout: Layout) -> ColumnsByStage:
+    """Return the column of each stage of the wide layout that is filled in once the stage is on record."""
+    return next(
+        names
+        for names in (layout.time, layout.stop, layout.start, layout.arm)
+        if any(names) and len(names) == len(layout.arm)
+    )
+
+
 def recorded_stages(sheet: Sheet, layout: Layout, unassigned: Callable[[int], Bools]) -> Ints:
     """Count the stages on record in each wide row: those with a time or, under rewards, an arm."""
     depth = np.zeros(len(sheet), np.int64)
-    names = layout.arm if layout.time[0] is None else layout.time
+    names = stage_markers(layout)
     for stage, name in enumerate(names):
         if name not in sheet:
             continue
-        if layout.time[0] is None:
+        if any(layout.reward):
             recorded = ~unassigned(stage)
+        elif any(layout.stop):
+            recorded = ~sheet[name].empty()
         else:
             times = sheet[name].numbers()
             recorded = ~np.isnan(times)

@@ -1,19 +1,33 @@
 """Reading new patients, each of whom waits for a decision, as the training data were read."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sojourn.aliases import Bools, Floats, Ints, Table
+from sojourn.aliases import Bools, Floats, Ints, Label, Table
 from sojourn.data.covariates import code_covariate
 from sojourn.data.layouts.endings import refuse_rows_after_event
-from sojourn.data.layouts.entrants import Entrants, long_entrants, recorded_stages, wide_entrants
+from sojourn.data.layouts.entrants import (
+    Entrants,
+    long_entrants,
+    order_in_time,
+    order_stages,
+    recorded_stages,
+    stage_markers,
+    wide_entrants,
+)
+from sojourn.data.layouts.stage_columns import covariate_values
 from sojourn.data.open_arms import read_open_arms
-from sojourn.data.schema import Schema, at_stage
+from sojourn.data.schema import Layout, Schema, at_stage
 from sojourn.data.stages import Ending, Stage
+from sojourn.data.timing import intervals
+from sojourn.data.timing.lengths import read_lengths, stage_starts
+from sojourn.data.timing.measurements import Measurements, Visits, open_visits
 from sojourn.errors import InputError, some
-from sojourn.tables.columns import Column
+from sojourn.tables.clocks import Clock
 from sojourn.tables.reader import Sheet, Where, read_table
 
 #: Read for new patients even if the training data had no such column.
@@ -21,43 +35,107 @@ OPEN_ARMS = "open_arms"
 
 
 def read_awaiting(
-    table: Table, schema: Schema, where: Where, encoding: str | None
+    table: Table, schema: Schema, measurements: Table | None, where: Where, encoding: str | None
 ) -> tuple[NDArray[Any], tuple[Stage, ...], tuple[str, ...]]:
     """Return the ids, the stages and the notes of what was skipped."""
+    sheet, visits = _open(table, schema, measurements, where, encoding)
     layout = schema.layout
-    expect = [covariate.name for stage in schema.stages for covariate in stage.covariates]
-    sheet = read_table(
-        table, [*expect, *(name for _, name in layout.roles())], where=where, encoding=encoding
-    )
+    entrants = _find_entrants(sheet, schema)
+    waiting = [entrants.last(stage) for stage in range(len(entrants.rows))]
+    _refuse_past_events(sheet, layout, entrants, waiting)
+    if any(layout.start) and visits is None and entrants.depth.max() == 1 and not _has_history(sheet, layout):
+        layout = replace(layout, start=(None,), stop=(None,), time=layout.stop)  # nothing needs its date
+    clock, lengths = read_lengths(sheet, layout, entrants, waiting, "optional" if layout.every else "unread")
+    if layout.every is None:
+        starts = stage_starts(entrants, lengths)[0]
+        arms, open_arms = _past_arms(sheet, schema, entrants, waiting), None
+    else:
+        entrants, arms, open_arms = _at_intervals(sheet, schema, entrants, clock, lengths)
+        starts, lengths = intervals.interval_times(entrants, np.full(len(entrants.ids), np.nan), layout.every)
+        if layout.measured_at is not None and visits is None and entrants.depth.max() > 1:
+            raise InputError(
+                "Later decisions need the patients' earlier measurements. Give them in measurements, or as "
+                f"rows of this table with the column {layout.measured_at!r}."
+            )
+    measured = None if visits is None else Measurements.of(visits, sheet, layout, entrants, clock, starts)
+    covariates = _read_covariates(sheet, schema, entrants, measured, starts)
+    stages = []
+    for position, (patients, rows) in enumerate(zip(entrants.patients, entrants.rows, strict=True)):
+        labels, is_open = schema.stages[position].arms, entrants.last(position)
+        offers = np.ones((len(rows), len(labels)), bool) if open_arms is None else open_arms[position]
+        if is_open.any() and (name := _open_arms_column(sheet, schema, position)):
+            every_arm = [arm for stage in schema.stages for arm in stage.arms]
+            offers[is_open] &= read_open_arms(sheet[name][rows[is_open]], labels, every_arm)
+            sheet[name][rows].refuse(
+                offers.sum(axis=1) == 0, "leaves no arm open", "List the patient's own too."
+            )
+        ending = np.where(is_open, Ending.OPEN.value, Ending.MOVED_ON.value)
+        length = np.where(is_open, np.nan, lengths[position])
+        # Rewards are not part of a history, but their presence says that stages have no lengths.
+        reward = np.zeros(len(rows)) if any(layout.reward) else None
+        stages.append(
+            Stage(
+                patients,
+                covariates[position],
+                arms[position],
+                starts[position],
+                length,
+                ending,
+                offers,
+                None,
+                reward,
+            )
+        )
+    return entrants.ids, tuple(stages), tuple(sheet.notes)
+
+
+def _open(
+    table: Table, schema: Schema, measurements: Table | None, where: Where, encoding: str | None
+) -> tuple[Sheet, Visits | None]:
+    layout = schema.layout
+    covariates = [covariate.name for stage in schema.stages for covariate in stage.covariates]
+    expect = [*covariates, *(name for _, name in layout.roles()), layout.measured_at]
+    sheet = read_table(table, expect, where=where, encoding=encoding)
     if not len(sheet):
         raise InputError("The table has no rows below its header.")
+    if measurements is not None and layout.measured_at is None:
+        raise InputError(
+            "This regime was learned without measurements. Give the covariates in the table itself."
+        )
+    is_dated = layout.measured_at is not None and layout.measured_at in sheet
+    if measurements is None and not (is_dated and all(name in sheet for name in covariates)):
+        if missing := [name for name in covariates if layout.measured_at and name not in sheet]:
+            raise InputError(f"The table has no column {missing[0]!r}. Add it, or give the measurements too.")
+        return sheet, None
+    return open_visits(sheet, layout, measurements, sorted(set(covariates)), encoding)
+
+
+def _has_history(sheet: Sheet, layout: Layout) -> bool:
+    """Say whether a table with a row for each patient may tell of time that has passed since its start."""
+    return layout.every is not None and any(
+        name in sheet for name in (*layout.stop, layout.treated_at) if name
+    )
+
+
+def _find_entrants(sheet: Sheet, schema: Schema) -> Entrants:
+    layout = schema.layout
     id_name = layout.id if layout.id is not None and layout.id in sheet else None
     if id_name != layout.id:
         sheet.source.note(f"The table has no column {layout.id!r}, so its patients are numbered from 1.")
     if layout.wide:
-        entrants = wide_entrants(sheet, id_name, _wide_depth(sheet, schema), len(schema.stages))
-    else:
-        labels = [stage.label for stage in schema.stages]
-        entrants = long_entrants(sheet, id_name, _long_stages(sheet, schema, id_name), labels)
-    covariates = _read_covariates(sheet, schema, entrants)
-    stages, clock = [], np.zeros(len(entrants.ids))
-    for position, (patients, rows) in enumerate(zip(entrants.patients, entrants.rows, strict=True)):
-        arms, waiting = schema.stages[position].arms, entrants.last(position)
-        arm, length = np.full(len(rows), -1), np.full(len(rows), np.nan)
-        open_arms, start = np.ones((len(rows), len(arms)), bool), clock[patients]
-        if len(past := rows[~waiting]):
-            arm[~waiting], length[~waiting] = _read_past(sheet, schema, position, past)
-            clock[patients] += length
-        if len(past) < len(rows) and (name := _open_arms_column(sheet, schema, position)):
-            every_arm = [arm for stage in schema.stages for arm in stage.arms]
-            open_arms[waiting] = read_open_arms(sheet[name][rows[waiting]], arms, every_arm)
-        ending = np.where(waiting, Ending.OPEN.value, Ending.MOVED_ON.value)
-        # Rewards are not part of a history, but their presence says that stages have no lengths.
-        reward = np.zeros(len(rows)) if any(layout.reward) else None
-        stages.append(
-            Stage(patients, covariates[position], arm, start, length, ending, open_arms, None, reward)
-        )
-    return entrants.ids, tuple(stages), tuple(sheet.notes)
+        return wide_entrants(sheet, id_name, _wide_depth(sheet, schema), len(layout.arm))
+    labels = [stage.label for stage in schema.stages]
+    if layout.every is not None and layout.stage is not None and layout.stage in sheet:
+        return long_entrants(sheet, id_name, *order_stages(sheet[layout.stage], ()))
+    if layout.stage is not None or id_name is None or not any(layout.stop):
+        stage_of = np.zeros(len(sheet), np.int64) if layout.every else _long_stages(sheet, schema, id_name)
+        return long_entrants(sheet, id_name, stage_of, labels)
+    stage_of = order_in_time(sheet, layout)
+    if layout.every is not None:
+        return long_entrants(sheet, id_name, stage_of, range(1, stage_of.max() + 2))
+    problem = f"has more rows for a patient than the regime's {len(labels)} stages"
+    sheet[id_name].refuse(stage_of >= len(labels), problem, "Keep one row for each decision.")
+    return long_entrants(sheet, id_name, stage_of, labels)
 
 
 def _long_stages(sheet: Sheet, schema: Schema, id_name: str | None) -> Ints:
@@ -70,7 +148,7 @@ def _long_stages(sheet: Sheet, schema: Schema, id_name: str | None) -> Ints:
             )
         return stage_of
     # Without stages, a recorded arm or time could be a past decision as well as the open one.
-    for name in (layout.arm[0], layout.time[0]) if len(schema.stages) > 1 else ():
+    for name in (layout.arm[0], layout.time[0], layout.stop[0]) if len(schema.stages) > 1 else ():
         if name is not None and name in sheet:
             remedy = f"Add the column {layout.stage!r}, or empty these cells if all are first decisions."
             sheet[name].refuse(
@@ -92,6 +170,8 @@ def _wide_depth(sheet: Sheet, schema: Schema) -> Ints:
         return none
 
     recorded = recorded_stages(sheet, layout, unassigned)
+    if layout.every is not None or stage_markers(layout) == layout.start:
+        return np.maximum(recorded, 1)  # the last stage begun is the open one
     depth = np.minimum(recorded + 1, len(schema.stages))
     for stage in range(len(schema.stages) - 1):
         rows = np.flatnonzero(recorded == stage + 1)
@@ -101,15 +181,82 @@ def _wide_depth(sheet: Sheet, schema: Schema) -> Ints:
     return depth
 
 
-def _read_past(sheet: Sheet, schema: Schema, stage: int, rows: Ints) -> tuple[Ints, Floats]:
-    """Return the arms and lengths of a stage that these patients have left."""
-    layout = schema.layout
-    time, event = at_stage(layout.time, stage), at_stage(layout.event, stage)
-    if not layout.wide and event is not None and event in sheet:
-        column = sheet[event][rows]
+def _refuse_past_events(sheet: Sheet, layout: Layout, entrants: Entrants, waiting: list[Bools]) -> None:
+    if not layout.wide and entrants.depth.max() > 1 and (name := layout.event[0]) and name in sheet:
+        past = [rows[~is_open] for rows, is_open in zip(entrants.rows, waiting, strict=True)]
+        column = sheet[name][np.concatenate(past)]
         refuse_rows_after_event(column, layout.event_coding.marks(column))
-    arm = sheet[at_stage(layout.arm, stage)][rows].codes(schema.stages[stage].arms, required=True)
-    return arm, np.zeros(len(rows)) if time is None else sheet[time][rows].times()
+
+
+def _past_arms(sheet: Sheet, schema: Schema, entrants: Entrants, waiting: list[Bools]) -> list[Ints]:
+    """Return the arms of the stages that the patients have left, and -1 at the open decisions."""
+    arms: list[Ints] = []
+    for stage, (rows, is_open) in enumerate(zip(entrants.rows, waiting, strict=True)):
+        arms.append(np.full(len(rows), -1))
+        if len(past := rows[~is_open]):
+            column = sheet[at_stage(schema.layout.arm, stage)][past]
+            arms[stage][~is_open] = column.codes(schema.stages[stage].arms, required=True)
+    return arms
+
+
+def _at_intervals(
+    sheet: Sheet, schema: Schema, recorded: Entrants, clock: Clock, lengths: list[Floats]
+) -> tuple[Entrants, list[Ints], list[Bools]]:
+    """Return the entrants, past arms and open arms of the decisions that the patients have reached."""
+    layout, count = schema.layout, len(schema.stages)
+    assert layout.every is not None
+    starts, elapsed = stage_starts(recorded, [np.nan_to_num(length) for length in lengths])
+    reached = intervals.decisions_reached(elapsed, layout.every)
+    if n_past := np.count_nonzero(reached > count):
+        sheet.source.note(
+            f"{n_past:,} patients are past the regime's last decision, at {(count - 1) * layout.every:g}. "
+            "Their advice is for that decision."
+        )
+    entrants = intervals.at_decisions(
+        recorded, starts, np.minimum(reached, count).astype(np.int64), count, layout.every
+    )
+    every_arm = (
+        intervals.every_arm([stage.arms for stage in schema.stages])
+        if any(layout.arm)
+        else intervals.WAIT_OR_START
+    )
+    treatment = _treatment_so_far(sheet, layout, recorded, clock, starts, every_arm)
+    arms, open_arms = [], []
+    for position, (stage, patients) in enumerate(zip(schema.stages, entrants.patients, strict=True)):
+        codes, is_open = np.array([every_arm.index(arm) for arm in stage.arms]), entrants.last(position)
+        offered = np.isin(np.arange(len(every_arm)), np.delete(codes, list(stage.closed_arms)))
+        open_arms.append(treatment.open_at(elapsed[patients], patients, offered)[:, codes])
+        had = treatment.arms_at(position, patients, layout.every)[:, None] == codes
+        if (unseen := ~np.where(is_open, open_arms[position].any(axis=1), had.any(axis=1))).any():
+            raise InputError(
+                f"At decision {stage.label}, patients {some(entrants.ids[patients[unseen]])} have no arm, or "
+                f"one that no training patient had then. The regime knows {some(stage.arms, 12)}."
+            )
+        arms.append(np.where(is_open, -1, had.argmax(axis=1)))
+    return entrants, arms, open_arms
+
+
+def _treatment_so_far(
+    sheet: Sheet,
+    layout: Layout,
+    recorded: Entrants,
+    clock: Clock,
+    starts: list[Floats],
+    every_arm: tuple[Label, ...],
+) -> intervals.Treatment:
+    waiting = every_arm.index(layout.waiting_arm) if layout.waiting_arm in every_arm else -1
+    given: list[Ints] = []
+    for stage, rows in enumerate(recorded.rows):
+        name = at_stage(layout.arm, stage)
+        given.append(sheet[name][rows].codes(every_arm) if name and name in sheet else np.full(len(rows), -1))
+    # Once time has passed, a table that is silent on treatment would pass the treated for waiting.
+    name = layout.treated_at or layout.arm[0]
+    if name not in sheet and not any(end in sheet for end in (*layout.time, *layout.stop) if end):
+        return intervals.Treatment(
+            np.full(len(recorded.ids), waiting), np.full(len(recorded.ids), np.inf), waiting
+        )
+    sheet.position(name)
+    return intervals.read_treatment(sheet, layout, recorded, clock, starts, given, waiting)
 
 
 def _open_arms_column(sheet: Sheet, schema: Schema, stage: int) -> str | None:
@@ -125,15 +272,17 @@ def _open_arms_column(sheet: Sheet, schema: Schema, stage: int) -> str | None:
     return name
 
 
-def _read_covariates(sheet: Sheet, schema: Schema, entrants: Entrants) -> list[Floats]:
+def _read_covariates(
+    sheet: Sheet, schema: Schema, entrants: Entrants, measurements: Measurements | None, starts: list[Floats]
+) -> list[Floats]:
     matrices: list[Floats] = []
-    columns: dict[str, Column] = {}
     for position, (stage, rows) in enumerate(zip(schema.stages, entrants.rows, strict=True)):
         values = np.empty((len(rows), len(stage.covariates)))
         for at, covariate in enumerate(stage.covariates if len(rows) else ()):
-            if covariate.name not in columns:
-                columns[covariate.name] = sheet[covariate.name]
-            values[:, at] = code_covariate(covariate, columns[covariate.name][rows])
+            code = partial(code_covariate, covariate)
+            (values[:, at],) = covariate_values(
+                sheet, measurements, covariate.name, entrants, starts, [position], code
+            )
             if covariate.name in stage.repeated and (empty := np.isnan(values[:, at])).any():
                 # It never changed in the training data, so it need not be typed again.
                 earlier = [column.name for column in schema.stages[position - 1].covariates].index(

@@ -6,147 +6,144 @@ from typing import Any
 
 import numpy as np
 
-from sojourn import limits
-from sojourn.aliases import Floats, Ints, Label, Table
-from sojourn.data.covariates import learn_covariate, marked_categorical
-from sojourn.data.features import Covariate
-from sojourn.data.layouts.endings import marks_moving_on, read_endings, with_event_codes
+from sojourn.aliases import Bools, Floats, Ints, Label, Table
+from sojourn.data.covariates import marked_categorical
+from sojourn.data.features import Features
+from sojourn.data.layouts.endings import (
+    endings_at,
+    marks_moving_on,
+    read_outcomes,
+    with_competing_events,
+    with_event_codes,
+)
 from sojourn.data.layouts.entrants import (
     Entrants,
     long_entrants,
     no_arm,
+    order_in_time,
     order_stages,
     read_by_stage,
     recorded_stages,
+    stage_markers,
     wide_entrants,
 )
-from sojourn.data.open_arms import read_open_arms
-from sojourn.data.schema import Layout, Schema, at_stage
+from sojourn.data.layouts.options import ReadingOptions, check_roles
+from sojourn.data.layouts.patient_columns import read_patient_columns
+from sojourn.data.layouts.stage_columns import (
+    read_arms,
+    read_covariates,
+    read_offers,
+    read_propensities,
+    read_rewards,
+)
+from sojourn.data.schema import Layout, Schema
 from sojourn.data.stages import Ending, Stage, StageSchema
+from sojourn.data.timing import intervals
+from sojourn.data.timing.grace_period import settle_arms
+from sojourn.data.timing.lengths import read_lengths, refuse_cumulative, stage_starts
+from sojourn.data.timing.measurements import Measurements, Visits, open_visits
 from sojourn.errors import InputError, some
-from sojourn.tables.columns import Column
-from sojourn.tables.dates import read_moments
+from sojourn.tables.clocks import Clock
 from sojourn.tables.events import EventCoding
+from sojourn.tables.first_events import cause_labels
 from sojourn.tables.labels import codes_of, several
-from sojourn.tables.reader import Sheet, Where, read_table
+from sojourn.tables.reader import Sheet, read_table
 
 #: The column, true in every row, by which an experiment marks the log that it exports.
 LOG_MARKER = "adaptive"
 
 
 @dataclass(frozen=True)
-class ReadingOptions:
-    """What the user said about a table, beyond the `Layout` that a regime keeps."""
+class _Decisions:
+    """Who faced each decision and when, and how long the stage that followed it lasted."""
 
-    covariates: object
-    categorical: object
-    drop_unassigned: bool
-    stage_order: object = None
-    entry: str | None = None
-    follow_up: str | None = None
-    date_order: str | None = None
-    adaptive: bool | None = None
-    where: Where = None
-    encoding: str | None = None
+    labels: tuple[Label, ...]
+    entrants: Entrants
+    starts: list[Floats]
+    lengths: list[Floats]
+
+
+@dataclass(frozen=True)
+class _Arms:
+    """For each stage: its arms, the one that each entrant was given, and those that were open."""
+
+    labels: list[tuple[Label, ...]]
+    given: list[Ints]
+    open: list[Bools]
 
 
 def read_recorded(table: Table, layout: Layout, options: ReadingOptions) -> dict[str, Any]:
     """Return the fields of `Trajectories`, all but `better`."""
-    lists = _covariate_lists(options.covariates)
-    names = sorted({name for names in lists for name in names})
-    expect = [*names, *(name for _, name in layout.roles()), options.entry, options.follow_up]
-    sheet = read_table(table, expect, where=options.where, encoding=options.encoding)
-    _check_roles(sheet, layout, names, options.follow_up)
-    if not len(sheet):
-        raise InputError("The table has no rows below its header.")
+    lists = options.covariate_lists
+    sheet, visits, marked = _open(table, layout, options, sorted(set().union(*lists)))
     entrants, labels = _find_entrants(sheet, layout, options)
-    if len(lists) not in (1, len(labels)):
-        raise InputError(
-            f"covariates has {len(lists)} lists, but there are {len(labels)} stages. "
-            "Give one list for all stages, or one for each."
-        )
-    assigned, recorded_depth = entrants, entrants.depth
+    recorded_depth = entrants.depth
     if options.drop_unassigned:
         depth = _assigned_depth(sheet, layout, entrants)
-        assigned, recorded_depth = entrants.cut(depth), entrants.depth[depth > 0]
-    arms, arm_codes = _read_arms(sheet, layout, assigned)
-    marked = marked_categorical(sheet, names, options.categorical)
-    columns, values = _read_covariates(sheet, assigned, lists, marked, labels)
-    endings = read_endings(sheet, layout, assigned, recorded_depth)
-    lengths = read_by_stage(sheet, layout.time, assigned.rows, Column.times)
-    chances = read_by_stage(sheet, layout.propensity, assigned.rows, _propensities)
-    rewards = _read_rewards(sheet, layout, assigned)
-    stages, schemas, clock = [], [], np.zeros(len(assigned.ids))
-    for stage, (patients, rows) in enumerate(zip(assigned.patients, assigned.rows, strict=True)):
-        open_arms = np.ones((len(rows), len(arms[stage])), bool)
-        if (name := at_stage(layout.open_arms, stage)) is not None:
-            open_arms = read_open_arms(sheet[name][rows], arms[stage], [arm for each in arms for arm in each])
-            closed = ~open_arms[np.arange(len(rows)), arm_codes[stage]]
-            sheet[name][rows].refuse(closed, "leaves out the arm that was given", "Correct one or the other.")
-        length = lengths.get(stage, np.zeros(len(rows)))
-        stages.append(
-            Stage(
-                patients,
-                values[stage],
-                arm_codes[stage],
-                clock[patients],
-                length,
-                endings[stage],
-                open_arms,
-                chances.get(stage),
-                rewards.get(stage),
-            )
-        )
-        clock[patients] += length
-        repeated = _repeated(columns[stage - 1 : stage + 1], stages[-2:]) if stage else ()
-        schemas.append(
-            StageSchema(labels[stage], arms[stage], columns[stage], repeated, codes_of(arms[stage]))
-        )
+        entrants, recorded_depth = entrants.cut(depth), entrants.depth[depth > 0]
+    final = [recorded_depth[patients] == stage + 1 for stage, patients in enumerate(entrants.patients)]
+    arm_labels, given = read_arms(sheet, layout, entrants) if any(layout.arm) else ([], [])
+    outcome = read_outcomes(sheet, layout, entrants, final)
+    clock, lengths = read_lengths(
+        sheet, layout, entrants, final, "optional" if layout.competing_times else "required"
+    )
+    if any(layout.time) and not options.times_are_lengths:
+        refuse_cumulative(layout, entrants, lengths)
+    if layout.competing_events:
+        outcome, lengths = with_competing_events(sheet, layout, entrants, final, clock, outcome, lengths)
+    starts, total = stage_starts(entrants, lengths)
+    by_patient = read_patient_columns(sheet, layout, options, entrants, clock, total)
     if layout.wide:
-        layout = replace(layout, event_marks_moving_on=marks_moving_on(sheet, layout, assigned))
-    entry, follow_up = _read_calendar(sheet, options, assigned, clock)
+        layout = replace(layout, event_marks_moving_on=marks_moving_on(sheet, layout, entrants))
+
+    decisions = _Decisions(labels, entrants, starts, lengths)
+    if layout.every is None:
+        features = _read_features(sheet, layout, visits, clock, decisions, lists, marked)
+        arms = _Arms(arm_labels, given, read_offers(sheet, layout, entrants, arm_labels, given))
+    else:
+        every_arm, treatment = _read_treatment(sheet, layout, clock, decisions, total, arm_labels, given)
+        if layout.treated_at is not None:
+            undated = sorted(set(lists[0]) - (visits.names if visits else set()))
+            intervals.refuse_known_only_if_treated(sheet, undated, entrants.rows[0], treatment)
+        decisions = _at_intervals(layout, decisions, treatment, total)
+        features = _read_features(sheet, layout, visits, clock, decisions, lists, marked)
+        arms = _arms_at_intervals(sheet, layout.every, decisions, treatment, every_arm, features, by_patient)
+        waiting = None if treatment.waiting < 0 else every_arm[treatment.waiting]
+        layout = replace(layout, decisions=len(decisions.labels), waiting_arm=waiting)
+
+    events = [sheet[name] for name in layout.event if name and layout.competing_values]
+    causes = cause_labels(events, layout.event_coding, layout.competing_events)
+    stages = _stages(sheet, layout, decisions, features, arms, outcome, bool(causes))
+    schemas = _schemas(layout, decisions.labels, stages, features, arms)
+    for note in visits.sheet.notes if visits and options.measurements is not None else ():
+        sheet.source.note(f"Measurements: {note}")
     return {
-        "ids": assigned.ids,
-        "stages": tuple(stages),
-        "schema": Schema(tuple(schemas), with_event_codes(sheet, layout)),
-        "entry": entry,
-        "follow_up": follow_up,
+        "ids": entrants.ids,
+        "stages": stages,
+        "schema": Schema(schemas, with_event_codes(sheet, layout), causes),
         "adaptive": _is_adaptive(sheet, options, stages),
         "notes": tuple(sheet.notes),
+        **by_patient,
     }
 
 
-def _covariate_lists(covariates: object) -> list[list[str]]:
-    given = several(covariates)
-    nested = [np.iterable(item) and not isinstance(item, str) for item in given]
-    if any(nested) and not all(nested):
-        raise InputError(
-            "covariates mixes names and lists. Give one list of names, or a list for each stage."
-        )
-    return [sorted(set(map(str, names))) for names in (given if any(nested) else [given])]
-
-
-def _check_roles(sheet: Sheet, layout: Layout, covariates: list[str], follow_up: str | None) -> None:
-    timed, rewarded = (any(names) for names in (layout.time, layout.reward))
-    if timed == rewarded or any(layout.event) != timed:
-        raise InputError(
-            "Name the columns of the time and the event (or censored), or else only that of a reward."
-        )
-    if layout.stage is not None and layout.id is None:
-        raise InputError("With a stage column, name the id column too: it links a patient's rows.")
-    role_of: dict[int, str] = {}
-    for role, name in [*layout.roles(), *([("follow_up", follow_up)] if follow_up else [])]:
-        first = role_of.setdefault(sheet.position(name), role)
-        if first != role and {first, role} != {"time", "follow_up"}:
-            raise InputError(
-                f"Column {name!r} is named as both {first} and {role}. Give each role its own column."
-            )
-    for name in covariates:
-        if role := role_of.get(sheet.position(name), ""):
-            raise InputError(
-                f"Column {name!r} is named as {role}, so it cannot be a covariate. Take it out of "
-                "covariates; a stage sees the earlier arms and times in any case."
-            )
+def _open(
+    table: Table, layout: Layout, options: ReadingOptions, covariates: list[str]
+) -> tuple[Sheet, Visits | None, set[str]]:
+    """Return the patients' table, the measurements, and the covariates that are named as categorical."""
+    expect = [*covariates, *(name for _, name in layout.roles()), options.entry, options.follow_up]
+    sheet = read_table(table, [*expect, layout.measured_at], where=options.where, encoding=options.encoding)
+    if not len(sheet):
+        raise InputError("The table has no rows below its header.")
+    if layout.measured_at is None:
+        check_roles(sheet, layout, covariates, options.follow_up)
+        return sheet, None, marked_categorical(sheet, covariates, options.categorical)
+    sheet, visits = open_visits(sheet, layout, options.measurements, covariates, options.encoding)
+    own = [name for name in covariates if name in sheet or name not in visits.names]
+    check_roles(sheet, layout, own, options.follow_up)
+    named = several(options.categorical)
+    marked = marked_categorical(sheet, own, [name for name in named if name not in visits.names])
+    return sheet, visits, marked | visits.names.intersection(named)
 
 
 def _find_entrants(
@@ -157,6 +154,9 @@ def _find_entrants(
         labels: tuple[Label, ...] = (1,)
         if layout.stage is not None:
             stage_of, labels = order_stages(sheet[layout.stage], several(options.stage_order))
+        elif layout.id is not None and any(layout.stop):
+            stage_of = order_in_time(sheet, layout)
+            labels = tuple(range(1, stage_of.max() + 2))
         return long_entrants(sheet, layout.id, stage_of, labels), labels
     # Everybody enters the first stage; one who lacks its arm or time is dealt with by name later.
     depth = np.maximum(recorded_stages(sheet, layout, lambda stage: no_arm(sheet[layout.arm[stage]])), 1)
@@ -165,10 +165,13 @@ def _find_entrants(
             f"Nobody entered the stage of column {layout.arm[depth.max()]!r}. Leave that stage out."
         )
     for stage, name in enumerate(layout.arm):
+        if stage and len(layout.start) == len(layout.stop) > 1:
+            begun = ~sheet[layout.start[stage]].empty() & (depth <= stage)
+            sheet[layout.stop[stage]].refuse(begun, "has no value although the stage began,", "Fill it in.")
         unused = ~no_arm(sheet[name]) & (depth <= stage)
         if unused.any() and len(set(layout.event)) > 1:
             events = sheet[layout.event[stage]][unused]
-            problem = f"marks the event at a stage without a time in {layout.time[stage]!r},"
+            problem = f"marks the event at a stage without a time in {stage_markers(layout)[stage]!r},"
             events.refuse(layout.event_coding.marks(events), problem, "Fill in the time.")
         if count := np.count_nonzero(unused):
             sheet.source.note(
@@ -201,94 +204,140 @@ def _assigned_depth(sheet: Sheet, layout: Layout, entrants: Entrants) -> Ints:
     return depth
 
 
-def _read_arms(
-    sheet: Sheet, layout: Layout, entrants: Entrants
-) -> tuple[list[tuple[Label, ...]], list[Ints]]:
-    labels_of: dict[str, tuple[Label, ...]] = {}
-
-    def read(column: Column) -> Ints:
-        codes, labels_of[column.name] = column.arms()
-        remedy = "Fill it in, or pass drop_unassigned to leave these patients out."
-        if (codes < 0).any() and any(column[codes < 0].distinct[1]):
-            remedy += " If this is an arm's name, choose one that does not mean a missing value."
-        column.refuse(codes < 0, "has no arm", remedy)
-        return codes
-
-    found = read_by_stage(sheet, layout.arm, entrants.rows, read)
-    arms: list[tuple[Label, ...]] = []
-    codes: list[Ints] = []
-    for stage in range(len(entrants.rows)):
-        name = sheet.names[sheet.position(at_stage(layout.arm, stage))]
-        given = np.bincount(found[stage]) > 0
-        if given.sum() > limits.MOST_ARMS:
-            raise InputError(
-                f"Column {name!r} has {given.sum():,} different arms; the limit is {limits.MOST_ARMS}. "
-                "Check that it is the right column, or group the arms."
-            )
-        arms.append(tuple(labels_of[name][code] for code in np.flatnonzero(given)))
-        codes.append((np.cumsum(given) - 1)[found[stage]])
-    return arms, codes
+def _read_features(
+    sheet: Sheet,
+    layout: Layout,
+    visits: Visits | None,
+    clock: Clock,
+    decisions: _Decisions,
+    lists: list[list[str]],
+    marked: set[str],
+) -> list[Features]:
+    entrants, starts = decisions.entrants, decisions.starts
+    measurements = None if visits is None else Measurements.of(visits, sheet, layout, entrants, clock, starts)
+    return read_covariates(sheet, measurements, entrants, starts, lists, marked, decisions.labels)
 
 
-def _read_covariates(
-    sheet: Sheet, entrants: Entrants, lists: list[list[str]], marked: set[str], labels: Sequence[Label]
-) -> tuple[list[tuple[Covariate, ...]], list[Floats]]:
-    """Code each column once, so that all stages share its categories."""
-    wanted = [set(lists[stage if len(lists) > 1 else 0]) for stage in range(len(entrants.rows))]
-    columns: list[list[Covariate]] = [[] for _ in wanted]
-    blocks: list[list[Floats]] = [[] for _ in wanted]
-    left_out: dict[int, list[str]] = {}
-    for name in sorted(set().union(*wanted)):
-        stages = [stage for stage, names in enumerate(wanted) if name in names]
-        rows = np.concatenate([entrants.rows[stage] for stage in stages])
-        covariate, values = learn_covariate(name, sheet[name][rows], name in marked)
-        for stage in stages:
-            own, values = values[: len(entrants.rows[stage])], values[len(entrants.rows[stage]) :]
-            if np.isnan(own).all():
-                left_out.setdefault(stage, []).append(name)
-            else:
-                columns[stage].append(covariate)
-                blocks[stage].append(own)
-    for stage, names in sorted(left_out.items()):
-        sheet.source.note(
-            f"Left out of stage {labels[stage]}, where they are always empty: {some(names, len(names))}."
-        )
-    matrices = [
-        np.stack(block, axis=1) if block else np.empty((len(rows), 0))
-        for block, rows in zip(blocks, entrants.rows, strict=True)
+def _read_treatment(
+    sheet: Sheet,
+    layout: Layout,
+    clock: Clock,
+    rows: _Decisions,
+    total: Floats,
+    labels: Sequence[tuple[Label, ...]],
+    given: Sequence[Ints],
+) -> tuple[tuple[Label, ...], intervals.Treatment]:
+    """Return the arms of all stages, and what each patient started in their codes."""
+    assert layout.every is not None
+    every_arm = intervals.every_arm(labels) or intervals.WAIT_OR_START
+    recoded = [
+        np.array(list(map(every_arm.index, its)))[codes] for its, codes in zip(labels, given, strict=True)
     ]
-    return [tuple(each) for each in columns], matrices
+    treatment = intervals.read_treatment(sheet, layout, rows.entrants, clock, rows.starts, recoded)
+    return every_arm, intervals.during_follow_up(sheet, treatment, total, layout.every)
 
 
-def _repeated(columns: Sequence[tuple[Covariate, ...]], stages: Sequence[Stage]) -> tuple[str, ...]:
-    before, now = stages
-    position = {column.name: at for at, column in enumerate(columns[0])}
-    moved = np.flatnonzero(before.ending == Ending.MOVED_ON)
-    return tuple(
-        column.name
-        for column, values in zip(columns[1], now.covariates.T, strict=True)
-        if column.name in position
-        and np.array_equal(before.covariates[moved, position[column.name]], values, equal_nan=True)
+def _at_intervals(
+    layout: Layout, rows: _Decisions, treatment: intervals.Treatment, total: Floats
+) -> _Decisions:
+    """Replace the table's stages by decisions at the regular interval."""
+    assert layout.every is not None
+    count = intervals.count_decisions(layout, treatment, total)
+    depth = np.minimum(intervals.intervals_entered(total, layout.every), count).astype(np.int64)
+    entrants = intervals.at_decisions(rows.entrants, rows.starts, depth, count, layout.every)
+    return _Decisions(
+        tuple(range(1, count + 1)), entrants, *intervals.interval_times(entrants, total, layout.every)
     )
 
 
-def _propensities(column: Column) -> Floats:
-    chances = column.numbers(required=True)
-    remedy = "Give the chance of the arm received: above 0 and at most 1."
-    column.refuse((chances <= 0) | (chances > 1), "has impossible propensities", remedy)
-    return chances
-
-
-def _read_rewards(sheet: Sheet, layout: Layout, entrants: Entrants) -> dict[int, Floats]:
-    if not (layout.wide and len(layout.reward) == 1 and any(layout.reward)):
-        return read_by_stage(
-            sheet, layout.reward, entrants.rows, lambda column: column.numbers(required=True)
+def _arms_at_intervals(
+    sheet: Sheet,
+    every: float,
+    decisions: _Decisions,
+    treatment: intervals.Treatment,
+    every_arm: tuple[Label, ...],
+    features: list[Features],
+    by_patient: dict[str, Any],
+) -> _Arms:
+    arms, n_undecided, n_starting = _Arms([], [], []), 0, 0
+    design = by_patient["at_risk_from"], by_patient["weights"]
+    for stage, patients in enumerate(decisions.entrants.patients):
+        arm, count = settle_arms(
+            treatment, stage, every, patients, features[stage], decisions.lengths[stage], *design
         )
-    total = sheet[layout.reward[0]][entrants.rows[0]].numbers(required=True)  # paid at the last stage entered
-    return {
-        stage: np.where(entrants.last(stage), total[patients], 0.0)
-        for stage, patients in enumerate(entrants.patients)
-    }
+        n_undecided += count
+        n_starting += int(np.count_nonzero(arm != treatment.arms_at(stage, patients, every)))
+        # An arm that nobody took up at this decision cannot be judged there.
+        offered = np.isin(np.arange(len(every_arm)), arm[treatment.interval(every)[patients] >= stage])
+        present, given = np.unique(arm, return_inverse=True)
+        arms.labels.append(tuple(every_arm[code] for code in present))
+        arms.given.append(given)
+        arms.open.append(treatment.open_at(stage * every, patients, offered)[:, present])
+    if n_undecided:
+        sheet.source.note(
+            f"Follow-up ended for {n_undecided:,} untreated patients while they could still have started "
+            f"within the interval. At the rate at which like patients started, {n_starting:,} of them count "
+            "under the treatment, so that it gains no immortal time."
+        )
+    return arms
+
+
+def _stages(
+    sheet: Sheet,
+    layout: Layout,
+    decisions: _Decisions,
+    features: list[Features],
+    arms: _Arms,
+    outcome: Ints,
+    has_causes: bool,
+) -> tuple[Stage, ...]:
+    entrants = decisions.entrants
+    chances = read_by_stage(sheet, layout.propensity, entrants.rows, read_propensities)
+    rewards = read_rewards(sheet, layout, entrants)
+    stages = []
+    for stage, patients in enumerate(entrants.patients):
+        ending, cause = endings_at(outcome[patients], entrants.last(stage), has_causes)
+        stages.append(
+            Stage(
+                patients=patients,
+                covariates=features[stage].values,
+                arm=arms.given[stage],
+                start=decisions.starts[stage],
+                length=decisions.lengths[stage],
+                ending=ending,
+                open_arms=arms.open[stage],
+                propensity=chances.get(stage),
+                reward=rewards.get(stage),
+                cause=cause,
+            )
+        )
+    return tuple(stages)
+
+
+def _schemas(
+    layout: Layout, labels: Sequence[Label], stages: Sequence[Stage], features: list[Features], arms: _Arms
+) -> tuple[StageSchema, ...]:
+    schemas = []
+    for stage, its_arms in enumerate(arms.labels):
+        repeated = _repeated(stages[stage - 1], features[stage - 1], features[stage]) if stage else ()
+        closed: tuple[int, ...] = ()
+        if layout.waiting_arm in its_arms:
+            of_one_who_waits = arms.open[stage][arms.given[stage] == its_arms.index(layout.waiting_arm)][0]
+            closed = tuple(np.flatnonzero(~of_one_who_waits).tolist())
+        columns = features[stage].columns
+        schemas.append(StageSchema(labels[stage], its_arms, columns, repeated, codes_of(its_arms), closed))
+    return tuple(schemas)
+
+
+def _repeated(earlier: Stage, before: Features, now: Features) -> tuple[str, ...]:
+    position = {column.name: at for at, column in enumerate(before.columns)}
+    moved = np.flatnonzero(earlier.ending == Ending.MOVED_ON)
+    return tuple(
+        column.name
+        for column, values in zip(now.columns, now.values.T, strict=True)
+        if column.name in position
+        and np.array_equal(before.values[moved, position[column.name]], values, equal_nan=True)
+    )
 
 
 def _is_adaptive(sheet: Sheet, options: ReadingOptions, stages: Sequence[Stage]) -> bool:
@@ -309,23 +358,3 @@ def _is_adaptive(sheet: Sheet, options: ReadingOptions, stages: Sequence[Stage])
             "people's chances depended on earlier outcomes, and to false (--no-adaptive) if they did not."
         )
     return False
-
-
-def _read_calendar(
-    sheet: Sheet, options: ReadingOptions, entrants: Entrants, total: Floats
-) -> tuple[Floats | None, Floats | None]:
-    """Read each patient's time of entry and limit of follow-up from their first row."""
-    entry = follow_up = None
-    if options.entry is not None:
-        column = sheet[options.entry][entrants.rows[0]]
-        entry = read_moments(column, options.date_order)[1]
-        column.refuse(np.isnan(entry), "has no value", "Fill in these cells.")
-    if options.follow_up is not None:
-        column = sheet[options.follow_up][entrants.rows[0]]
-        follow_up = column.times()
-        remedy = "Give the time from entry to the close of the data, in the unit of the times."
-        column.refuse(
-            total > follow_up * (1 + 1e-9), "is shorter than the patient's time in the study", remedy
-        )
-        follow_up = np.maximum(follow_up, total)  # a sum of stages may be longer by rounding
-    return entry, follow_up
