@@ -62,6 +62,7 @@ from .reports.regime_plots import plot_overlap as plot_overlap
 from .reports.regime_plots import plot_patient as plot_patient
 from .reports.regime_plots import plot_values as plot_values
 from .reports.regime_report import write_report as write_report
+from .reports.survival_plots import plot_survival as plot_survival
 from .storage.regime_file import load as load
 from .storage.regime_file import save as save
 from .survival.criteria import RestrictedMean as RestrictedMean

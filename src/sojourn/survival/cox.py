@@ -11,16 +11,16 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import chdtrc
 
-from sojourn.aliases import Bools, Floats, Ints, Table
+from sojourn.aliases import Bools, Floats, Ints, Label, Table
 from sojourn.data.covariates import code_features
 from sojourn.data.design import LinearTerms
 from sojourn.data.features import Covariate
 from sojourn.errors import InputError, require_choice, some
+from sojourn.survival.at_risk import checked_entry, independent_units, is_robust, label_codes, sum_of_squares
 from sojourn.survival.cox_likelihood import PartialLikelihood
-from sojourn.survival.kaplan_meier import normal_quantile
-from sojourn.survival.logrank import label_codes
+from sojourn.survival.few_clusters import Correction
 from sojourn.survival.newton import maximise
-from sojourn.survival.ties import are_counts, checked_numbers, checked_outcome, read_steps
+from sojourn.survival.ties import checked_numbers, checked_outcome, read_steps
 from sojourn.tables.reader import read_table
 
 Ties: TypeAlias = Literal["efron", "breslow"]
@@ -49,6 +49,8 @@ class CoxFit:
         The named columns that the terms come from; none if the fit was given a bare array.
     terms : LinearTerms or None
         How they give the terms, unless each is one.
+    competing : dict of CoxFit
+        The same model for each competing cause that occurred. All hazard ratios are then cause-specific.
     """
 
     names: tuple[str, ...]
@@ -60,10 +62,12 @@ class CoxFit:
     scale: Floats
     strata: NDArray[Any]
     _ridge: Floats = field(repr=False)
-    _cluster: Ints | None = field(repr=False)
+    _unit: Ints | None = field(repr=False)
+    _is_clustered: bool = field(repr=False)
     _likelihood: PartialLikelihood = field(repr=False)
     covariates: tuple[Covariate, ...] = field(default=(), repr=False)
     terms: LinearTerms | None = field(default=None, repr=False)
+    competing: "dict[Label, CoxFit]" = field(default_factory=dict, repr=False)
 
     @cached_property
     def _at_estimate(self) -> tuple[float, Floats, Floats]:
@@ -88,8 +92,7 @@ class CoxFit:
         """The chi-squared statistic and p-value for all coefficients being 0; robust if the errors are."""
         _, gradient, variance = self._at_zero
         if self.robust:
-            scores = self._independent_scores(np.zeros(len(self.names)))
-            variance = scores.T @ scores
+            variance = sum_of_squares(self._scores(np.zeros(len(self.names))), self._unit)
         step, _, rank, _ = np.linalg.lstsq(variance, gradient, rcond=1e-12)
         return float(gradient @ step), float(chdtrc(rank, gradient @ step))
 
@@ -102,17 +105,30 @@ class CoxFit:
     @cached_property
     def robust_covariance(self) -> Floats:
         """The sandwich estimate, over clusters if there are any, with no small-sample factor."""
-        scores = self._independent_scores(self.coefficients * self.scale) * self.scale
-        influence = scores @ self.covariance
-        return influence.T @ influence
+        return sum_of_squares(self._influence, self._unit)
 
-    def _independent_scores(self, standardised: Floats) -> Floats:
-        """Return each cluster's share of the gradient at these coefficients, or else each row's."""
-        scores = self._likelihood.score_residuals(standardised)
-        if self._cluster is None:
-            return scores
-        cluster = self._cluster[self._likelihood.rows]
-        return np.column_stack([np.bincount(cluster, column) for column in scores.T])
+    @cached_property
+    def _influence(self) -> Floats:
+        return np.asarray((self._scores(self.coefficients * self.scale) * self.scale) @ self.covariance)
+
+    def _scores(self, standardised: Floats) -> Floats:
+        """Return each row's share of the gradient at these coefficients."""
+        scores, n_rows = (
+            self._likelihood.score_residuals(standardised),
+            0 if self._unit is None else len(self._unit),
+        )
+        return np.column_stack([np.bincount(self._likelihood.rows, column, n_rows) for column in scores.T])
+
+    @cached_property
+    def corrections(self) -> list[Correction]:
+        """How each term's limits and p-value allow for few clusters."""
+        if not (self.robust and self._is_clustered and self._unit is not None):
+            return [Correction()] * len(self.names)
+        # The baseline hazard uses up one cluster, and so does each term that is constant within clusters.
+        x, cluster = self._likelihood.x, self._unit[self._likelihood.rows]
+        _, first, position = np.unique(cluster, return_index=True, return_inverse=True)
+        n_parameters = 1 + int((x == x[first[position]]).all(axis=0).sum())
+        return [Correction.if_few(column, self._unit, n_parameters) for column in self._influence.T]
 
     @property
     def standard_errors(self) -> Floats:
@@ -128,7 +144,10 @@ class CoxFit:
     def table(self, level: float = 0.95) -> pd.DataFrame:
         """Return a row per term: `coefficient`, `se`, `hazard_ratio`, its `lower` and `upper`, and `p`."""
         errors = self.standard_errors
-        margin = normal_quantile(level) * errors
+        margin = errors * [each.multiplier(level) for each in self.corrections]
+        p_values = [
+            each.p_value(z) for each, z in zip(self.corrections, self.coefficients / errors, strict=True)
+        ]
         estimate = np.where(self.infinite, np.copysign(np.inf, self.coefficients), self.coefficients)
         with np.errstate(over="ignore"):
             columns = {
@@ -137,10 +156,12 @@ class CoxFit:
                 "hazard_ratio": np.exp(estimate),
                 "lower": np.exp(self.coefficients - margin),
                 "upper": np.exp(self.coefficients + margin),
-                "p": np.where(self.infinite, np.nan, chdtrc(1, (self.coefficients / errors) ** 2)),
+                "p": np.where(self.infinite, np.nan, p_values),
             }
         frame = pd.DataFrame(columns, pd.Index(self.names, name="term"))
         frame.attrs.update(ties=self.ties, errors="robust" if self.robust else "model")
+        if self.competing:
+            frame.attrs["hazard"] = "cause-specific"
         return frame
 
     def baseline_hazard(self, stratum: object = None) -> tuple[Floats, Floats]:
@@ -156,6 +177,11 @@ class CoxFit:
 
         A table's columns are matched by name to the covariates, or the terms. An array holds rows of terms.
         """
+        if self.competing:
+            raise InputError(
+                "One cause's hazard gives no survival curve where other events compete. For the chance of "
+                "being free of all, fit with every cause in event_value; for each cause, see kaplan_meier."
+            )
         rows = self._terms_of(x)
         risk = np.exp((_checked_terms(rows, self.names, len(rows))[0] - self.centre) @ self.coefficients)
         return np.exp(-np.outer(risk, read_steps(*self.baseline_hazard(stratum), times, 0)))
@@ -182,6 +208,8 @@ def fit_cox(
     weights: ArrayLike | None = None,
     strata: ArrayLike | None = None,
     cluster: ArrayLike | None = None,
+    at_risk_from: ArrayLike | None = None,
+    id: ArrayLike | None = None,
     ties: Ties = "efron",
     ridge: ArrayLike = 0.0,
     robust: bool | None = None,
@@ -196,6 +224,8 @@ def fit_cox(
     time, event : array-like of shape (n_rows,)
     weights, strata, cluster : array-like of shape (n_rows,), optional
         Each stratum has its own baseline hazard. Rows of one cluster may depend on each other.
+    at_risk_from, id : array-like of shape (n_rows,), optional
+        Each row is at risk only after that time. Rows with one id are successive spells of one person.
     ties : {"efron", "breslow"}
     ridge : float or array-like of shape (n_terms,)
         Subtracts ``sum(ridge * coefficients**2) / 2`` from the log likelihood.
@@ -212,7 +242,7 @@ def fit_cox(
     """
     require_choice("ties", ties, ("efron", "breslow"))
     time, event, weights = checked_outcome(time, event, weights)
-    robust = (cluster is not None or not are_counts(weights)) if robust is None else robust
+    robust, entry = is_robust(robust, weights, cluster), checked_entry(at_risk_from, time)
     if names is None and hasattr(x, "columns"):
         names = [str(name) for name in x.columns]
     covariates = tuple(map(Covariate, () if names is None else names))
@@ -226,15 +256,15 @@ def fit_cox(
     labels = np.array([None])
     if strata is not None:
         stratum, labels = label_codes("strata", strata, len(time))
-    clusters = None if cluster is None else label_codes("cluster", cluster, len(time))[0]
+    units = independent_units(cluster, id, len(time))
 
     centre = x.mean(axis=0)
     x = x - centre
     scale = np.sqrt(np.einsum("ij,ij->j", x, x) / len(x))
     scale[scale <= 1e-12 * np.abs(centre)] = 1  # constant up to rounding
     penalty = penalty / scale**2
-    likelihood = PartialLikelihood.of(x / scale, time, event, weights, stratum, ties == "efron")
-    start, unit = np.zeros(len(names)), float(likelihood.weights.mean())
+    likelihood = PartialLikelihood.of(x / scale, time, event, weights, stratum, ties == "efron", entry)
+    start, unit = np.zeros(len(names)), float(np.abs(likelihood.weights).mean())
     at_start = likelihood(start)
     if not penalty.all():
         free = np.flatnonzero(penalty == 0)
@@ -258,7 +288,8 @@ def fit_cox(
         scale,
         labels,
         penalty,
-        clusters,
+        units,
+        cluster is not None,
         likelihood,
         covariates,
     )

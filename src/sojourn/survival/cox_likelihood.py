@@ -69,6 +69,9 @@ def _sum_while_at_risk(amounts: Floats, event: Bools, bounds: Ints, stratum: Int
 class PartialLikelihood:
     """Rows sorted by stratum and time, in blocks that share both. Calling it suits `newton.maximise`.
 
+    A row that enters late has a twin at the time of its entry, with the opposite weight and no event. The two
+    cancel in every risk set until then.
+
     Attributes
     ----------
     rows : ndarray of shape (n_rows,)
@@ -94,18 +97,33 @@ class PartialLikelihood:
     efron: bool
 
     @classmethod
-    def of(cls, x: Floats, time: Floats, event: Bools, weights: Floats, stratum: Ints, efron: bool) -> Self:
+    def of(
+        cls,
+        x: Floats,
+        time: Floats,
+        event: Bools,
+        weights: Floats,
+        stratum: Ints,
+        efron: bool,
+        entry: Floats | None = None,
+    ) -> Self:
         """Sort the rows and find the blocks."""
+        source = np.arange(len(time))
+        if entry is not None:
+            late = np.flatnonzero(entry > 0)
+            source, time = np.append(source, late), np.append(time, entry[late])
+            event, weights = np.append(event, np.zeros(len(late), bool)), np.append(weights, -weights[late])
+            stratum = stratum[source]
         times, position = distinct_times(time)
         key = stratum * len(times) + position
         rows = np.argsort(key, kind="stable")
-        rows = rows[weights[rows] > 0]
+        rows = rows[weights[rows] != 0]
         event, weights = event[rows], weights[rows]
         starts = np.diff(key[rows], prepend=-1) > 0
         block = (np.cumsum(starts) - 1)[event]
         return cls(
-            rows,
-            kernel_array(x[rows]),
+            source[rows],
+            kernel_array(x[source[rows]]),
             times[position[rows]],
             event,
             weights,

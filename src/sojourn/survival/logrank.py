@@ -1,6 +1,6 @@
 """The log-rank test and its Fleming-Harrington relatives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -8,10 +8,17 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import chdtrc
 
-from sojourn.aliases import Bools, Floats, Ints
-from sojourn.errors import InputError, require_between, some
-from sojourn.survival.kaplan_meier import risk_table
-from sojourn.survival.ties import checked_outcome, distinct_times
+from sojourn.aliases import Bools, Floats, Ints, Label
+from sojourn.errors import InputError, require_between
+from sojourn.survival.at_risk import (
+    AtRisk,
+    checked_entry,
+    independent_units,
+    is_robust,
+    label_codes,
+    sum_of_squares,
+)
+from sojourn.survival.ties import checked_outcome
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,8 @@ class LogRank:
     statistic : float
         Chi-squared on `degrees_of_freedom`, which is 0 if the data allow no comparison.
     degrees_of_freedom : int
+    competing : dict of LogRank
+        The same test for each competing cause. Each test then compares hazards of its cause, not incidences.
     """
 
     groups: NDArray[Any]
@@ -37,6 +46,7 @@ class LogRank:
     variance: Floats
     statistic: float
     degrees_of_freedom: int
+    competing: "dict[Label, LogRank]" = field(default_factory=dict)
 
     @property
     def p_value(self) -> float:
@@ -50,19 +60,18 @@ class LogRank:
         return pd.DataFrame(columns, pd.Index(self.groups, name="group"))
 
 
-def label_codes(name: str, labels: ArrayLike, n_rows: int) -> tuple[Ints, NDArray[Any]]:
-    """Return each row's code and the sorted distinct labels, refusing a missing one."""
-    values = np.asarray(labels)
-    if values.shape != (n_rows,):
-        raise InputError(f"{name} needs one value for each of the {n_rows} rows.")
-    codes, distinct = pd.factorize(values, sort=True)
-    if codes.min() < 0:
-        raise InputError(f"{name} is missing at positions {some(np.flatnonzero(codes < 0))}; fill it in.")
-    return codes, distinct
-
-
 def logrank(
-    time: ArrayLike, event: ArrayLike, group: ArrayLike, strata: ArrayLike | None = None, rho: float = 0
+    time: ArrayLike,
+    event: ArrayLike,
+    group: ArrayLike,
+    strata: ArrayLike | None = None,
+    rho: float = 0,
+    *,
+    at_risk_from: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    robust: bool | None = None,
+    cluster: ArrayLike | None = None,
+    id: ArrayLike | None = None,
 ) -> LogRank:
     """Test whether groups differ in survival.
 
@@ -74,36 +83,60 @@ def logrank(
     rho : float
         Each time is weighted by the pooled curve just before it to this power: 0 is the log-rank test and 1
         is Peto and Peto's, which stresses early differences.
+    at_risk_from, weights, robust, cluster, id : optional
+        As for `fit_kaplan_meier`. The robust test is a Cox model's robust score test, with Breslow's ties.
 
     Returns
     -------
     LogRank
     """
     require_between("rho", rho, 0, 100)
-    time, event, _ = checked_outcome(time, event)
+    time, event, weights = checked_outcome(time, event, weights)
+    entry, unit = checked_entry(at_risk_from, time), independent_units(cluster, id, len(time))
+    robust = is_robust(robust, weights, cluster)
     codes, groups = label_codes("group", group, len(time))
     if len(groups) < 2:
         raise InputError(f"Every row is in group {groups[0]}; a test needs at least two groups.")
     stratum = np.zeros(len(time), np.int64) if strata is None else label_codes("strata", strata, len(time))[0]
     members = np.split(np.argsort(stratum, kind="stable"), np.cumsum(np.bincount(stratum))[:-1])
-    sums = sum(_stratum_sums(time[rows], event[rows], codes[rows], len(groups), rho) for rows in members)
-    observed, expected, variance = np.asarray(sums)[0], np.asarray(sums)[1], np.asarray(sums)[2:]
+    sums, residuals = np.zeros((len(groups) + 2, len(groups))), np.zeros((len(time), len(groups) * robust))
+    for rows in (each[weights[each] > 0] for each in members):
+        if len(rows):
+            at_risk = AtRisk.of(
+                time[rows], None if entry is None else entry[rows], weights[rows], robust, None
+            )
+            its_sums, residuals[rows] = _stratum_sums(at_risk, event[rows], codes[rows], len(groups), rho)
+            sums += its_sums
+    observed, expected = sums[:2]
+    variance = sum_of_squares(residuals, unit) if robust else sums[2:]
     spreads, directions = np.linalg.eigh(variance)
-    informative = spreads > 1e-10 * max(spreads[-1], 1)
+    informative = spreads > 1e-10 * max(spreads[-1], weights.mean() ** 2 if robust else 1)
     statistic = np.sum(((observed - expected) @ directions[:, informative]) ** 2 / spreads[informative])
-    return LogRank(
-        groups, np.bincount(codes), observed, expected, variance, float(statistic), int(informative.sum())
+    sizes = (
+        np.bincount(codes) if id is None else pd.Series(np.asarray(id)).groupby(codes).nunique().to_numpy()
     )
+    return LogRank(groups, sizes, observed, expected, variance, float(statistic), int(informative.sum()))
 
 
-def _stratum_sums(time: Floats, event: Bools, codes: Ints, n_groups: int, rho: float) -> Floats:
-    """Stack the observed events, the expected events and the rows of their variance."""
-    times, position = distinct_times(time)
-    tables = [risk_table(position, (codes == code) * 1.0, event, len(times)) for code in range(n_groups)]
-    at_risk, events = np.array(tables).transpose(1, 0, 2)
+def _stratum_sums(
+    rows: AtRisk, event: Bools, codes: Ints, n_groups: int, rho: float
+) -> tuple[Floats, Floats]:
+    """Stack the observed events, the expected events and the rows of their variance.
+
+    Also return each row's part in observed minus expected, with no columns unless the test is robust.
+    """
+    at_risk = np.array([rows.total(codes == code) for code in range(n_groups)])
+    events = np.array([rows.exits(event & (codes == code)) for code in range(n_groups)])
     all_at_risk, all_events = at_risk.sum(axis=0), events.sum(axis=0)
-    weight = np.cumprod(np.append(1, 1 - all_events / all_at_risk)[:-1]) ** rho
+    hazard = np.minimum(all_events / all_at_risk, 1)
+    weight = np.cumprod(np.append(1, 1 - hazard)[:-1]) ** rho
     share = at_risk / all_at_risk
     spread = weight**2 * all_events * (all_at_risk - all_events) / np.maximum(all_at_risk - 1, 1)
     variance = np.diag(share @ spread) - (share * spread) @ share.T
-    return np.vstack([events @ weight, share @ (weight * all_events), variance])
+    sums = np.vstack([events @ weight, share @ (weight * all_events), variance])
+    if not rows.sampled:
+        return sums, np.empty((len(event), 0))
+    # A row's part is the sum over time of weight * (its group - share) * (its event - hazard).
+    factors = (weight * np.vstack([np.ones(len(weight)), share])).T
+    parts = rows.residuals(factors[rows.last] * event[:, None], factors * hazard[:, None])
+    return sums, (codes[:, None] == np.arange(n_groups)) * parts[:, :1] - parts[:, 1:]
