@@ -63,6 +63,7 @@ def test_each_cause_keeps_its_label_at_any_stage():
         ({"competing_values": ["death", "relapse"]}, "another meaning"),
         ({"competing_values": ["dead", "transplant"]}, "unknown meaning"),
         ({"table": LONG.replace({"event": {"none": "death"}})}, "although the patient has a later stage"),
+        ({"table": LONG[2:4].replace("transplant", "died"), "competing_values": None}, "unknown meaning"),
         ({"table": LONG[2:4], "competing_values": "transplanted"}, "unknown meaning"),
     ],
 )
@@ -125,6 +126,7 @@ def test_the_design_follows_its_patients():
     some = data.take(np.array([3, 0, 2]))
     assert some.weights.tolist() == [3, 1.5, 1]
     assert some.clusters.tolist() == [2, 0, 0]
+    assert long(LONG.replace("west", "NORTH"), clustered_by="site").clusters.tolist() == [0, 1, 0, 0]
     assert some.at_risk_from.tolist() == [1, 2.5, 0.5]
 
 

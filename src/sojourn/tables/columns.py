@@ -5,7 +5,7 @@ Text is interpreted once for each distinct value, never once for each row.
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
 from itertools import compress, repeat
@@ -132,14 +132,15 @@ class Column:
         return len(self.cells)
 
     def __getitem__(self, rows: Ints | Bools | slice) -> "Column":
-        return replace(self, cells=self.cells[rows], places=self.places[rows])
+        described = self.source, self.categories, self.ordered, self.zoned, self.codebook
+        return Column(self.name, self.cells[rows], self.places[rows], *described)  # quicker than `replace`
 
     def refuse(self, bad: Bools, problem: str, remedy: str) -> None:
         """Raise an InputError that names the column and the first marked rows, if any is marked."""
         if not bad.any():
             return
         rows = np.flatnonzero(bad)
-        rows = rows[np.argsort(self.places[rows], kind="stable")]
+        rows = rows[np.unique(self.places[rows], return_index=True)[1]]  # a row may serve several stages
         shown = []
         for row in rows[:6]:
             text = spelling(self.cells[row]) if np.all(pd.notna(self.cells[row])) else ""

@@ -11,7 +11,7 @@ from sojourn.aliases import Bools, Ints, Label
 from sojourn.errors import InputError, require_count, some
 from sojourn.tables import numerals
 from sojourn.tables.columns import Column
-from sojourn.tables.event_words import AFFIRMING, DENYING, direction_of, legend_in, sense_of
+from sojourn.tables.event_words import AFFIRMING, DENYING, direction_of, legend_in, names_death, sense_of
 from sojourn.tables.labels import among, folded, label_key, natural_order, several
 
 Named = TypeVar("Named")
@@ -70,7 +70,7 @@ class EventCoding:
             column.refuse_values(unknown, "has event codes of unknown meaning", self._remedy(column))
         if self.is_unstated:
             refuse_backwards(column, self.censored)
-        meaning = np.select([competing, event, none], [COMPETING + cause, 1, 0], -1)
+        meaning = np.where(competing, COMPETING + cause, np.where(event | none, event, -1))
         events: Ints = meaning.astype(np.int8)[codes]
         if required:
             column.refuse(events < 0, "has no value", f"Fill in these cells. {EMPTY_REMEDY}")
@@ -130,6 +130,8 @@ class EventCoding:
         found: list[object] = [event.any() or among(listed, self.event_value).any()]
         found += [at in cause or among(listed, [code]).any() for at, code in enumerate(self.competing_values)]
         is_lone = len(set(map(folded, others))) == 1 and (all(found) or plainly_none)
+        if is_lone and not among(others, NO).all():
+            is_lone = not names_death(labels.get(others[0], others[0]))
         return event, rest if is_lone else none
 
     def _remedy(self, column: Column) -> str:

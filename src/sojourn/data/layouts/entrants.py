@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -49,8 +50,11 @@ class Entrants:
 
     def last(self, stage: int) -> Bools:
         """Mark the entrants of a stage who entered no later one."""
-        last: Bools = self.depth[self.patients[stage]] == stage + 1
-        return last
+        return self._last[stage]
+
+    @cached_property
+    def _last(self) -> list[Bools]:
+        return [self.depth[patients] == stage + 1 for stage, patients in enumerate(self.patients)]
 
     def cut(self, depth: Ints) -> "Entrants":
         """Keep only so many stages of each patient; a patient with none is left out."""
@@ -155,7 +159,9 @@ def long_entrants(sheet: Sheet, id_name: str | None, stage_of: Ints, labels: Seq
             sheet[id_name][here].refuse(
                 np.bincount(patient_of[here])[patient_of[here]] > 1,
                 "repeats a patient" + f" at stage {label}" * (len(labels) > 1),
-                "Keep one row for each patient and stage, and name the stage column if there is one.",
+                "Keep one row for each patient and stage, and name the stage column if there is one. If the "
+                "rows are visits, name measured_at; if they are each analysed, as two eyes are, name this "
+                "column in clustered_by and not in id.",
             )
         if not before[entered].all():
             sheet[id_name][here].refuse(

@@ -63,7 +63,7 @@ def read_awaiting(
     for position, (patients, rows) in enumerate(zip(entrants.patients, entrants.rows, strict=True)):
         labels, is_open = schema.stages[position].arms, entrants.last(position)
         offers = np.ones((len(rows), len(labels)), bool) if open_arms is None else open_arms[position]
-        if is_open.any() and (name := _open_arms_column(sheet, schema, position)):
+        if len(rows) and is_open.any() and (name := _open_arms_column(sheet, schema, position)):
             every_arm = [arm for stage in schema.stages for arm in stage.arms]
             offers[is_open] &= read_open_arms(sheet[name][rows[is_open]], labels, every_arm)
             sheet[name][rows].refuse(

@@ -1,9 +1,11 @@
 """The optional columns with one value for each patient: the sampling design, late entry and the calendar."""
 
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from sojourn.aliases import Floats, Ints
@@ -13,6 +15,7 @@ from sojourn.data.schema import Layout
 from sojourn.tables.clocks import Clock, same_moment
 from sojourn.tables.columns import Column
 from sojourn.tables.dates import read_moments
+from sojourn.tables.labels import folded
 from sojourn.tables.reader import Sheet
 
 Values = TypeVar("Values", bound=NDArray[Any])
@@ -58,8 +61,13 @@ def _weights(column: Column) -> Floats:
 
 
 def read_clusters(column: Column) -> Ints:
-    """Return a code for each cell's cluster."""
+    """Return a code for each cell's cluster. Names, unlike ids with digits, match whatever their case."""
     codes, ids = column.ids()
+    if ids.dtype.kind == "O":
+        merged, ids = pd.factorize(
+            np.array([name if re.search("[0-9]", name) else folded(name) for name in ids], object)
+        )
+        codes = merged[codes]
     column.refuse(np.full(len(codes), len(ids) < 2), "has one cluster", "Robust errors need many.")
     return codes
 

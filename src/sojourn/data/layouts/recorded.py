@@ -115,13 +115,18 @@ def read_recorded(table: Table, layout: Layout, options: ReadingOptions) -> dict
     causes = cause_labels(events, layout.event_coding, layout.competing_events)
     stages = _stages(sheet, layout, decisions, features, arms, outcome, bool(causes))
     schemas = _schemas(layout, decisions.labels, stages, features, arms)
+    adaptive = _is_adaptive(sheet, options, stages)
+    if options.entry is not None and not adaptive:
+        sheet.source.note(
+            "These data are not an adaptive log, so entry is not used. For late entry, see at_risk_from."
+        )
     for note in visits.sheet.notes if visits and options.measurements is not None else ():
         sheet.source.note(f"Measurements: {note}")
     return {
         "ids": entrants.ids,
         "stages": stages,
         "schema": Schema(schemas, with_event_codes(sheet, layout), causes),
-        "adaptive": _is_adaptive(sheet, options, stages),
+        "adaptive": adaptive,
         "notes": tuple(sheet.notes),
         **by_patient,
     }

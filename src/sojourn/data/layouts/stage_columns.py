@@ -70,7 +70,9 @@ def covariate_values(
     code: Callable[[Column], Floats],
 ) -> list[Floats]:
     """Return what was known of a covariate at the decisions of these stages, coding all its cells at once."""
-    rows = np.concatenate([entrants.rows[stage] for stage in stages])
+    rows = (
+        entrants.rows[stages[0]] if len(stages) == 1 else np.concatenate([entrants.rows[at] for at in stages])
+    )
     if measurements is None or name not in measurements.visits.names:
         values = code(sheet[name][rows])
     else:

@@ -54,10 +54,12 @@ def _stated_lengths(
         return [found.get(stage, np.zeros(0)) for stage in range(len(entrants.rows))]
     lengths = []
     for stage, rows in enumerate(entrants.rows):
+        lengths.append(np.full(len(rows), np.nan))
+        if not len(rows):
+            continue
         name, known = at_stage(layout.time, stage), ~final[stage]
         if last_end == "optional" and name in sheet:
             known = known | ~sheet[name][rows].empty()
-        lengths.append(np.full(len(rows), np.nan))
         if known.any():
             lengths[stage][known] = sheet[name][rows[known]].times()
     return lengths

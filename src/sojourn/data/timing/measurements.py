@@ -44,12 +44,16 @@ def open_visits(
     visits = sheet
     if table is not None:
         visits = read_table(table, [layout.id, layout.measured_at, *covariates], encoding=encoding)
+        if not len(visits):
+            raise InputError("The measurements have no rows below their header.")
     for name in (layout.id, layout.measured_at):
         if name not in visits:
             raise InputError(f"The measurements have no column {name!r}, only {some(visits.names, 30)}.")
     names = frozenset(name for name in covariates if name in visits)
     if not names:
         raise InputError(f"The measurements hold none of the covariates, only {some(visits.names, 30)}.")
+    if absent := [name for name in covariates if name not in names and name not in sheet]:
+        raise InputError(f"Neither the table nor the measurements have a column {absent[0]!r}.")
     has_role = layout.measured_at in [name for _, name in layout.roles()]
     if table is None or (layout.measured_at in sheet and not has_role):
         fixed = [name for name in covariates if name not in names]
