@@ -193,10 +193,13 @@ def test_a_start_belongs_to_the_decision_before_it_and_then_stands():
 
 def test_a_column_of_treatment_dates_says_the_same_as_rows():
     table = ROWS.drop(index=2).assign(start=0, began=[40, None, None, 0, None])
-    assert arms(read(table, every=30, treated_at="began")) == arms(read(every=30))
+    data = read(table, every=30, treated_at="began")
+    assert arms(data) == arms(read(every=30))
+    assert awaiting(table, data).stages[1].open_arms.sum(axis=1).tolist() == [1, 2, 1, 2]
     assert arms(read(table, every=30, treated_at="began", arm=None))[1] == ["start", "wait", "start", "wait"]
-    with pytest.raises(sj.InputError, match="'donor', so a decision would see the future"):
-        read(table.assign(donor=table.began), every=30, treated_at="began", covariates=["donor"])
+    many = pd.concat([table.assign(donor=table.began, ever=table.began.notna())] * 10)
+    with pytest.raises(sj.InputError, match="from 'donor', 'ever', so a decision would see the future"):
+        read(many, id=None, every=30, treated_at="began", covariates=["donor", "ever"])
     with pytest.raises(sj.InputError, match="disagrees with the arm"):
         read(table.assign(began=[None, None, None, 0, None]), every=30, treated_at="began")
 
@@ -240,3 +243,18 @@ def test_starting_within_the_interval_carries_no_immortal_time(deadly):
         waits, starts = ((stage.length > 1)[(sick == level) & (stage.arm == arm)].mean() for arm in (0, 1))
         untreated = np.exp(-0.3 - 0.5 * level)
         assert (waits, starts) == pytest.approx((untreated, untreated * (1 - deadly)), abs=0.015)
+
+
+def test_those_who_die_waiting_are_shared_among_several_treatments():
+    rng, n = np.random.default_rng(1), 40_000
+    death, began = rng.exponential(size=(2, n))
+    drug, is_treated = np.where(rng.random(n) < 0.75, "A", "B"), began < death
+    table = pd.DataFrame({"a1": "none", "a2": np.where(is_treated, drug, None), "e": 1})
+    table = table.assign(t1=np.minimum(death, began), t2=np.where(is_treated, death - began, np.nan))
+    roles = {"arms": ["a1", "a2"], "times": ["t1", "t2"], "events": "e", "covariates": []}
+    data = sj.Trajectories.from_wide(table, every=1, decisions=2, **roles)
+    assert data.schema.stages[0].arms == ("none", "A", "B")
+    for stage in data.stages:
+        lasting = [(stage.length[stage.arm == arm] >= 1).mean() for arm in range(3)]
+        assert lasting == pytest.approx([np.exp(-1)] * 3, abs=0.02)
+    assert len(awaiting(table[:50], data)) == 50

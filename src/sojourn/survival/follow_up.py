@@ -169,7 +169,8 @@ def _check_people(
     abuts = same_moment(entry[later], time[earlier])
     column = sheet[id][later]
     remedy = (
-        "For several outcomes of one person, such as both eyes, name this column in clustered_by instead."
+        "If they are visits that repeat one outcome, keep one of them. For several outcomes of one person, "
+        "such as both eyes, name this column in clustered_by instead."
     )
     column.refuse(follows & (entry[later] < time[earlier]) & ~abuts, "has rows that overlap in time", remedy)
     column.refuse(follows & (outcome[earlier] > 0), "has a row after the person's event", remedy)

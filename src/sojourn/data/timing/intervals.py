@@ -21,6 +21,8 @@ from sojourn.tables.reader import Sheet
 WAIT_OR_START = ("wait", "start")
 #: A time within this share of an interval from a decision is at the decision.
 _ROUNDING = 1e-9
+#: With fewer patients treated, or untreated, a covariate may tell them apart by chance.
+TELLING_COUNT = 10
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,7 @@ def _from_column(
     never = np.isnan(time)
     if not any(layout.arm):
         return Treatment(np.where(never, 0, 1), np.where(never, np.inf, time), 0)
-    (arm,) = arms
+    arm = arms[0]
     if waiting is None:
         if not never.any():
             raise InputError(
@@ -190,17 +192,22 @@ def interval_times(entrants: Entrants, total: Floats, every: float) -> tuple[lis
 def refuse_known_only_if_treated(
     sheet: Sheet, names: Sequence[str], rows: Ints, treatment: Treatment
 ) -> None:
-    """Refuse covariates, such as a donor's match, whose mere presence tells that treatment will follow."""
+    """Refuse covariates, such as a donor's match, that tell whether treatment will follow."""
     never = np.isinf(treatment.time)
     later = ~never & (treatment.time > 0)
+    if min(never.sum(), later.sum()) < TELLING_COUNT:
+        return
     leaking = []
     for name in names:
-        empty = sheet[name][rows].empty()
-        if never.any() and empty[never].all() and 2 * empty[later].sum() < later.sum():
+        column = sheet[name][rows]
+        empty, codes = column.empty(), column.distinct[0]
+        is_only_of_treated = empty[never].all() and 2 * empty[later].sum() < later.sum()
+        marks_treated = np.ptp(codes[never]) == 0 and not (codes[later] == codes[never][0]).any()
+        if is_only_of_treated or marks_treated:
             leaking.append(repr(name))
     if leaking:
         raise InputError(
-            f"Only those who were later treated have a value of {some(leaking)}, so a decision would see the "
+            f"Who was later treated can be told from {some(leaking)}, so a decision would see the "
             "future. Take it out of covariates, or give it with its date in measurements."
         )
 
