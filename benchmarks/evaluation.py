@@ -3,7 +3,7 @@
     python -m benchmarks.evaluation [--runs 1000] [--outcome-model cox] [--learner default] [ROW ...]
 
 A model is made wrong by hiding the history from it. The targets are a bias under a fifth of a standard error,
-coverage of at least 93%, and a mean standard error within 1.25 times the spread of the estimates.
+coverage of at least 93%, and a mean standard error within 1.2 times the spread of the estimates.
 """
 
 import argparse
@@ -38,7 +38,7 @@ def without_learning(result):
 
 
 def one_run(row, arguments, seed):
-    """Return the estimate, its error and its error without learning, for each measure and quantity."""
+    """Return the estimate, its error, its limits and those without learning, for each measure and row."""
     warnings.simplefilter("ignore", sj.SojournWarning)
     learns = row == "no-better-arm"
     learner = sj.RegimeLearner(CRITERION, sj.CoxModel() if arguments.learner == "cox" else None)
@@ -51,11 +51,11 @@ def one_run(row, arguments, seed):
         contrasts = each.contrasts_of(measure=measure).loc[
             ["observed", "best fixed" if learns else "always 1"]
         ]
-        return np.vstack([each.values(measure).loc["learned"], contrasts])[:, :2]
+        return np.vstack([each.values(measure).loc["learned"], contrasts])
 
     naive = without_learning(result)
     return [
-        np.column_stack([figures(result, measure), figures(naive, measure)[:, 1]])
+        np.column_stack([figures(result, measure), figures(naive, measure)[:, 2:]])
         for measure in result.measures
     ]
 
@@ -69,17 +69,21 @@ def truths(row):
     return {"value": best, "minus observed": best - true_values(), "minus always 1": best - always}
 
 
+def coverage(lower, upper, truth):
+    return np.mean((lower <= truth + 1e-12) & (truth - 1e-12 <= upper))
+
+
 def report(row, runs):
     lines = []
     for column, (quantity, truth) in enumerate(truths(row).items()):
         for place, measure in enumerate(["mean to 2", "survival at 1.5"]):
-            estimate, error, naive = runs[:, place, column].T
+            estimate, error, *limits = runs[:, place, column].T
             miss = estimate - truth[place]
             line = {"quantity": quantity, "measure": measure, "truth": truth[place]}
             line |= {"bias / se": miss.mean() / error.mean(), "se / spread": error.mean() / miss.std()}
-            line["coverage"] = np.mean(np.abs(miss) <= 1.96 * error + 1e-12)
+            line["coverage"] = coverage(*limits[:2], truth[place])
             if row == "no-better-arm":
-                line["ignoring the learning"] = np.mean(np.abs(miss) <= 1.96 * naive + 1e-12)
+                line["ignoring the learning"] = coverage(*limits[2:], truth[place])
             lines.append(line)
     print(f"\n{row}: {len(runs)} runs\n{pd.DataFrame(lines).round(3).to_string(index=False)}", flush=True)
 

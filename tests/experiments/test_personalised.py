@@ -191,8 +191,7 @@ def test_a_blocks_scores_do_not_depend_on_later_entrants_or_on_the_order_of_rows
     )
 
     def scores(result):
-        scaled = result.estimates["learned"].scores[:, 0]
-        return (scaled.mean() + (scaled - scaled.mean()) / result.weights)[result.folds < 4]
+        return result.estimates["learned"].scores[result.folds < 4, 0]
 
     assert scores(one) == pytest.approx(scores(other))
     assert not one.summary.equals(other.summary)

@@ -160,7 +160,7 @@ def test_a_fixed_regime_falls_back_where_its_arm_is_not_open():
     result = sj.evaluate(
         lambda h: np.where(h.x < 0.5, "new", "old"), read(table, open_arms="open"), MEAN, **QUICK
     )
-    assert result.contrasts.loc["always new"].tolist() == [0, 0, 0, 0]
+    assert result.contrasts.loc["new or else old"].tolist() == [0, 0, 0, 0]
     assert not result.advice
 
 
@@ -230,18 +230,19 @@ def test_among_many_fixed_regimes_the_best_is_found_without_listing_them():
     result = sj.evaluate(sj.FixedRegime(0), world.trajectories(3000, 0), sj.RestrictedMean(8), **QUICK)
     assert list(result.fixed) == [f"always {arm}" for arm in range(4)]
     assert result.best_fixed.count("arm 0 then arm 1 then arm 2") >= 4
-    assert "Of 64 fixed regimes" in result.notes[0]
+    assert "too many fixed regimes" in result.notes[0]
     assert "everyone arm 0 then arm 1 then arm 2" in result.verdict
 
 
-def test_sequences_that_the_design_never_gives_are_left_out_or_called_extrapolated():
+def test_sequences_that_the_design_never_gives_are_left_out_or_empty():
     data = confounded(1000, 0)
     first, second = data.stages
     data = replace(data, stages=(first, replace(second, arm=first.arm[second.patients])))
-    with pytest.warns(sj.SojournWarning, match="At stage 2 the regime gives some patients an arm"):
+    with pytest.warns(sj.SojournWarning, match="no value for this regime: at stage 2, none of the"):
         result = sj.evaluate(BEST_RULE, data, MEAN, **QUICK)
     assert list(result.fixed) == ["always 0", "always 1"]
     assert "0 then 1, 1 then 0" in result.notes[0]
+    assert result.summary.loc["learned"].isna().all()
 
 
 def test_a_sequence_whose_later_arm_is_never_open_after_its_first_has_no_row():

@@ -1,7 +1,7 @@
 """Regimes that the user states and nothing learns: a written rule, or the same arms for everyone."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from typing import Any, TypeAlias
 
@@ -16,6 +16,16 @@ from sojourn.regimes.regime import Choice, Regime
 from sojourn.tables.labels import CodedLabel, codes_of, comparable, find_label, several
 
 StageRule: TypeAlias = Callable[[pd.DataFrame], Any] | Label
+#: A stage's arm for everybody, arms of which the first that is open is given, or the arm for each open set.
+FixedArm: TypeAlias = Label | Sequence[Label] | Mapping[Any, Label]
+
+
+def distinct_sets(open_arms: Bools) -> tuple[Bools, Ints]:
+    """Return the distinct rows of a matrix of open arms, and each row's place among them."""
+    packed = np.packbits(~open_arms, axis=1)
+    keys = np.ascontiguousarray(packed).view(f"V{packed.shape[1]}").ravel()
+    _, first, set_of = np.unique(keys, return_index=True, return_inverse=True)
+    return open_arms[first], set_of
 
 
 def open_arm(wanted: Ints | int, open_arms: Bools, fallback: Sequence[int] = ()) -> Ints:
@@ -23,6 +33,24 @@ def open_arm(wanted: Ints | int, open_arms: Bools, fallback: Sequence[int] = ())
     order = np.array([*fallback, *range(open_arms.shape[1])])
     is_open = open_arms[np.arange(len(open_arms)), wanted]
     return np.where(is_open, wanted, order[open_arms[:, order].argmax(axis=1)])
+
+
+def fixed_arm(entry: FixedArm, schema: StageSchema, open_arms: Bools, fallback: Sequence[int] = ()) -> Ints:
+    """Give each row the arm that a fixed regime's entry for the stage picks from those open to it."""
+    preferred = _arm_codes(list(entry.values()) if isinstance(entry, Mapping) else entry, schema)
+    if not preferred:
+        raise InputError(
+            f"The regime gives no arm at stage {schema.label}. Choose among {some(schema.arms, 12)}."
+        )
+    arm = open_arm(preferred[0], open_arms, [*preferred, *fallback])
+    for key, code in zip(entry, preferred, strict=True) if isinstance(entry, Mapping) else ():
+        members = _arm_codes(key, schema)
+        if code not in members:
+            raise InputError(
+                f"At stage {schema.label}, arm {schema.arms[code]} is not among the open arms {key!r}."
+            )
+        arm[(open_arms == np.isin(np.arange(len(schema.arms)), members)).all(axis=1)] = code
+    return arm
 
 
 class _LabelledSeries(pd.Series):
@@ -61,11 +89,11 @@ class StatedRegime(Regime):
     fallback: Label | Sequence[Label] | None
 
     @abstractmethod
-    def _rules(self) -> StageRule | Sequence[StageRule]:
+    def _rules(self) -> Sequence[Any]:
         """Return one rule for all stages, or one for each."""
 
     def _learn(self, data: Trajectories) -> None:
-        n_rules, n_stages = len(several(self._rules())), len(data.stages)
+        n_rules, n_stages = len(self._rules()), len(data.stages)
         if n_rules not in (1, n_stages):
             raise InputError(
                 f"The data have {n_stages} stage(s), so give one entry for each or one for all, not "
@@ -76,7 +104,7 @@ class StatedRegime(Regime):
             raise InputError(f"fallback names {some(unknown)}, but the arms are {some(arms, 12)}.")
         for stage, schema in enumerate(data.schema.stages):
             if not callable(rule := self._rule_at(stage)):
-                _arm_code(rule, schema)
+                fixed_arm(rule, schema, data.stages[stage].open_arms[:0])
 
     def choose(self, data: Trajectories, stage: int) -> Choice:
         """Decide for every entrant of a stage (counted from 0), in data coded with the regime's schema."""
@@ -85,15 +113,15 @@ class StatedRegime(Regime):
             data.schema.stages[stage],
             data.stages[stage].open_arms,
         )
-        wanted = (
-            _apply(rule, history_frame(data, stage), schema) if callable(rule) else _arm_code(rule, schema)
-        )
         fallback = [code for label in several(self.fallback) if (code := find_label(label, schema.arms)) >= 0]
-        arm = open_arm(wanted, open_arms, fallback)
+        if callable(rule):
+            arm = open_arm(_apply(rule, history_frame(data, stage), schema), open_arms, fallback)
+        else:
+            arm = fixed_arm(rule, schema, open_arms, fallback)
         return Choice.without_values(arm, open_arms)
 
     def _rule_at(self, stage: int) -> Any:
-        rules = several(self._rules())
+        rules = self._rules()
         return rules[stage % len(rules)]
 
 
@@ -102,20 +130,22 @@ class FixedRegime(StatedRegime):
 
     Parameters
     ----------
-    arms : label or list of labels
-        One arm for all stages, or one for each.
+    arms : label or list
+        One arm for all stages, or one for each. Where open arms differ between patients, a stage may have a
+        list, whose first open arm is given, as in ``["A", ["M2", "S2"]]`` or ``["A", "M2|S2"]``; or a dict
+        with the arm for each set of open arms, as in ``{"A|B": "A", "A|B|C": "B"}``.
     fallback : label or list of labels, optional
         Arms to try in turn where that arm is not open. After them comes the first open arm in sorted order.
     """
 
     def __init__(
-        self, arms: Label | Sequence[Label], fallback: Label | Sequence[Label] | None = None
+        self, arms: FixedArm | Sequence[FixedArm], fallback: Label | Sequence[Label] | None = None
     ) -> None:
         self.arms = arms
         self.fallback = fallback
 
-    def _rules(self) -> Label | Sequence[Label]:
-        return self.arms
+    def _rules(self) -> Sequence[Any]:
+        return [self.arms] if isinstance(self.arms, Mapping) else several(self.arms)
 
 
 class Rule(StatedRegime):
@@ -144,8 +174,8 @@ class Rule(StatedRegime):
         self.rules = rules
         self.fallback = fallback
 
-    def _rules(self) -> StageRule | Sequence[StageRule]:
-        return self.rules
+    def _rules(self) -> Sequence[Any]:
+        return several(self.rules)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Refuse, since a saved regime never holds code."""
@@ -162,6 +192,13 @@ def _arm_code(label: Any, schema: StageSchema) -> int:
             f"Choose among {some(schema.arms, 12)}."
         )
     return code
+
+
+def _arm_codes(labels: Any, schema: StageSchema) -> list[int]:
+    """Read an arm, or several: in a list, or as "A|B" in the way of the column of open arms."""
+    if isinstance(labels, str) and find_label(labels, schema.arms) < 0:
+        labels = [part.strip() for part in labels.split("|")]
+    return [_arm_code(label, schema) for label in several(labels)]
 
 
 def _apply(rule: Callable[[pd.DataFrame], Any], history: pd.DataFrame, schema: StageSchema) -> Ints:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
@@ -16,10 +17,11 @@ from sojourn.regimes.explanation.patient import PatientExplanation
 from sojourn.reports.style import GREY, axes, colour, dashes, legend, plain, shortened
 from sojourn.tables.labels import arm_in_words
 
-#: Each ending's column in `Trajectories.summary`, its name and its colour.
+#: Each ending's column in `ending_counts`, its name and its colour.
 ENDINGS = (
     ("moved_on", "Moved on", colour(0)),
     ("events", "Event", colour(1)),
+    ("competing", "Competing event", colour(3)),
     ("censored", "Censored", "#BBB"),
 )
 #: The measures of importance that are drawn, likewise.
@@ -47,9 +49,10 @@ def plot_values(
     -------
     Axes
     """
-    table, label = evaluation.values(measure), evaluation.describe(measure).capitalize()
+    table, label = evaluation.values(measure), evaluation.describe(measure)
+    label, better = label[0].upper() + label[1:], table.attrs["better"]
     if minus is not None:
-        table, label = -evaluation.contrasts_of(minus, measure), f"{label}, minus {plain(minus)}"
+        table, label = -evaluation.contrasts_of(minus, measure), f"{label}, minus {minus}"
     own_figure, ax = ax is None, axes(ax)
     if own_figure:
         ax.figure.set_size_inches(6.4, 1.3 + 0.3 * len(table))  # type: ignore[union-attr]
@@ -59,10 +62,14 @@ def plot_values(
         shade = colour(0) if name in evaluation.evaluated else GREY
         ax.plot([value["lower"], value["upper"]], [row, row], color=shade, linewidth=1.6)
         ax.plot(value["estimate"], row, "o", color=shade)
+        if np.isnan(value["estimate"]):
+            ax.text(
+                0.5, row, "no value", color=GREY, ha="center", va="center", transform=ax.get_yaxis_transform()
+            )
     ax.set_yticks(range(len(table)), [plain(shortened(name, _LONGEST_NAME)) for name in table.index])
     ax.set_ylim(len(table) - 0.5, -0.5)
     ax.grid(axis="y", visible=False)
-    ax.set_xlabel(f"{label}\n{100 * evaluation.level:g}% intervals; {evaluation.better} is better")
+    ax.set_xlabel(f"{plain(label)}\n{100 * evaluation.level:g}% intervals; {better} is better")
     return ax
 
 
@@ -124,6 +131,12 @@ def plot_patient(patient: PatientExplanation, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def ending_counts(data: Trajectories) -> pd.DataFrame:
+    """Return `Trajectories.summary` with one more column, of the competing events of all causes."""
+    counts = data.summary()
+    return counts.assign(competing=counts["entered"] - counts[["moved_on", "events", "censored"]].sum(axis=1))
+
+
 def flow_rows(data: Trajectories) -> int:
     """Return the number of bars that `plot_flow` draws."""
     n_arms = sum(len(stage.arms) for stage in data.schema.stages)
@@ -142,7 +155,7 @@ def plot_flow(data: Trajectories, ax: Axes | None = None) -> Axes:
     -------
     Axes
     """
-    ax, counts = axes(ax), data.summary()
+    ax, counts = axes(ax), ending_counts(data)
     names = [
         f"Stage {stage}, {arm_in_words(arm)}"
         for stage, arm in zip(counts["stage"], counts["arm"], strict=True)
@@ -208,7 +221,7 @@ def plot_overlap(evaluation: Evaluation, ax: Axes | None = None, *, regime: str 
     evaluation : Evaluation
     ax : Axes, optional
     regime : str, optional
-        One of those evaluated; by default the first.
+        A row of the summary; by default the first.
 
     Returns
     -------

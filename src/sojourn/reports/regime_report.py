@@ -13,6 +13,7 @@ import pandas as pd
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import SojournWarning
 from sojourn.regimes.evaluation.result import BEST_FIXED, LEARNED, OBSERVED, Evaluation, decimals
+from sojourn.regimes.evaluation.verdict import NO_EVIDENCE
 from sojourn.regimes.explanation.explain import TREE, Explanation, explain, given_up
 from sojourn.regimes.explanation.importance import LITTLE
 from sojourn.regimes.regime import Regime
@@ -82,26 +83,28 @@ def report_page(
         evaluation = explanation.evaluate(data, criterion, **options)
     usual = Counter(evaluation.best_fixed).most_common(1)[0][0]
     rival = next((name for name, arms in evaluation.fixed.items() if arms == usual), BEST_FIXED)
-    compared, n_rows = [LEARNED, OBSERVED, rival], len(evaluation.estimates)
+    compared = [name for name in (LEARNED, OBSERVED, rival) if name not in evaluation.unsupported]
+    n_rows = len(evaluation.estimates)
     pictures = {
         "values": picture(partial(plots.plot_values, _abridged(evaluation)), 1 + 0.3 * n_rows),
         "flow": picture(partial(plots.plot_flow, data), 0.8 + 0.32 * plots.flow_rows(data)),
         "overlap": picture(partial(plots.plot_overlap, evaluation), 3, key=True),
     }
-    if evaluation.criterion is not None:
+    if evaluation.criterion is not None and compared:
         pictures["curves"] = picture(partial(plots.plot_curves, evaluation, regimes=compared), 3.3)
-    counts = data.summary()
+    counts = plots.ending_counts(data)
     page = templates().get_template("report.html")
     text = page.render(
         evaluation=evaluation,
-        beats=not evaluation.verdict.startswith("There is no evidence"),
+        beats=not evaluation.verdict.startswith(NO_EVIDENCE),
         measure=_measure_in_words(evaluation),
         values=_value_rows(evaluation),
+        causes={evaluation.describe(name): _value_rows(evaluation, name) for name in evaluation.incidences},
         curve_key=[(_row_name(evaluation, name), colour(index)) for index, name in enumerate(compared)],
         flow_key=[(name, shade) for column, name, shade in plots.ENDINGS if counts[column].any()],
         effect_key=[(name, shade) for _, name, shade in plots.EFFECTS],
         stages=[_stage(explanation, position) for position in range(len(data.stages))],
-        given_up=given_up(evaluation),
+        given_up="" if {LEARNED, TREE} & set(evaluation.unsupported) else given_up(evaluation),
         explanation=explanation,
         data=data,
         counts=counts.to_dict("records"),
@@ -131,6 +134,7 @@ def _abridged(evaluation: Evaluation) -> Evaluation:
     return replace(
         evaluation,
         estimates={short[name]: estimate for name, estimate in evaluation.estimates.items()},
+        overlaps={short[name]: overlap for name, overlap in evaluation.overlaps.items()},
         evaluated={short[name]: varies for name, varies in evaluation.evaluated.items()},
     )
 
@@ -143,21 +147,29 @@ def _measure_in_words(evaluation: Evaluation) -> str:
     direction = f"A {evaluation.better} time to the event is better"
     if criterion.is_probability:
         direction += f", and so is a {'higher' if evaluation.better == 'longer' else 'lower'} chance"
-    return f"Regimes are compared by {criterion.meaning}, in the data's unit. {direction}."
+    words = f"Regimes are compared by {criterion.meaning}, in the data's unit. {direction}."
+    if not evaluation.incidences:
+        return words
+    if criterion.counted(evaluation.better) == "any":
+        return f"{words} A competing event counts as the event."
+    return f"{words} A patient with a competing event counts as never having the event."
 
 
-def _value_rows(evaluation: Evaluation) -> list[dict[str, Any]]:
-    summary, contrasts = evaluation.summary, evaluation.contrasts
+def _value_rows(evaluation: Evaluation, measure: str | None = None) -> list[dict[str, Any]]:
+    summary, contrasts = evaluation.values(measure), evaluation.contrasts_of(measure=measure)
     digits = decimals(summary["se"].max(), exact=2)
 
-    def cells(table: pd.DataFrame, name: str, sign: str) -> tuple[str, str]:
+    def cells(table: pd.DataFrame, name: str, sign: str) -> tuple[str, str] | None:
+        if table.loc[name].isna().any():
+            return None
         estimate, _, lower, upper = (f"{number:{sign}z,.{digits}f}" for number in table.loc[name])
         return estimate, f"{lower} to {upper}"
 
     rows = []
     for name in summary.index:
         gain = cells(contrasts, name, "+") if name != LEARNED else None
-        rows.append({"name": _row_name(evaluation, name), "value": cells(summary, name, ""), "gain": gain})
+        row = {"name": _row_name(evaluation, name), "value": cells(summary, name, ""), "gain": gain}
+        rows.append(row | {"reason": evaluation.unsupported.get(name)})
     return rows
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from sojourn.cli.lists import items
 from sojourn.cli.outputs import check_outputs, write_table
 from sojourn.cli.regimes.data_options import DataOptions, print_reading
-from sojourn.cli.regimes.evaluate import EvaluationOptions
+from sojourn.cli.regimes.evaluate import EvaluationOptions, print_causes
 from sojourn.cli.regimes.learner_options import CriterionOptions, LearningOptions
 from sojourn.errors import InputError, SojournWarning
 
@@ -54,7 +54,7 @@ def compare(
     from sojourn.reports import style
     from sojourn.reports.regime_plots import plot_values
 
-    check_outputs(out, plot, inputs=(file,))
+    check_outputs(out, plot, inputs=data.inputs(file))
     if plot:
         style.require_picture_path(plot)
     criterion = None if data.reward and goal == CriterionOptions() else goal.criterion()
@@ -101,6 +101,7 @@ def _print_comparison(result: "Evaluation") -> None:
     how = f"{result.better} is better; {result.estimator}; seed {result.seed}"
     print(f"\n{result.describe().capitalize()} ({how}):")
     print_table(result.summary.reset_index())
+    print_causes(result)
     print(*result.notes, sep="\n")
     for name in result.evaluated:
         print(f"{name}: {result.verdict_on(name)}")

@@ -30,11 +30,12 @@ class EvaluationOptions:
     outcome_model
         The doubly robust estimator's model of each stage: forests, Cox models, or the arm alone.
     propensity_model
-        The model of how arms were given, where --propensity does not say.
+        The model of how arms were given, where --propensity does not say. Flexible adds boosted trees to the
+        logistic model where they predict better.
     level
         Of the intervals.
     most_fixed
-        With more fixed regimes than this, only those that never change arm get a row.
+        With more fixed regimes than this, only those that keep to one arm get a row.
     curve_steps
         The curves are estimated at the ends of this many equal steps.
     """
@@ -42,7 +43,7 @@ class EvaluationOptions:
     folds: int = 5
     estimator: Literal["doubly-robust", "weighted"] = "doubly-robust"
     outcome_model: Literal["forest", "cox", "arm"] = "forest"
-    propensity_model: Literal["logistic", "constant"] = "logistic"
+    propensity_model: Literal["flexible", "logistic", "constant"] = "flexible"
     level: float = 0.95
     most_fixed: int = 32
     curve_steps: int = 50
@@ -82,7 +83,8 @@ def evaluate(
     refit
         Relearn the saved regime inside each fold instead, with the settings that it was saved with.
     fixed
-        Evaluate these arms for everyone, one for all stages or one for each, as A,B.
+        Evaluate these arms for everyone, one for all stages or one for each, as A,B. Where open arms differ,
+        "A,M2|S2" gives whichever of M2 and S2 is open.
     fallback
         With --fixed: the arms to try in turn where that arm is not open.
     out
@@ -93,7 +95,7 @@ def evaluate(
     import sojourn
     from sojourn.cli.terminal import working
 
-    check_outputs(out, curves, inputs=(file, regime) if regime else (file,))
+    check_outputs(out, curves, inputs=(*data.inputs(file), regime) if regime else data.inputs(file))
     shared = LearnerOptions(censoring=learning.censoring, seed=learning.seed, n_jobs=learning.n_jobs)
     if (regime is not None) + (fixed is not None) + (learning != shared) > 1:
         raise InputError(
@@ -128,6 +130,15 @@ def evaluate(
         write_table(result.curves.reset_index(), curves)
 
 
+def print_causes(result: "Evaluation") -> None:
+    """Print each cause's incidence and time lost, if events compete."""
+    from sojourn.cli.terminal import print_table
+
+    if len(causes := result.causes):
+        print("\nBy cause:")
+        print_table(causes.rename(result.describe, level="measure").reset_index())
+
+
 def print_evaluation(result: "Evaluation") -> None:
     """Print the verdict, the values, the contrasts and the overlap. Advice arrives as a warning."""
     from sojourn.cli.terminal import print_table
@@ -137,6 +148,7 @@ def print_evaluation(result: "Evaluation") -> None:
     print_table(result.summary.reset_index())
     print(f"\n{next(iter(result.evaluated))} minus:")
     print_table(result.contrasts.reset_index())
+    print_causes(result)
     print("\nPatients who followed the regime:")
     print_table(result.overlap.stages.reset_index())
     for note in result.notes:

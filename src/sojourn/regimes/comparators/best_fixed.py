@@ -3,7 +3,7 @@
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, require_choice
 from sojourn.regimes.regime import Choice, Regime
-from sojourn.regimes.rules import open_arm
+from sojourn.regimes.rules import fixed_arm
 from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind
 from sojourn.regimes.support import check_support
 from sojourn.regimes.value.doubly_robust import observed_terms
@@ -15,22 +15,23 @@ from sojourn.survival.criteria import Criterion
 class BestFixedRegime(Regime):
     """Find the arm at each stage that is best if everyone gets it.
 
-    Sequences of arms are ranked by the doubly robust estimator of `evaluate`, with Cox outcome models. A
-    patient to whom the arm is not open gets the first that is. `value_<arm>` is empty.
+    Sequences of arms are ranked by the doubly robust estimator of `evaluate`, with Cox outcome models.
+    Where open arms differ between patients, as in a SMART, it picks an arm for each set of open arms. A
+    sequence whose value the data cannot show is passed over. `value_<arm>` is empty.
 
     Parameters
     ----------
     criterion : RestrictedMean or SurvivalAt, optional
         Rewards need none. The composite ranks by its probability.
-    censoring : {"cox", "kaplan-meier", "forest"}, default "cox"
+    censoring : {"flexible", "cox", "kaplan-meier", "forest"}, default "flexible"
 
     Attributes
     ----------
     arms_ : tuple
-        The arm of each stage.
+        The arm of each stage, or its arms for different open sets, as `FixedRegime` takes them.
     """
 
-    def __init__(self, criterion: Criterion | None = None, *, censoring: CensoringKind = "cox") -> None:
+    def __init__(self, criterion: Criterion | None = None, *, censoring: CensoringKind = "flexible") -> None:
         self.criterion = criterion
         self.censoring = censoring
 
@@ -43,11 +44,11 @@ class BestFixedRegime(Regime):
                 "Say what to aim for: give a criterion, RestrictedMean(horizon) or SurvivalAt(time)."
             )
         study = Study.of(data, self.criterion, "cox", self.censoring)
-        best = FixedRegimes.of(study, 0).best(observed_terms(study))
-        self.arms_ = tuple(stage.arms[code] for stage, code in zip(data.schema.stages, best, strict=True))
+        fixed = FixedRegimes.of(study, 0)
+        self.arms_ = fixed.stated(fixed.best(observed_terms(study), study.sampling.weights))
 
     def choose(self, data: Trajectories, stage: int) -> Choice:
         """Decide for every entrant of a stage (counted from 0), in data coded with the regime's schema."""
         open_arms = data.stages[stage].open_arms
-        arm = open_arm(self.schema_.stages[stage].arms.index(self.arms_[stage]), open_arms)
+        arm = fixed_arm(self.arms_[stage], self.schema_.stages[stage], open_arms)
         return Choice.without_values(arm, open_arms)

@@ -8,26 +8,27 @@ mean, over patients, of the variance of the score across the K regimes, divided 
 Where one arm is really better, this errs on the safe side, and it vanishes as the fold regimes come to agree.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from sojourn.aliases import Ints
-from sojourn.regimes.evaluation.folds import Fold, Scheme, Tally
-from sojourn.regimes.evaluation.result import OBSERVED, Estimate
+from sojourn.aliases import Floats, Ints
+from sojourn.regimes.evaluation.estimates import Estimate
+from sojourn.regimes.evaluation.folds import Fold, Scheme, pooled
+from sojourn.regimes.evaluation.result import OBSERVED
+from sojourn.regimes.stage.risk_set import late_entry_of
 from sojourn.regimes.value.doubly_robust import plan_losses
-from sojourn.regimes.value.study import Plan, Study
+from sojourn.regimes.value.study import Study
 from sojourn.regimes.value.weighted_kaplan_meier import WeightedKaplanMeier
+from sojourn.regimes.value.weights import Plan
 
 
 class CrossFitting(Scheme):
-    """Each of several random folds is scored by what all the others teach. Patients must be independent."""
+    """Each of several random folds is scored by what all the others teach."""
 
     def assign_folds(self, n_folds: int, seed: np.random.SeedSequence) -> Ints:
-        """Deal the patients into folds at random, evenly within each first arm."""
-        first_arm = self.study.data.stages[0].arm
-        order = np.lexsort([np.random.default_rng(seed).permutation(len(first_arm)), first_arm])
-        return np.argsort(order) % n_folds
+        """Deal the patients, or whole clusters, into folds at random, evenly within each first arm."""
+        return self.study.sampling.folds(n_folds, self.study.data.stages[0].arm, np.random.default_rng(seed))
 
     def held_out_plan(self, folds: Sequence[Fold], name: str) -> Plan:
         """See `Scheme.held_out_plan`."""
@@ -39,45 +40,49 @@ class CrossFitting(Scheme):
 
     def estimates(self, folds: Sequence[Fold], plans: Mapping[str, Plan]) -> dict[str, Estimate]:
         """See `Scheme.estimates`."""
-        if self.estimator == "weighted":
-            tallies = _weighted_tallies(self.study, plans)
-        else:
-            tallies = {name: Tally.pooled(folds, name) for name in folds[0].tallies}
-        return {name: _estimate(tally, folds, name) for name, tally in tallies.items()}
+        study, late_entry = self.study, late_entry_of(self.study.data)
+        ceilings = np.array([measure.ceiling for measure in study.named])
+        scores = ((name, pooled(folds, [fold.scores[name] for fold in folds])) for name in folds[0].scores)
+        return {
+            name: Estimate.of(each, ceilings, study.sampling, late_entry, _instability(study, folds, name))
+            for name, each in (_weighted_scores(study, plans) if self.estimator == "weighted" else scores)
+        }
 
 
-def _weighted_tallies(study: Study, plans: Mapping[str, Plan]) -> dict[str, Tally]:
+def _weighted_scores(study: Study, plans: Mapping[str, Plan]) -> Iterator[tuple[str, Floats]]:
     """Score plans by weighted Kaplan-Meier curves, whose weights are fitted to all patients."""
-    stages, measures, tallies = study.data.stages, study.measures, {}
+    stages, measures, counts = study.data.stages, study.measures, study.sampling.weights
     weights = [
         study.fit_weights(position, np.ones(len(stage), bool)) for position, stage in enumerate(stages)
     ]
-    curve = WeightedKaplanMeier.of(study.risk_sets, [fitted.censoring for fitted in weights])
+    censoring = [fitted.censoring for fitted in weights]
+    curves = [WeightedKaplanMeier.of(each.risk_sets, censoring) for each in study.by_cause()]
     for name, plan in {**plans, OBSERVED: None}.items():
-        ratios = [
-            np.ones(len(stage))
-            if plan is None
-            else (plan[position] == stage.arm) / weights[position].propensity
-            for position, stage in enumerate(stages)
+        ratios: list[Floats] = [
+            np.ones(len(fitted.arm)) if plan is None else (plan[position] == fitted.arm) / fitted.propensity
+            for position, fitted in enumerate(weights)
         ]
-        estimate, influence = curve.influence(ratios, measures.times, measures.criteria)
-        tallies[name] = Tally.of(estimate + influence, len(study.measure_names))
-    return tallies
+        ratios[0] = ratios[0] * counts
+        losses = []
+        for curve in curves:
+            estimate, influence = curve.influence(ratios, measures.times, measures.criteria)
+            losses.append(measures.ceiling - estimate - influence / counts[:, None])
+        yield name, measures.values(measures.joined(losses) if len(losses) > 1 else losses[0])
 
 
-def _estimate(tally: Tally, folds: Sequence[Fold], name: str) -> Estimate:
-    """Finish a regime's estimate, adding the variance of learning if the folds chose it."""
-    n_patients, n_named = tally.scores.shape
-    curve = tally.curve_sum / n_patients
-    variance = np.maximum(tally.curve_squares / n_patients - curve**2, 0)
-    instability = np.zeros((n_patients, 1, n_named))
-    if name in folds[0].plans:
-        n_folds = len(folds)
-        scale = ((n_folds - 1) * np.arccos((n_folds - 2) / (n_folds - 1))) ** -0.5
-        instability = np.empty((n_patients, n_folds, n_named))
-        for fold in folds:
-            losses = np.stack([plan_losses(fold.terms, other.plans[name]) for other in folds], axis=1)
-            spread = scale * (losses - losses.mean(axis=1, keepdims=True))
-            instability[fold.held_out] = spread[:, :, :n_named]
-            variance += np.einsum("ijk,ijk->k", spread, spread)[n_named:] / n_patients
-    return Estimate(tally.scores, instability, curve, np.sqrt(variance / n_patients))
+def _instability(study: Study, folds: Sequence[Fold], name: str) -> tuple[Floats, Floats] | None:
+    """Return what learning adds to the variance, as `Estimate.of` takes it, if the folds chose the regime."""
+    if name not in folds[0].plans:
+        return None
+    n_folds, n_named, units = len(folds), len(study.named), study.sampling.units
+    scale = ((n_folds - 1) * np.arccos((n_folds - 2) / (n_folds - 1))) ** -0.5 / len(study.data)
+    of_named = np.empty((units.max() + 1, n_folds, n_named))
+    of_curve = np.empty((len(of_named), len(study.times)))
+    for fold in folds:
+        sampling, rows = study.sampling[fold.held_out], np.unique(units[fold.held_out])
+        losses = [plan_losses(fold.terms, other.plans[name]) for other in folds]
+        by_unit = np.stack([sampling.by_unit(sampling.weighted(each)) for each in losses], axis=1)
+        spread = scale * (by_unit - by_unit.mean(axis=1, keepdims=True))
+        of_named[rows] = spread[..., :n_named]
+        of_curve[rows] = np.einsum("ijk,ijk->ik", spread, spread)[:, n_named:]
+    return of_named, of_curve

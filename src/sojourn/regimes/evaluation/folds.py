@@ -3,57 +3,25 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Literal, Self, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError
+from sojourn.regimes.evaluation.estimates import Estimate
 from sojourn.regimes.evaluation.overlap import HeldOutWeights
 from sojourn.regimes.evaluation.plans import plan_of
-from sojourn.regimes.evaluation.result import BEST_FIXED, OBSERVED, Estimate
+from sojourn.regimes.evaluation.result import BEST_FIXED, OBSERVED
 from sojourn.regimes.regime import Regime
 from sojourn.regimes.value.doubly_robust import Scorer, ScoreTerms, plan_losses
 from sojourn.regimes.value.fixed_regimes import Arms, FixedRegimes
-from sojourn.regimes.value.study import Plan, Study
+from sojourn.regimes.value.study import Study
+from sojourn.regimes.value.weights import Plan
 from sojourn.survival.criteria import Criterion
 
 Estimator: TypeAlias = Literal["doubly-robust", "weighted"]
-
-
-@dataclass(frozen=True)
-class Tally:
-    """Some patients' scores: whole for the named measures, and summed for the curve.
-
-    With weights w and scores s, the sums are those of w s, w² s and w² s².
-    """
-
-    scores: Floats
-    weights: Floats
-    curve_sum: Floats
-    curve_cross: Floats
-    curve_squares: Floats
-
-    @classmethod
-    def of(cls, scores: Floats, n_named: int, weights: Floats | None = None) -> "Tally":
-        """Reduce scores of shape (n_rows, n_measures)."""
-        curve, weights = scores[:, n_named:], np.ones(len(scores)) if weights is None else weights
-        squares = np.einsum("i,ij,ij->j", weights**2, curve, curve)
-        return cls(scores[:, :n_named].copy(), weights, weights @ curve, weights**2 @ curve, squares)
-
-    @classmethod
-    def pooled(cls, folds: Sequence["Fold"], name: str) -> Self:
-        """Join a regime's tallies from all folds, in the order of the patients."""
-        parts = [fold.tallies[name] for fold in folds]
-        order = np.argsort(np.concatenate([np.flatnonzero(fold.held_out) for fold in folds]))
-        return cls(
-            np.concatenate([part.scores for part in parts])[order],
-            np.concatenate([part.weights for part in parts])[order],
-            np.sum([part.curve_sum for part in parts], axis=0),
-            np.sum([part.curve_cross for part in parts], axis=0),
-            np.sum([part.curve_squares for part in parts], axis=0),
-        )
 
 
 @dataclass(frozen=True)
@@ -65,9 +33,11 @@ class Fold:
     held_out : ndarray of shape (n_patients,)
     plans : dict
         The plans of the learners and of the best fixed regime, for all patients.
-    best_fixed : tuple of int
-    tallies : dict
-        By regime; only that of observed practice under the weighted estimator.
+    best_fixed : tuple
+    scores : dict
+        By regime, of shape (n_held_out, n_columns); under the weighted estimator, only observed practice's.
+    counts : ndarray of shape (n_held_out,)
+        How much each of those scores counts.
     terms : list of ScoreTerms
         Those of observed practice, with which any other fold's plan can be scored roughly.
     weights : list of HeldOutWeights
@@ -76,7 +46,8 @@ class Fold:
     held_out: Bools
     plans: dict[str, Plan]
     best_fixed: Arms
-    tallies: dict[str, Tally]
+    scores: dict[str, Floats]
+    counts: Floats
     terms: list[ScoreTerms]
     weights: list[HeldOutWeights]
 
@@ -126,7 +97,7 @@ class Scheme(ABC):
 
     def patient_weights(self, plans: Mapping[str, Plan]) -> Floats:
         """Return how much each patient's score counts."""
-        return np.ones(len(self.study.data))
+        return self.study.sampling.weights
 
     def notes(self, n_patients: int, fold_of: Ints) -> tuple[str, ...]:
         """Say who was scored, unless everybody was."""
@@ -135,7 +106,7 @@ class Scheme(ABC):
     def run_fold(self, task: tuple[Bools, np.random.SeedSequence]) -> Fold:
         """Relearn the learners and fit the models without the held-out patients, then score them."""
         (held_out, seed), study = task, self.study
-        data, measures, n_named = study.data, study.measures, len(study.measure_names)
+        data, measures = study.data, study.measures
         learner_seed, model_seed = seed.spawn(2)
         training = data.take(~held_out) if self.learners else data
         plans = {
@@ -144,16 +115,16 @@ class Scheme(ABC):
         }
 
         scorer = Scorer(study, ~held_out, model_seed)
-        scorer.predict([study.observed], np.ones(len(data), bool))
-        # One set of models ranks all fixed regimes, however many: refitting for each would change little.
-        best = self.fixed.best(scorer.terms([study.observed], ~held_out, study.aim)[0])
-        plans[BEST_FIXED] = self.fixed.plan(best)
+        best = self.fixed.best(scorer.balance(), study.sampling.weights * ~held_out)
+        plans[BEST_FIXED] = study.own(self.fixed.plan(best))
 
         scored = {**plans, **self.given} if self.estimator == "doubly-robust" else {}
         observed, *others = scorer.terms([study.observed, *scored.values()], held_out, measures)
         counts = self.patient_weights(scored)[held_out]
-        tallies = {
-            name: Tally.of(measures.ceiling - plan_losses(terms, plan), n_named, counts)
+        # Curves are single precision already, and their scores are most of what is kept.
+        precision: type[np.floating] = np.float64 if study.criterion is None else np.float32
+        scores: dict[str, Floats] = {
+            name: measures.values(plan_losses(terms, plan)).astype(precision)
             for (name, plan), terms in zip(
                 {OBSERVED: None, **scored}.items(), (observed, *others), strict=True
             )
@@ -162,7 +133,7 @@ class Scheme(ABC):
             HeldOutWeights.of(study, k, fitted, ~scorer.training[k])
             for k, fitted in enumerate(scorer.weights)
         ]
-        return Fold(held_out, plans, best, tallies, observed, weights)
+        return Fold(held_out, plans, best, scores, counts, observed, weights)
 
 
 def _relearn(learner: Regime, training: Trajectories, seed: np.random.SeedSequence) -> Regime:
@@ -172,6 +143,12 @@ def _relearn(learner: Regime, training: Trajectories, seed: np.random.SeedSequen
         raise InputError(
             f"{type(learner).__name__} could not learn from one fold's training patients: {error}"
         ) from error
+
+
+def pooled(folds: Sequence[Fold], parts: Sequence[Floats]) -> Floats:
+    """Join an array from each fold, with a row for each held-out patient, in the order of the patients."""
+    order = np.argsort(np.concatenate([np.flatnonzero(fold.held_out) for fold in folds]))
+    return np.concatenate(parts)[order]
 
 
 def held_out_weights(folds: Sequence[Fold]) -> list[HeldOutWeights]:

@@ -10,7 +10,8 @@ from sojourn.aliases import Bools, Floats
 from sojourn.data.stages import Ending
 from sojourn.regimes.stage.risk_set import FLOOR
 from sojourn.regimes.support import FEW
-from sojourn.regimes.value.study import Plan, StageWeights, Study
+from sojourn.regimes.value.study import Study
+from sojourn.regimes.value.weights import Plan, StageWeights
 from sojourn.survival.ties import reaches
 
 LEAST_EFFECTIVE_SIZE = 30
@@ -42,11 +43,11 @@ class HeldOutWeights:
         """Take the marked entrants."""
         entrants, times = study.risk_sets[position][rows], _times(study)
         stage = entrants.stage
-        start, died = stage.start[:, None], (stage.ending == Ending.EVENT)[:, None]
+        start, ended = stage.start[:, None], np.isin(stage.ending, [Ending.EVENT, Ending.COMPETING])[:, None]
         begun = ~reaches(start, times) | (position == 0)
         since = np.clip(times - start, 0, stage.length[:, None])
         known = entrants.weight_at(weights.censoring, since)
-        known *= begun & (died | reaches(entrants.stop[:, None], times))
+        known *= begun & (ended | reaches(entrants.stop[:, None], times))
         return cls(
             weights.propensity[rows], weights.carry[rows], weights.floored[rows], known.astype(np.float32)
         )
@@ -82,57 +83,70 @@ def _times(study: Study) -> Floats:
 
 
 def _effective_size(weights: Floats) -> Floats:
-    return np.asarray(weights.sum(axis=0) ** 2 / np.maximum((weights**2).sum(axis=0), 1e-300))
+    return np.asarray(weights.sum(axis=0) ** 2 / np.maximum(np.einsum("i...,i...", weights, weights), 1e-300))
 
 
-def measure_overlap(study: Study, plan: Plan, weights: Sequence[HeldOutWeights], survival: Floats) -> Overlap:
-    """Describe the weights of a plan, given those of all entrants and the plan's curve at `study.times`."""
-    times, table, advice = _times(study), [], []
-    carried, final = np.ones(len(study.data)), np.zeros((len(study.data), len(times)))
-    at_risk = np.zeros(len(times), np.int64)
+def measure_overlap(
+    study: Study, plan: Plan | None, weights: Sequence[HeldOutWeights], remaining: Floats, gaps: Sequence[str]
+) -> Overlap:
+    """Describe the weights of a plan, or of observed practice for None, given those of all entrants.
+
+    `remaining` is the share who have had no event of any cause at `study.times`, and `gaps` is advice that
+    names subgroups.
+    """
+    times, table, advice = _times(study), [], list(gaps)
+    carried, at_risk = study.sampling.weights, np.zeros(len(times), np.int64)
+    # Only those who follow the first decision ever have a weight.
+    starters = np.flatnonzero((plan or study.observed)[0] == study.observed[0])
+    final = np.zeros((len(starters), len(times)))
     for position, (stage, held) in enumerate(zip(study.data.stages, weights, strict=True)):
         label, in_time = study.data.schema.stages[position].label, study.risk_sets[position].in_time
-        weight = carried * (plan[position] == stage.arm) / held.propensity
+        weight = carried if plan is None else carried * (plan[position] == stage.arm) / held.propensity
         follows = (weight > 0) & in_time
         quantiles = np.quantile(held.propensity[follows], [0, 0.05, 0.5]) if follows.any() else [np.nan] * 3
         size, floored = float(_effective_size(weight[follows])), int(held.floored[follows].sum())
         table.append((label, in_time.sum(), follows.sum(), *quantiles, size, floored))
-        if in_time.any() and size < LEAST_EFFECTIVE_SIZE:
+        departed = np.count_nonzero(carried[in_time]) > follows.sum()
+        if (departed or not position) and size < LEAST_EFFECTIVE_SIZE:
             advice.append(
                 f"At stage {label} only {follows.sum()} patients followed the regime (effective size "
                 f"{size:.0f}), so its interval is rough. Merge rare arms, or gather more patients."
             )
-        if _falls_short(weight[in_time, None], carried[in_time, None])[0]:
+        shortfall = (carried - weight)[in_time]
+        if _falls_short(shortfall.sum(), shortfall @ shortfall, carried[in_time].sum()):
             advice.append(
                 f"At stage {label} the regime gives some patients an arm that patients like them seldom or "
                 "never received, so its value there is extrapolated. State the arms that were possible with "
                 "open_arms."
             )
-        if floored:
+        if floored and plan is not None:
             advice.append(
                 f"At stage {label}, {floored} followers had a fitted chance of their arm or of staying "
                 f"uncensored below {FLOOR:.0%}, which was raised. Give known propensities if there are any, "
                 "or shorten the horizon."
             )
-        final[stage.patients] += weight[:, None] * held.known
-        present = (held.known[weight > 0] > 0) & reaches(
-            study.risk_sets[position].stop[weight > 0, None], times
-        )
-        at_risk += present.sum(axis=0)
+        rows = np.flatnonzero(weight)
+        known = held.known[rows]
+        final[np.searchsorted(starters, stage.patients[rows])] += weight[rows, None] * known
+        at_risk += ((known > 0) & reaches(study.risk_sets[position].stop[rows, None], times)).sum(axis=0)
         carried = (weight * held.carry)[stage.ending == Ending.MOVED_ON]
     names = ["stage", "entrants", "followed", "propensity_least", "propensity_5%", "propensity_median"]
     stages = pd.DataFrame(table, columns=[*names, "effective_size", "floored"]).set_index("stage")
-    sizes, share = _effective_size(final), final.max(axis=0) / np.maximum(final.sum(axis=0), 1e-300)
+    counts, totals = study.sampling.weights, final.sum(axis=0)
+    sizes, share = _effective_size(final), final.max(axis=0, initial=0) / np.maximum(totals, 1e-300)
     columns = {
         "at_risk": at_risk,
         "effective_size": sizes,
         "largest_share": share,
-        "mean_weight": final.mean(axis=0),
+        "mean_weight": totals / counts.sum(),
     }
     supported = None
     if len(times):
-        thin = (at_risk < FEW) & (np.interp(times, study.times, survival) > NEARLY_NOBODY)
-        weak = thin | (sizes < LEAST_EFFECTIVE_SIZE) | _falls_short(final, np.ones((len(final), 1)))
+        thin = (at_risk < FEW) & (np.interp(times, study.times, remaining) > NEARLY_NOBODY)
+        squares = counts @ counts - 2 * counts[starters] @ final + np.einsum("ij,ij->j", final, final)
+        weak = (
+            thin | (sizes < LEAST_EFFECTIVE_SIZE) | _falls_short(counts.sum() - totals, squares, counts.sum())
+        )
         sound = times[: weak.argmax() if weak.any() else None]
         supported = float(sound[-1]) if len(sound) > 1 else None
         if weak.any():
@@ -143,14 +157,12 @@ def measure_overlap(study: Study, plan: Plan, weights: Sequence[HeldOutWeights],
             )
             advice.append(
                 f"At {study.horizon:g}, {at_risk[-1]} followers are still at risk, the effective size is "
-                f"{sizes[-1]:.0f} and the weights average {final[:, -1].mean():.2f}. {remedy}"
+                f"{sizes[-1]:.0f} and the weights average {totals[-1] / counts.sum():.2f}. {remedy}"
             )
     return Overlap(stages, pd.DataFrame(columns, pd.Index(times, name="time")), supported, tuple(advice))
 
 
-def _falls_short(weights: Floats, expected: Floats) -> Bools:
-    """Mark the columns whose total is clearly below that expected, both in size and beyond chance."""
-    shortfall, noise = (expected - weights).sum(axis=0), np.sqrt(((expected - weights) ** 2).sum(axis=0))
-    return np.asarray(
-        (shortfall > (1 - LEAST_MEAN_WEIGHT) * expected.sum(axis=0)) & (shortfall > 3.5 * noise)
-    )
+def _falls_short(shortfall: Floats | float, squares: Floats | float, expected: Floats | float) -> Bools:
+    """Mark totals that are clearly below that expected, given the sum of the shortfalls and their squares."""
+    noise = np.sqrt(np.maximum(squares, 0))
+    return np.asarray((shortfall > (1 - LEAST_MEAN_WEIGHT) * expected) & (shortfall > 3.5 * noise))

@@ -12,7 +12,8 @@ from sojourn.errors import InputError, some
 from sojourn.parallel import chunks
 from sojourn.regimes.regime import Regime
 from sojourn.regimes.rules import StatedRegime
-from sojourn.regimes.value.study import Plan, Study
+from sojourn.regimes.value.study import Study
+from sojourn.regimes.value.weights import Plan
 from sojourn.tables.labels import find_label
 
 

@@ -11,18 +11,20 @@ from sojourn.aliases import Progress
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, SojournWarning, require_choice, require_count, warn
 from sojourn.limits import MOST_GRID_TIMES
-from sojourn.parallel import in_parallel, require_jobs, seed_sequence
+from sojourn.parallel import in_parallel, one_blas_thread, require_jobs, seed_sequence
 from sojourn.regimes.evaluation.cross_fitting import CrossFitting
-from sojourn.regimes.evaluation.folds import Estimator, Tally, held_out_weights
-from sojourn.regimes.evaluation.overlap import measure_overlap
+from sojourn.regimes.evaluation.folds import Estimator, pooled
 from sojourn.regimes.evaluation.plans import plan_as_it_stands, require_received
+from sojourn.regimes.evaluation.repeats import refuse_repeats
 from sojourn.regimes.evaluation.result import BEST_FIXED, LEARNED, OBSERVED, Evaluation
+from sojourn.regimes.evaluation.rows import finish_rows, same_for_all
 from sojourn.regimes.evaluation.sequential import Sequential
 from sojourn.regimes.regime import Regime
 from sojourn.regimes.rules import FixedRegime, Rule, StatedRegime
 from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind
-from sojourn.regimes.stage.propensity import PropensityKind
-from sojourn.regimes.unhandled import refuse_unhandled
+from sojourn.regimes.stage.known_propensity import refuse_wrong_propensities
+from sojourn.regimes.stage.propensity import PROPENSITY_KINDS, PropensityKind
+from sojourn.regimes.stage.risk_set import as_counted
 from sojourn.regimes.value.fixed_regimes import FixedRegimes
 from sojourn.regimes.value.study import OutcomeKind, Study
 from sojourn.survival.criteria import Criterion, require_criterion
@@ -74,8 +76,8 @@ def evaluate_together(
     folds: int = 5,
     estimator: Estimator = "doubly-robust",
     outcome_model: OutcomeKind = "forest",
-    censoring: CensoringKind = "cox",
-    propensity_model: PropensityKind = "logistic",
+    censoring: CensoringKind = "flexible",
+    propensity_model: PropensityKind = "flexible",
     level: float = 0.95,
     most_fixed: int = 32,
     curve_steps: int = 50,
@@ -101,12 +103,13 @@ def evaluate_together(
     outcome_model : {"forest", "cox", "arm"}, default "forest"
         The doubly robust estimator's model of each stage: forests, Cox models (quicker; least squares for
         rewards), or the arm alone. It is separate from whatever the learner fits.
-    censoring : {"cox", "kaplan-meier", "forest"}, default "cox"
-    propensity_model : {"logistic", "constant"}, default "logistic"
-        Used at stages whose propensities the data do not hold.
+    censoring : {"flexible", "cox", "kaplan-meier", "forest"}, default "flexible"
+        "flexible" is the Cox model, with boosted trees added where they predict held-out patients better.
+    propensity_model : {"flexible", "logistic", "constant"}, default "flexible"
+        Used at stages whose propensities the data do not hold. "flexible" adds trees to the logistic model.
     level : float, default 0.95
     most_fixed : int, default 32
-        With more fixed regimes than this, only those that never change arm get a row. The best fixed regime
+        With more fixed regimes than this, only those that keep to one arm get a row. The best fixed regime
         is still sought among all.
     curve_steps : int, default 50
         The curves are estimated at the ends of this many equal steps. It does not affect the tables.
@@ -123,13 +126,12 @@ def evaluate_together(
     """
     if not isinstance(data, Trajectories):
         raise InputError("evaluate takes Trajectories: build them with Trajectories.from_long or from_wide.")
-    refuse_unhandled("evaluate", data)
     require_count("folds", folds, 2, MOST_FOLDS)
     require_choice("refit", refit, (True, False))
     require_choice("estimator", estimator, ("doubly-robust", "weighted"))
     require_choice("outcome_model", outcome_model, ("forest", "cox", "arm"))
     require_choice("censoring", censoring, CENSORING_KINDS)
-    require_choice("propensity_model", propensity_model, ("logistic", "constant"))
+    require_choice("propensity_model", propensity_model, PROPENSITY_KINDS)
     require_count("most_fixed", most_fixed, 0, MOST_FIXED)
     require_count("curve_steps", curve_steps, 1, MOST_GRID_TIMES)
     require_jobs(n_jobs)
@@ -139,8 +141,11 @@ def evaluate_together(
     outcome_model = outcome_model if estimator == "doubly-robust" else "arm"
     kind = Sequential if data.adaptive else CrossFitting
     eligible = kind.eligible(data, criterion, estimator, folds)
-    study = Study.of(eligible, criterion, outcome_model, censoring, propensity_model, curve_steps)
-    _require_follow_up(study, folds)
+    _require_follow_up(eligible, criterion, folds)
+    refuse_repeats(eligible)
+    refuse_wrong_propensities(eligible)
+    with one_blas_thread:
+        study = Study.of(eligible, criterion, outcome_model, censoring, propensity_model, curve_steps)
 
     given = {
         name: plan_as_it_stands(regime, study)
@@ -155,35 +160,33 @@ def evaluate_together(
             name += "'"
         given[name], rows[name] = fixed.plan(arms), fixed.words(arms)
 
+    # A fixed regime that the data cannot support is not even scored.
+    scored = {
+        name: plan for name, plan in given.items() if name in regimes or not fixed.estimable.obstacle(plan)
+    }
+
     root = seed_sequence(random_state)
     split_seed, *seeds = root.spawn(folds + 1)
-    scheme = kind(study, tuple(regimes), relearned, given, fixed, estimator)
+    scheme = kind(study, tuple(regimes), relearned, scored, fixed, estimator)
     fold_of = scheme.assign_folds(folds, split_seed)
     # A learner's warnings would come once for each fold, with counts that are not the user's.
     with warnings.catch_warnings(action="ignore", category=SojournWarning):
         tasks = [(fold_of == fold, seed) for fold, seed in enumerate(seeds)]
         done = in_parallel(scheme.run_fold, tasks, n_jobs, progress)
 
-    plans = given | {name: scheme.held_out_plan(done, name) for name in done[0].plans}
+    learned = {name: scheme.held_out_plan(done, name) for name in done[0].plans}
     for name in relearned:
-        require_received(study, plans[name])
-    estimates = scheme.estimates(done, plans)
+        require_received(study, learned[name])
+    with one_blas_thread:
+        estimates = scheme.estimates(done, scored | learned)
 
-    is_scored = fold_of >= 0
-    scored, weights = study if is_scored.all() else study.take(is_scored), held_out_weights(done)
-    choices = {
-        name: tuple(
-            arms[is_scored[stage.patients]] for arms, stage in zip(plans[name], eligible.stages, strict=True)
-        )
-        for name in regimes
-    }
-    overlaps = {
-        name: measure_overlap(scored, choices[name], weights, estimates[name].curve) for name in regimes
-    }
-    for name, overlap in overlaps.items():
-        if overlap.advice:
-            warn(("" if name == LEARNED else f"{name}: ") + " ".join(overlap.advice))
-    counts = Tally.pooled(done, OBSERVED).weights
+    plans, is_scored = given | learned, fold_of >= 0
+    order = {name: plans.get(name) for name in (*regimes, OBSERVED, BEST_FIXED, *rows)}
+    table = finish_rows(fixed.estimable, order, estimates, done, is_scored)
+    for name in regimes:
+        if advice := table.overlaps[name].advice:
+            warn(("" if name == LEARNED else f"{name}: ") + " ".join(advice))
+    counts = pooled(done, [fold.counts for fold in done])
     return Evaluation(
         criterion=criterion,
         better=data.better,
@@ -193,14 +196,18 @@ def evaluate_together(
         evaluated={name: not isinstance(regime, FixedRegime) for name, regime in regimes.items()},
         fixed=rows,
         best_fixed=tuple(fixed.words(fold.best_fixed) for fold in done),
-        measures=study.measure_names,
+        same_for_all={
+            name: words for name in regimes if (words := same_for_all(fixed, plans[name], done, name))
+        },
+        unsupported=table.unsupported,
+        scales=study.named,
         times=study.times,
-        estimates={name: estimates[name] for name in (*regimes, OBSERVED, BEST_FIXED, *rows)},
+        estimates=table.estimates,
         folds=fold_of[is_scored],
         weights=counts / counts.mean(),
-        choices=choices,
-        overlaps=overlaps,
-        notes=(*scheme.notes(len(data), fold_of), *fixed.notes()),
+        choices={name: table.choices[name] for name in regimes},
+        overlaps=table.overlaps,
+        notes=(*scheme.notes(len(data), fold_of), *fixed.notes(), *table.notes(regimes)),
     )
 
 
@@ -246,21 +253,26 @@ def _checked_criterion(
     return criterion
 
 
-def _require_follow_up(study: Study, folds: int) -> None:
-    if len(study.data) < 2 * folds:
+def _require_follow_up(data: Trajectories, criterion: Criterion | None, folds: int) -> None:
+    if len(data) < 2 * folds:
         raise InputError(
-            f"{len(study.data)} patients are too few for {folds} folds, each of which needs at least 2."
+            f"{len(data)} patients are too few for {folds} folds, each of which needs at least 2."
         )
-    if study.criterion is None:
-        return
-    follow_up, event = study.data.last_seen()
-    longest = float(follow_up.max())
-    if not reaches(longest, study.horizon):
+    if data.clusters is not None and (n_clusters := len(np.unique(data.clusters))) < folds:
         raise InputError(
-            f"Nobody is followed to {study.horizon:g}: the longest follow-up is {longest:g}. Choose an "
+            f"{n_clusters} clusters are too few for {folds} folds, since a cluster stays in one fold. Lower "
+            "folds; or, if arms were given patient by patient, name the cluster as a covariate instead."
+        )
+    if criterion is None:
+        return
+    follow_up, event = as_counted(data, criterion).last_seen()
+    longest, horizon = float(follow_up.max()), criterion.end
+    if not reaches(longest, horizon):
+        raise InputError(
+            f"Nobody is followed to {horizon:g}: the longest follow-up is {longest:g}. Choose an "
             f"earlier time; nine patients in ten have left by {np.quantile(follow_up, 0.9):.3g}."
         )
-    if not (event & reaches(study.horizon, follow_up)).any():
+    if not (event & reaches(horizon, follow_up)).any():
         raise InputError(
-            f"No event falls by {study.horizon:g}, so no regime can differ from another. Choose a later time."
+            f"No event falls by {horizon:g}, so no regime can differ from another. Choose a later time."
         )

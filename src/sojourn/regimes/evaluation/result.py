@@ -1,43 +1,23 @@
-"""The result of an evaluation: its tables, and its verdict in a sentence."""
+"""The result of an evaluation: its tables."""
 
-from collections import Counter
 from dataclasses import dataclass
-from math import floor, log10
 
 import numpy as np
 import pandas as pd
 
 from sojourn.aliases import Better, Floats, Ints
 from sojourn.errors import require_choice
+from sojourn.regimes.evaluation.estimates import Estimate, Precision
 from sojourn.regimes.evaluation.overlap import Overlap
+from sojourn.regimes.evaluation.verdict import BEST_FIXED, decimals, verdict
+from sojourn.regimes.value.measures import Measure
 from sojourn.survival.criteria import Criterion
-from sojourn.survival.kaplan_meier import normal_quantile
 
-LEARNED, OBSERVED, BEST_FIXED = "learned", "observed", "best fixed"
+__all__ = ["BEST_FIXED", "LEARNED", "OBSERVED", "Evaluation", "decimals"]
 
-
-def decimals(error: float, exact: int = 0) -> int:
-    """Return how many decimals show two digits of a standard error, or `exact` if there is no error."""
-    return max(1 - floor(log10(error)), 0) if error > 1e-12 else exact
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """One regime's value.
-
-    Attributes
-    ----------
-    scores : ndarray of shape (n_patients, n_measures)
-        Their mean is the estimate, and their spread its sampling error.
-    instability : ndarray of shape (n_patients, n_folds or 1, n_measures)
-        How each score moves between the fold regimes, scaled so that its squares add to the variance.
-    curve, curve_error : ndarray of shape (n_times,)
-    """
-
-    scores: Floats
-    instability: Floats
-    curve: Floats
-    curve_error: Floats
+LEARNED, OBSERVED = "learned", "observed"
+#: A value this near an end of its range, as a share of the range, is at it.
+AT_END = 1e-6
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,8 +39,13 @@ class Evaluation:
         For each fixed regime's row, its arms in words.
     best_fixed : tuple of str
         The fixed regime chosen outside each fold, in words.
-    measures : tuple of str
-        "restricted mean" and "survival" (at the criterion's time, or else at the horizon), or "reward".
+    same_for_all : dict
+        For each evaluated regime that turned out to be a fixed one, its arms in words: several, the commonest
+        first, if the folds learned different ones.
+    unsupported : dict
+        For each row that is empty because the data cannot show its value, the reason.
+    scales : tuple of Measure
+        The words, range and direction of each of `measures`.
     times : ndarray
         Of the curves.
     estimates : dict of Estimate
@@ -68,14 +53,14 @@ class Evaluation:
     folds : ndarray of shape (n_patients,)
         For an experiment's log, this, `weights` and `choices` cover only those scored, in order of entry.
     weights : ndarray of shape (n_patients,)
-        How much each patient counts: 1, except in an experiment's log.
+        How much each patient counts: 1, except with sampling weights, delayed entry or an experiment's log.
     choices : dict
         For each evaluated regime, the code of the arm that it gives to each entrant of each stage, when
         learned without that patient.
     overlaps : dict of Overlap
-        For each evaluated regime.
+        For each row.
     notes : tuple of str
-        Which fixed regimes have no row and why, and who was scored in an experiment's log.
+        Which rows are missing, empty or thinly covered and why, and who was scored in an experiment's log.
     """
 
     criterion: Criterion | None
@@ -86,7 +71,9 @@ class Evaluation:
     evaluated: dict[str, bool]
     fixed: dict[str, str]
     best_fixed: tuple[str, ...]
-    measures: tuple[str, ...]
+    same_for_all: dict[str, tuple[str, ...]]
+    unsupported: dict[str, str]
+    scales: tuple[Measure, ...]
     times: Floats
     estimates: dict[str, Estimate]
     folds: Ints
@@ -94,6 +81,26 @@ class Evaluation:
     choices: dict[str, tuple[Ints, ...]]
     overlaps: dict[str, Overlap]
     notes: tuple[str, ...]
+
+    @property
+    def measures(self) -> tuple[str, ...]:
+        """What has a table: "restricted mean" and "survival", or "reward".
+
+        Survival is at the criterion's time, or else at the horizon. With competing events each cause has two
+        more, such as "time lost to death" and "incidence of death".
+        """
+        return tuple(scale.name for scale in self.scales)
+
+    @property
+    def incidences(self) -> tuple[str, ...]:
+        """The measures that are a cause's cumulative incidence; none without competing events."""
+        return tuple(scale.name for scale in self.scales if scale.name == f"incidence of {scale.cause}")
+
+    @property
+    def causes(self) -> pd.DataFrame:
+        """Each cause's incidence and time lost, indexed by `measure` and `regime`; empty if none competes."""
+        tables = {scale.name: self.values(scale.name) for scale in self.scales if scale.cause}
+        return pd.concat(tables, names=["measure"]) if tables else self.summary.iloc[:0]
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -124,26 +131,46 @@ class Evaluation:
     def curves(self) -> pd.DataFrame:
         """Survival curves with pointwise bands, indexed by `regime` and `time`; none for rewards.
 
-        They are held between 0 and 1 and made monotone, which the estimates in the tables are not.
+        They are made monotone, which the estimates in the tables are not. Where a competing event does not
+        count, a curve is 1 minus the cumulative incidence of the event.
         """
-        raw, errors = np.array(
-            [(each.curve, each.curve_error) for each in self.estimates.values()]
+        raw, errors, freedom = np.array(
+            [(each.curve, each.curve_error, each.curve_freedom) for each in self.estimates.values()]
         ).transpose(1, 0, 2)
         falling = (
             np.minimum.accumulate(raw, axis=1) + np.maximum.accumulate(raw[:, ::-1], axis=1)[:, ::-1]
         ) / 2
         index = pd.MultiIndex.from_product([list(self.estimates), self.times], names=["regime", "time"])
-        return self._table(falling.clip(0, 1).ravel(), errors.ravel(), index, "survival").clip(0, 1)
+        precision, scale = Precision(errors.ravel(), freedom.ravel()), Measure("", "survival", 1, self.better)
+        return self._table(falling.clip(0, 1).ravel(), precision, index, scale, 0)
 
     def values(self, measure: str | None = None) -> pd.DataFrame:
         """Return `summary` for one of `measures`; by default the criterion's."""
-        return self._differences(None, list(self.estimates), measure)
+        column = self._column(measure)
+        scale, rows = self.scales[column], []
+        for name, estimate in self.estimates.items():
+            value, ((error,), (freedom,)) = estimate.values[column], estimate.precision(column)
+            if min(value, scale.ceiling - value) < AT_END * scale.ceiling < np.inf:
+                # Where no follower had the event, or all had, the next one would have moved it this far.
+                size = self.overlaps[name].times["effective_size"].iloc[-1]
+                error = max(error, scale.ceiling / max(size, 2))
+            rows.append((value, error, freedom))
+        values, *precision = np.array(rows).T
+        index = pd.Index(list(self.estimates), name="regime")
+        return self._table(values, Precision(*precision), index, scale, 0)
 
     def contrasts_of(self, regime: str | None = None, measure: str | None = None) -> pd.DataFrame:
         """Return one regime minus each other row, for one of `measures`; by default as in `contrasts`."""
         regime = self._first if regime is None else regime
         require_choice("regime", regime, self.estimates)
-        return self._differences(regime, [name for name in self.estimates if name != regime], measure)
+        column, own = self._column(measure), self.estimates[regime]
+        others = {name: each for name, each in self.estimates.items() if name != regime}
+        differences = np.array([own.values[column] - each.values[column] for each in others.values()])
+        precision = Precision(*np.hstack([own.precision(column, each) for each in others.values()]))
+        scale = self.scales[column]
+        return self._table(
+            differences, precision, pd.Index(list(others), name="regime"), scale, -scale.ceiling
+        )
 
     def to_frame(self) -> pd.DataFrame:
         """Return every value and every contrast of the evaluated regimes, on each measure, in one table.
@@ -151,18 +178,17 @@ class Evaluation:
         A contrast is `regime` minus the regime in `minus`, which is empty for a value.
         """
         parts = []
-        for measure in self.measures:
+        for measure, words, _, better, _ in self.scales:
             tables = [self.values(measure).reset_index().assign(minus=None)]
             for name in self.evaluated:
                 tables.append(self.contrasts_of(name, measure).reset_index(names="minus").assign(regime=name))
-            parts += [table.assign(measure=self.describe(measure), better=self.better) for table in tables]
+            parts += [table.assign(measure=words, better=better) for table in tables]
         columns = ["measure", "better", "regime", "minus", "estimate", "se", "lower", "upper"]
         return pd.concat(parts, ignore_index=True)[columns]
 
     def describe(self, measure: str | None = None) -> str:
         """Name a measure with its time, such as "restricted mean to 10"."""
-        measure = self._measure(measure)
-        return "mean total reward" if self.criterion is None else str(self.criterion.measures[measure])
+        return self.scales[self._column(measure)].words
 
     def verdict_on(self, regime: str) -> str:
         """Say whether one of the evaluated regimes beats the best fixed one.
@@ -170,77 +196,29 @@ class Evaluation:
         It must beat both the fixed regime chosen inside the folds and every fixed regime that has a row.
         """
         require_choice("regime", regime, self.evaluated)
-        sign, contrasts = 1 if self.better == "longer" else -1, self.contrasts_of(regime)
-        usual = Counter(self.best_fixed).most_common(1)[0][0]
-        has_row, rivals = usual in self.fixed.values(), contrasts.loc[[*self.fixed, BEST_FIXED]]
-        if not self.evaluated[regime]:  # a fixed regime is no rival to itself, under either name
-            others = rivals.drop([BEST_FIXED] * has_row).query("se > 0")
-            rivals = others if len(others) else rivals
-        gains = sign * rivals["estimate"]
-        least = gains - normal_quantile(self.level) * rivals["se"]
-        # Speak of the strongest named rival, unless the evidence turns on another.
-        rival = str(gains.drop(BEST_FIXED, errors="ignore").idxmin()) if has_row else BEST_FIXED
-        if rival not in least or least[rival] > 0 >= least.min():
-            rival = str(least.idxmin())
-        arms, subject = (
-            self.fixed.get(rival, usual),
-            "personalising" if self.evaluated[regime] else "this regime",
-        )
-        if least.min() > 0:
-            claim = f"{subject.capitalize()} beats giving everyone {arms}"
-        elif 2 * gains[rival] - least[rival] < 0:
-            claim = f"There is no evidence that {subject} beats giving everyone {arms}, and it looks worse"
-        else:
-            claim = f"There is no evidence that {subject} beats giving everyone {arms}"
-        estimate, error, lower, upper = contrasts.loc[rival].to_numpy()
-        digits = decimals(error)
-        direction = self.better if self.criterion else {"longer": "more", "shorter": "less"}[self.better]
-        caution = (
-            " The data cover this regime thinly: see the advice." if self.overlaps[regime].advice else ""
-        )
-        return (
-            f"{claim}: the difference in {self.describe()} is {estimate:+.{digits}f} ({100 * self.level:g}% "
-            f"interval {lower:+.{digits}f} to {upper:+.{digits}f}; {direction} is better).{caution}"
-        )
+        return verdict(self, regime)
 
     def __repr__(self) -> str:
-        table = self.summary.to_string(float_format="{:.4g}".format)
-        return "\n".join([self.verdict, table, *self.notes, *self.advice])
+        tables = [table for table in (self.summary, self.causes) if len(table)]
+        printed = [table.to_string(float_format="{:.4g}".format, na_rep="") for table in tables]
+        return "\n".join([self.verdict, *printed, *self.notes, *self.advice])
 
     @property
     def _first(self) -> str:
         return next(iter(self.evaluated))
 
-    def _measure(self, measure: str | None) -> str:
+    def _column(self, measure: str | None) -> int:
         if measure is None:
-            return self.measures[0] if self.criterion is None else self.criterion.measure
+            return 0 if self.criterion is None else self.measures.index(self.criterion.measure)
         require_choice("measure", measure, self.measures)
-        return measure
+        return self.measures.index(measure)
 
-    def _differences(self, regime: str | None, names: list[str], measure: str | None) -> pd.DataFrame:
-        column, rows = self.measures.index(self._measure(measure)), []
-        for name in names:
-            scores, instability = (
-                self.estimates[name].scores[:, column],
-                self.estimates[name].instability[..., column],
-            )
-            if regime is not None:
-                scores = self.estimates[regime].scores[:, column] - scores
-                instability = self.estimates[regime].instability[..., column] - instability
-            rows.append(
-                (scores.mean(), np.sqrt(scores.var() * len(scores) + np.sum(instability**2)) / len(scores))
-            )
-        estimates, errors = np.array(rows).T
-        return self._table(estimates, errors, pd.Index(names, name="regime"), self.describe(measure))
-
-    def _table(self, estimates: Floats, errors: Floats, index: pd.Index, measure: str) -> pd.DataFrame:
-        margin = normal_quantile(self.level) * errors
-        columns = {
-            "estimate": estimates,
-            "se": errors,
-            "lower": estimates - margin,
-            "upper": estimates + margin,
-        }
-        frame = pd.DataFrame(columns, index)
-        frame.attrs.update(better=self.better, measure=measure, level=self.level)
+    def _table(
+        self, estimates: Floats, precision: Precision, index: pd.Index, scale: Measure, least: float
+    ) -> pd.DataFrame:
+        lower, upper = precision.limits(estimates, self.level, least, scale.ceiling)
+        frame = pd.DataFrame(
+            {"estimate": estimates, "se": precision.errors, "lower": lower, "upper": upper}, index
+        )
+        frame.attrs.update(better=scale.better, measure=scale.words, level=self.level)
         return frame

@@ -3,7 +3,7 @@
 The entrants are cut into blocks in order of entry, and each is scored with what the blocks before it teach.
 Given the past, a score's error then has a mean of 0, so the errors add up as a martingale's do. Only those
 who entered early enough to be followed to the horizon take part: the close of the data censors none of them,
-and dropout alone is left to model.
+and dropout alone is left to model. A cluster enters, whole, with its first member.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,10 +14,12 @@ import numpy as np
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError
-from sojourn.regimes.evaluation.folds import Estimator, Fold, Scheme, Tally
-from sojourn.regimes.evaluation.result import BEST_FIXED, Estimate
+from sojourn.regimes.evaluation.estimates import Estimate
+from sojourn.regimes.evaluation.folds import Estimator, Fold, Scheme, pooled
+from sojourn.regimes.evaluation.result import BEST_FIXED
 from sojourn.regimes.support import FEW
-from sojourn.regimes.value.study import Plan, Study
+from sojourn.regimes.value.study import Study
+from sojourn.regimes.value.weights import Plan
 from sojourn.survival.criteria import Criterion
 from sojourn.survival.ties import reaches
 
@@ -40,7 +42,13 @@ class Sequential(Scheme):
         assert criterion is not None  # a log holds times
         if estimator == "weighted":
             raise InputError("On an experiment's log only the doubly robust estimator has valid intervals.")
+        if data.at_risk_from is not None and data.at_risk_from.any():
+            raise InputError(
+                "In an experiment's log everybody is at risk from entry: leave out at_risk_from."
+            )
         order, follow_up = np.argsort(np.asarray(data.entry), kind="stable"), np.asarray(data.follow_up)
+        if data.clusters is not None:
+            order = order[np.argsort(_first_of_cluster(data.take(order)), kind="stable")]
         followed = order[reaches(follow_up[order], criterion.end)]
         if len(followed) < (needed := 2 * FEW * (n_folds + 1)):
             raise InputError(
@@ -51,27 +59,30 @@ class Sequential(Scheme):
         return data.take(followed)
 
     def assign_folds(self, n_folds: int, seed: np.random.SeedSequence) -> Ints:
-        """Number equal runs of entrants from -1."""
-        n_patients = len(self.study.data)
-        return np.arange(n_patients) * (n_folds + 1) // n_patients - 1
+        """Number equal runs of entrants, or of clusters, from -1."""
+        unit = np.unique(_first_of_cluster(self.study.data), return_inverse=True)[1]
+        if unit[-1] < n_folds:
+            raise InputError(
+                f"{unit[-1] + 1} clusters are too few for {n_folds} folds and a block that only teaches."
+            )
+        return np.asarray(unit * (n_folds + 1) // (unit[-1] + 1) - 1)
 
     def run_fold(self, task: tuple[Bools, np.random.SeedSequence]) -> Fold:
         """Score one block with nothing of the later blocks in sight."""
         block, seed = task
         so_far = slice(int(np.flatnonzero(block)[-1]) + 1)
         study = self.study.take(so_far)
-        given = {name: (plan[0][so_far],) for name, plan in self.given.items()}
+        given = {name: study.own(plan) for name, plan in self.given.items()}
         window = max(LEAST_WINDOW, int(WINDOW_SHARE * len(block)))
-        earlier = replace(
-            self, study=study, given=given, fixed=replace(self.fixed, study=study), window=window
-        )
+        earlier = replace(self, study=study, given=given, window=window)
         return Scheme.run_fold(earlier, (block[so_far], seed))
 
     def patient_weights(self, plans: Mapping[str, Plan]) -> Floats:
         """See `stabilising_weights`."""
-        return stabilising_weights(
-            self.study, [plans[name] for name in (*self.evaluated, BEST_FIXED)], self.window
-        )
+        study, compared = self.study, [plans[name] for name in (*self.evaluated, BEST_FIXED)]
+        steadying = stabilising_weights(study, compared, self.window)[_first_of_cluster(study.data)]
+        # The sampling weights as given, since a block knows their mean only so far.
+        return steadying if study.data.weights is None else steadying * study.data.weights
 
     def held_out_plan(self, folds: Sequence[Fold], name: str) -> Plan:
         """Return each entrant's arm under the regime that scored them, or else under the first."""
@@ -82,7 +93,13 @@ class Sequential(Scheme):
 
     def estimates(self, folds: Sequence[Fold], plans: Mapping[str, Plan]) -> dict[str, Estimate]:
         """See `Scheme.estimates`."""
-        return {name: _weighted_mean(Tally.pooled(folds, name)) for name in folds[0].tallies}
+        counts = pooled(folds, [fold.counts for fold in folds])
+        sampling = replace(self.study.sampling[-len(counts) :], weights=counts)
+        ceilings = np.array([measure.ceiling for measure in self.study.named])
+        return {
+            name: Estimate.of(pooled(folds, [fold.scores[name] for fold in folds]), ceilings, sampling)
+            for name in folds[0].scores
+        }
 
     def notes(self, n_patients: int, fold_of: Ints) -> tuple[str, ...]:
         """Say who was scored."""
@@ -108,12 +125,9 @@ def stabilising_weights(study: Study, plans: Sequence[Plan], window: int) -> Flo
     return np.asarray(np.maximum((sums[end] - sums[start]) / np.maximum(end - start, 1), 1) ** -0.5)
 
 
-def _weighted_mean(tally: Tally) -> Estimate:
-    """Return scores whose plain mean and spread are those of the weighted mean."""
-    weights = tally.weights
-    mean, curve = weights @ tally.scores / weights.sum(), tally.curve_sum / weights.sum()
-    # Σ w² (s − mean)², from the sums that the tally keeps.
-    squares = tally.curve_squares - 2 * curve * tally.curve_cross + curve**2 * (weights @ weights)
-    error = np.sqrt(np.maximum(squares, 0)) / weights.sum()
-    scores = mean + (tally.scores - mean) * (weights / weights.mean())[:, None]
-    return Estimate(scores, np.zeros((len(scores), 1, scores.shape[1])), curve, error)
+def _first_of_cluster(data: Trajectories) -> Ints:
+    """Return the place of the first patient in each patient's cluster."""
+    if data.clusters is None:
+        return np.arange(len(data))
+    _, first, cluster = np.unique(data.clusters, return_index=True, return_inverse=True)
+    return first[cluster]

@@ -15,6 +15,7 @@ from threadpoolctl import ThreadpoolController
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.design import LinearTerms
 from sojourn.data.features import Features
+from sojourn.parallel import backend
 from sojourn.regimes.stage.sampling import Sampling
 from sojourn.survival.forest.trainer import ForestTrainer
 
@@ -39,14 +40,18 @@ def shows_pattern(features: Features, observed: Bools, expected: Floats, samplin
     """Return whether a forest predicts, out of bag, how observed counts differ from those expected."""
     rows = bounded_sample(np.arange(len(features)))
     features, observed, sampling = features[rows], observed[rows], sampling[rows]
-    if not features.columns or min(observed.sum(), (~observed).sum()) < LEAST_COUNT:
+    if min(observed.sum(), (~observed).sum()) < LEAST_COUNT or sampling.n_units < N_FOLDS:
         return False
-    if sampling.n_units < N_FOLDS:
+    if not LinearTerms.fit(features).width:
         return False
     residual = observed - expected[rows]
     leaf = round(len(rows) ** 0.5 / 2)
     trainer = ForestTrainer(30, min_samples_leaf=leaf, max_samples=0.5, max_features=0.5, n_cuts=4)
-    forest = trainer.regression_forest(features, residual, sampling.weights, np.random.SeedSequence(0))
+    token = backend.set("sequential")  # it is too small to be worth sending to a cluster's workers
+    try:
+        forest = trainer.regression_forest(features, residual, sampling.weights, np.random.SeedSequence(0))
+    finally:
+        backend.reset(token)
     return sampling.z_score(forest.out_of_bag(features, None) * residual) > LEAST_PATTERN
 
 

@@ -6,7 +6,7 @@ from typing import Literal, Protocol, TypeAlias
 import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints
-from sojourn.data.design import LinearTerms
+from sojourn.data.design import ArmInteractions, LinearTerms
 from sojourn.data.features import Covariate, Features
 from sojourn.errors import InputError, require_choice
 from sojourn.regimes.stage.boosting import LEAST_GAIN, BoostedRatio, shows_pattern
@@ -16,6 +16,7 @@ from sojourn.survival.forest.predictors import CurveForest
 from sojourn.survival.forest.trainer import ForestTrainer
 from sojourn.survival.grid import interpolate, make_grid
 from sojourn.survival.kaplan_meier import fit_kaplan_meier
+from sojourn.survival.linear import contrasts
 from sojourn.survival.outcome_curves import OutcomeCurves
 from sojourn.survival.ties import TIME_TOLERANCE, distinct_times, read_steps
 
@@ -23,6 +24,8 @@ CensoringKind: TypeAlias = Literal["flexible", "cox", "kaplan-meier", "forest"]
 CENSORING_KINDS = ("flexible", "cox", "kaplan-meier", "forest")
 #: The share of a grid's span that takes a time back past the twin knot of a step.
 BEFORE_STEP = 20 * TIME_TOLERANCE
+#: Arms get coefficients of their own only if there are at most this many in all.
+MOST_OWN_TERMS = 100
 
 
 class CensoringModel(Protocol):
@@ -42,7 +45,7 @@ class ProportionalCensoring:
         The times of censoring, and the cumulative hazard there at a risk of 1.
     n_arms : int
     terms : LinearTerms or None
-    coefficients : ndarray of shape (n_terms,) or None
+    coefficients : ndarray of shape (n_terms,), (n_arms, n_terms) or None
     log_risk_range : tuple of float
         That of the training rows. An outlying new patient is held within it.
     trees : BoostedRatio or None
@@ -59,12 +62,17 @@ class ProportionalCensoring:
     trees: BoostedRatio | None = None
     trees_coefficient: float = 0.0
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it has no trees, and the same coefficients on every arm."""
+        return self.trees is None and (self.coefficients is None or self.coefficients.ndim == 1)
+
     def risk(self, features: Features, arm: Ints) -> Floats:
         """Return each row's relative hazard of censoring."""
         if self.terms is None or self.coefficients is None:
             return np.ones(len(features))
         known = with_arm(features, arm, self.n_arms)
-        log_risk = self.terms(known) @ self.coefficients
+        log_risk = _log_risk(self.terms(known), arm, self.coefficients)
         if self.trees is not None:
             log_risk += self.trees_coefficient * self.trees(known)
         return np.exp(np.clip(log_risk, *self.log_risk_range))
@@ -106,9 +114,10 @@ def fit_censoring(
 ) -> CensoringModel:
     """Model censoring within one stage.
 
-    "cox" is a ridge Cox model of the history and the arm, and "flexible" adds boosted trees to it where they
-    predict held-out rows better. "kaplan-meier" is one curve for everyone, and "forest" has a fixed seed.
-    At a tie, events and changes of stage come first. G stays above 0, and is level after the last censoring.
+    "cox" is a ridge Cox model of the history and the arm, and "flexible" adds each arm's own coefficients
+    and boosted trees where they predict better. "kaplan-meier" is one curve for everyone, and "forest" has a
+    fixed seed. At a tie, events and changes of stage come first. G stays above 0, and is level after the
+    last censoring.
     """
     require_choice("censoring", kind, CENSORING_KINDS)
     if not censored.any():
@@ -133,9 +142,28 @@ def fit_censoring(
     x = terms(known)
     # This ridge is a prior under which the log risk has a variance of about 1, however many terms there are.
     fit = fit_cox(x, rank, censored, weights=weights, ridge=max(x.shape[1], 1), tolerance=1e-6)
-    log_risk = x @ fit.coefficients
-    linear = ProportionalCensoring(jumps, _baseline(fit), n_arms, terms, fit.coefficients, _span(log_risk))
+    coefficients = fit.coefficients
+    if kind == "flexible" and n_arms > 1 and 0 < n_arms * x.shape[1] <= MOST_OWN_TERMS:
+        fit, coefficients = _by_arm(fit, x, arm, n_arms, rank, censored, weights)
+    log_risk = _log_risk(x, arm, coefficients)
+    linear = ProportionalCensoring(jumps, _baseline(fit), n_arms, terms, coefficients, _span(log_risk))
     return _with_trees(linear, known, log_risk, rank, censored, sampling) if kind == "flexible" else linear
+
+
+def _by_arm(
+    shared: CoxFit, x: Floats, arm: Ints, n_arms: int, rank: Floats, censored: Bools, weights: Floats
+) -> tuple[CoxFit, Floats]:
+    """Let each arm depart from the shared coefficients, if that pays by Akaike's criterion."""
+    patterns = np.column_stack([np.ones(n_arms), np.sqrt(n_arms) * contrasts(n_arms)])
+    products = ArmInteractions(patterns, np.ones((n_arms, x.shape[1]), bool))
+    fit = fit_cox(products(x, arm), rank, censored, weights=weights, ridge=x.shape[1], tolerance=1e-6)
+    if fit.log_likelihood - shared.log_likelihood > (n_arms - 1) * x.shape[1]:
+        return fit, products.by_arm(fit.coefficients)
+    return shared, shared.coefficients
+
+
+def _log_risk(x: Floats, arm: Ints, coefficients: Floats) -> Floats:
+    return x @ coefficients if coefficients.ndim == 1 else np.einsum("ij,ij->i", x, coefficients[arm])
 
 
 def _with_trees(

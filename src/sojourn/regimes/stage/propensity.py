@@ -78,8 +78,12 @@ def of_arm_received(chances: Floats, stage: Stage) -> tuple[Floats, Bools]:
     if stage.propensity is not None:
         return stage.propensity, np.zeros(len(stage), bool)
     chance = chances[np.arange(len(stage)), stage.arm]
-    floor = min(FLOOR, 0.1 / stage.open_arms.shape[1])  # with many arms, even equal chances come near FLOOR
-    return np.maximum(chance, floor), chance <= floor
+    return np.maximum(chance, propensity_floor(stage)), chance <= propensity_floor(stage)
+
+
+def propensity_floor(stage: Stage) -> float:
+    """Return the least that a fitted chance may be. With many arms, even equal chances come near FLOOR."""
+    return min(FLOOR, 0.1 / int(stage.open_arms.shape[1]))
 
 
 def poisson_fit(x: Floats, observed: Floats, expected: Floats, ridge: Floats | float) -> tuple[Floats, float]:

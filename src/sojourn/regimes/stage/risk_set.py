@@ -39,7 +39,7 @@ def sampling_of(data: Trajectories) -> Sampling:
 
 
 def _sampled(data: Trajectories) -> Floats:
-    return np.ones(len(data)) if data.weights is None else data.weights / data.weights.mean()
+    return np.ones(len(data)) if data.weights is None or not len(data) else data.weights / data.weights.mean()
 
 
 def as_counted(data: Trajectories, criterion: Criterion | None) -> Trajectories:

@@ -66,13 +66,15 @@ class ArmDesign:
 
 def ending_log_risks(design: ArmDesign, risk_set: RiskSet, training: Ints) -> Floats:
     """Return every entrant's log risks of the event and of moving on, of shape (n_arms, n_entrants, 2)."""
-    x = design.matrix(training)
+    x, length, weights = (
+        design.matrix(training),
+        risk_set.length[training],
+        risk_set.sampling.weights[training],
+    )
     coefficients = np.zeros((x.shape[1], 2))
     for cause, ended in enumerate([risk_set.event[training], risk_set.moved[training]]):
         if ended.any() and x.shape[1] > 1:
-            fit = fit_cox(
-                x[:, 1:], risk_set.length[training], ended, ridge=design.penalty[1:], tolerance=1e-5
-            )
+            fit = fit_cox(x[:, 1:], length, ended, weights=weights, ridge=design.penalty[1:], tolerance=1e-5)
             coefficients[1:, cause] = fit.coefficients
     log_risks = design.predict(np.arange(len(design.x)), coefficients)
     seen = log_risks[:, training].reshape(-1, 2).T.copy()
@@ -87,8 +89,8 @@ class CoxOutcomes:
     ----------
     design : ArmDesign
     grid : ndarray of shape (n_knots,)
-    movers, move_times : ndarray of shape (n_moved,)
-        The training rows that moved on, and when.
+    movers, move_times, move_weights : ndarray of shape (n_moved,)
+        The training rows that moved on, when, and their sampling weights.
     risks : ndarray of shape (n_arms, n_entrants, 2)
     hazards : ndarray of shape (2, n_knots)
         Of each ending in each cell, at a risk of 1.
@@ -98,6 +100,7 @@ class CoxOutcomes:
     grid: Floats
     movers: Ints
     move_times: Floats
+    move_weights: Floats
     risks: Floats
     hazards: Floats
 
@@ -107,15 +110,17 @@ class CoxOutcomes:
         risks = np.exp(ending_log_risks(design, risk_set, training))
         own, cell = risks[design.arm[training], training], risk_set.last_cell(grid)[training]
         ended = risk_set.event[training], risk_set.moved[training]
-        counts = np.array([np.bincount(cell, rows, len(grid)) for rows in ended])
+        weights = risk_set.sampling.weights
+        counts = np.array([np.bincount(cell, rows * weights[training], len(grid)) for rows in ended])
         at_risk, *total_risks = (
-            risk_table(cell, each, False, len(grid))[0] for each in (np.ones(len(cell)), *own.T)
+            risk_table(cell, each * weights[training], False, len(grid))[0]
+            for each in (np.ones(len(cell)), *own.T)
         )
         # As in Breslow's estimate, the hazard of those at risk is divided by their mean relative risk.
-        hazards = hazards_of_shares(counts / np.maximum(at_risk, 1), is_instant(grid))
+        hazards = hazards_of_shares(counts / np.maximum(at_risk, 1e-300), is_instant(grid))
         hazards *= at_risk / np.maximum(total_risks, 1e-300)
         movers = training[ended[MOVE]]
-        return cls(design, grid, movers, risk_set.length[movers], risks, hazards)
+        return cls(design, grid, movers, risk_set.length[movers], weights[movers], risks, hazards)
 
     def losses(self, rows: Ints, inflow: Floats, later: Floats) -> Floats:
         """See `OutcomeModel.losses`."""
@@ -128,7 +133,7 @@ class CoxOutcomes:
             centre, spread = self.move_times.mean(), max(self.move_times.std(), 1e-3 * grid[-1])
             x = np.column_stack([self.design.matrix(self.movers), (self.move_times - centre) / spread])
             targets = 1 - later.transpose(1, 0, 2).reshape(len(x), -1)
-            coefficients = ridge_regression(x, targets, np.append(self.design.penalty, 1))
+            coefficients = ridge_regression(x, targets, np.append(self.design.penalty, 1), self.move_weights)
             after = self.design.predict(rows, coefficients[:-1])
             slopes = np.outer((when - centre) / spread, coefficients[-1])
         lag = np.interp(grid - when[:, None] + TIME_TOLERANCE * grid[-1], grid, np.arange(n_knots))

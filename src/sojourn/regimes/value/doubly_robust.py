@@ -1,7 +1,7 @@
 """Doubly robust scores of any number of plans, from models fitted once to one set of training patients."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -10,8 +10,10 @@ from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.stages import Ending
 from sojourn.data.trajectories import Trajectories
 from sojourn.regimes.stage.censoring import CensoringKind
-from sojourn.regimes.value.stage_scorers import RewardScorer, StageScorer, TimeScorer
-from sojourn.regimes.value.study import Measures, Plan, Study
+from sojourn.regimes.value.measures import Measures
+from sojourn.regimes.value.stage_scorers import CauseScorers, RewardScorer, StageScorer, TimeScorer
+from sojourn.regimes.value.study import Study
+from sojourn.regimes.value.weights import Plan, StageWeights, plan_ratios
 from sojourn.survival.criteria import Criterion
 from sojourn.survival.grid import make_grid
 
@@ -30,28 +32,25 @@ class ScoreTerms:
     rows : ndarray of shape (n_rows,)
     by_arm : ndarray of shape (n_arms, n_rows, n_measures)
     residual : ndarray of shape (n_rows, n_measures)
-    arm, propensity, moved : ndarray of shape (n_rows,)
-    carry : ndarray of shape (n_moved, 1)
+    weights : StageWeights
+        Of all the stage's entrants.
     """
 
     rows: Ints
     by_arm: Floats
     residual: Floats
-    arm: Ints
-    propensity: Floats
-    moved: Bools
-    carry: Floats
+    weights: StageWeights
 
 
 def plan_losses(terms: Sequence[ScoreTerms], plan: Plan | None) -> Floats:
     """Return each patient's score of what is lost under a plan, or under observed practice for None."""
     losses = np.empty((0, terms[0].residual.shape[1]))
+    ratios = plan_ratios([stage.weights for stage in terms], plan)
     for position, stage in reversed(list(enumerate(terms))):
-        surprise = stage.residual.copy()
-        surprise[stage.moved] += stage.carry * losses
-        chosen = stage.arm if plan is None else plan[position][stage.rows]
-        if plan is not None:
-            surprise *= ((chosen == stage.arm) / stage.propensity)[:, None]
+        surprise, moved = stage.residual.copy(), stage.weights.moved[stage.rows]
+        surprise[moved] += stage.weights.carry[stage.rows[moved], None] * losses
+        surprise *= ratios[position][stage.rows, None]
+        chosen = (stage.weights.arm if plan is None else plan[position])[stage.rows]
         losses = stage.by_arm[chosen, np.arange(len(chosen))] + surprise
     return losses
 
@@ -80,11 +79,25 @@ class Scorer:
                 for stage, rows in zip(stages, self.training, strict=True)
             ]
             grid = make_grid(study.horizon, N_CELLS, "quadratic", np.concatenate(ends))
-            self._width = len(grid)
-            self._stages = [
-                TimeScorer(study, position, rows, weights, grid, child)
-                for position, rows, weights, child in parts
-            ]
+            causes = study.by_cause()
+            self._width, self._stages = len(grid) * len(causes), []
+            for position, rows, weights, child in parts:
+                scorers = [TimeScorer(each, position, rows, weights, grid, child) for each in causes]
+                self._stages.append(CauseScorers(scorers) if len(scorers) > 1 else scorers[0])
+
+    def balance(self) -> list[ScoreTerms]:
+        """Balance the propensities on the outlook, and return everybody's terms of the criterion.
+
+        Those are under the arms received later. They rank any number of plans, since refitting the outcome
+        models for each would change little.
+        """
+        study = self.study
+        (terms,) = self.terms([study.observed], np.ones(len(study.data), bool), study.aim)
+        self.weights = [
+            stage.weights.balanced(entrants, stage.by_arm[..., 0])
+            for stage, entrants in zip(terms, study.risk_sets, strict=True)
+        ]
+        return [replace(stage, weights=each) for stage, each in zip(terms, self.weights, strict=True)]
 
     def predict(self, plans: Sequence[Plan], patients: Bools) -> None:
         """Refit the outcome models to each new plan's later arms, and predict for these patients."""
@@ -118,11 +131,7 @@ class Scorer:
         by_arm, own = self._stages[sequel[0]].read(
             rows, predicted[:, np.searchsorted(covered, rows)], measures
         )
-        arm, moved = stage.arm[rows], stage.ending[rows] == Ending.MOVED_ON
-        residual = own - by_arm[arm, np.arange(len(rows))]
-        return ScoreTerms(
-            rows, by_arm, residual, arm, weights.propensity[rows], moved, weights.carry[rows[moved], None]
-        )
+        return ScoreTerms(rows, by_arm, own - by_arm[stage.arm[rows], np.arange(len(rows))], weights)
 
 
 def _sequel(plan: Plan, position: int) -> Sequel:
@@ -131,8 +140,7 @@ def _sequel(plan: Plan, position: int) -> Sequel:
 
 def observed_terms(study: Study) -> list[ScoreTerms]:
     """Return the terms of the criterion's score under the arms received, from models fitted to everybody."""
-    everyone = np.ones(len(study.data), bool)
-    return Scorer(study, everyone, np.random.SeedSequence(0)).terms([study.observed], everyone, study.aim)[0]
+    return Scorer(study, np.ones(len(study.data), bool), np.random.SeedSequence(0)).balance()
 
 
 def completed_outcomes(data: Trajectories, criterion: Criterion, censoring: CensoringKind = "cox") -> Floats:

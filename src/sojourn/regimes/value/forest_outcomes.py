@@ -38,16 +38,19 @@ class ArmNeighbours:
         The training rows on the arm, or all of them if there are none.
     forests : tuple of Trees
         Empty if there is nothing to split on; a sample of the members are then everyone's neighbours.
+    counts : ndarray
+        The members' sampling weights.
     """
 
     features: Features
     members: Ints
     forests: tuple[Trees, ...]
+    counts: Floats
 
     @classmethod
     def grow(
         cls,
-        features: Features,
+        entrants: RiskSet,
         indices: Floats,
         training: Ints,
         on_arm: Bools,
@@ -55,6 +58,7 @@ class ArmNeighbours:
         seed: np.random.SeedSequence,
     ) -> Self:
         """Share the trees between targets, each a time and an event for every entrant."""
+        features = entrants.features
         for index in indices.T[indices.any(axis=0)]:
             # Rounded, so that the unit of time cannot move a cut.
             features = features.with_column(Covariate("index"), index.round(6))
@@ -80,7 +84,8 @@ class ArmNeighbours:
                     make_grid(float(time.max()), 32, "quantile", time[event]), time, event
                 )
                 forests.append(trainer.survival_forest(features[members], outcomes, child).trees)
-        return cls(features, members if forests else rng.permutation(members)[:MOST_UNSORTED], tuple(forests))
+        members = members if forests else rng.permutation(members)[:MOST_UNSORTED]
+        return cls(features, members, tuple(forests), entrants.sampling.weights[members].astype(np.float32))
 
     def weights(self, rows: Ints) -> Iterator[tuple[slice, "sparse.csr_array"]]:
         """Yield chunks of `rows` with their weights on `members`. A member is weighed out of bag."""
@@ -91,7 +96,10 @@ class ArmNeighbours:
             parts = [trees.neighbour_weights(self.features[chunk], place[chunk]) for trees in self.forests]
             if not parts:
                 parts = [sparse.csr_array(np.ones((len(chunk), len(self.members)), np.float32))]
-            yield part, sum(parts[1:], parts[0])
+            weights = sum(parts[1:], parts[0])
+            if (self.counts != 1).any():
+                weights.data *= self.counts[weights.indices]
+            yield part, weights
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,12 @@ scores
 
     L_k = F(π's arm) + 1{A = π's arm} / p(A) · ((own loss + L_{k+1}) / G(X−) + ∫ F_u dM(u) / G(u) − F(A)),
 
-where M is the martingale of censoring and F_u the loss of a patient who is still in the stage at u.
+where M is the martingale of censoring and F_u the loss of a patient who is still in the stage at u. A
+competing event ends the stage as a move does, and nothing is lost after it.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -17,7 +20,9 @@ from sojourn.data.stages import Ending
 from sojourn.regimes.stage.risk_set import RiskSet
 from sojourn.regimes.value.cox_outcomes import ArmDesign, CoxOutcomes, ending_log_risks
 from sojourn.regimes.value.forest_outcomes import ArmNeighbours, ForestOutcomes
-from sojourn.regimes.value.study import Measures, StageWeights, Study
+from sojourn.regimes.value.measures import Measures
+from sojourn.regimes.value.study import Study
+from sojourn.regimes.value.weights import StageWeights
 from sojourn.survival.grid import midpoints
 from sojourn.survival.linear import ridge_regression
 
@@ -72,13 +77,16 @@ def _neighbours(
     entrants: RiskSet,
     training: Ints,
     indices: Floats,
+    chances: Floats | None,
     targets: list[tuple[Floats, Bools]],
     seed: np.random.SeedSequence,
 ) -> tuple[ArmNeighbours, ...]:
+    """Grow each arm's forests. Its fitted propensity is one more index, since it sums up the confounders."""
+    if chances is not None:
+        varies = np.ptp(chances, axis=0) > 0 if len(chances) else False
+        indices = np.concatenate([indices, (chances * varies).T[..., None]], axis=2)
     return tuple(
-        ArmNeighbours.grow(
-            entrants.features, indices[arm], training, entrants.stage.arm == arm, targets, child
-        )
+        ArmNeighbours.grow(entrants, indices[arm], training, entrants.stage.arm == arm, targets, child)
         for arm, child in enumerate(seed.spawn(len(indices)))
     )
 
@@ -101,18 +109,24 @@ class TimeScorer:
             _design(study, position, training),
         )
         self.entrants, self.grid, self.carry = entrants, grid, weights.carry
-        stage, moved = entrants.stage, entrants.moved
-        self.moved_by_horizon = moved[training & (stage.ending == Ending.MOVED_ON)]
+        stage = entrants.stage
+        self.moved_by_horizon = entrants.moved[training & (stage.ending == Ending.MOVED_ON)]
+        leaving = replace(
+            entrants, stage=replace(stage, ending=np.where(entrants.competed, Ending.MOVED_ON, stage.ending))
+        )
+        moved = leaving.moved
+        self.really_moved = entrants.moved[training & moved]
         if study.outcome_model == "forest":
             total, event = study.data.last_seen()
             life = np.maximum(total[stage.patients] - stage.start, 0)
             targets = [(np.minimum(life, entrants.left), event[stage.patients] & (life <= entrants.left))]
             if moved[rows].any():
                 targets.append((entrants.length, entrants.event | moved))
-            found = _neighbours(entrants, rows, ending_log_risks(design, entrants, rows), targets, seed)
-            self.model: OutcomeModel = ForestOutcomes(found, entrants, grid, rows[moved[rows]])
+            indices, chances = ending_log_risks(design, leaving, rows), study.chances[position].by_arm
+            found = _neighbours(entrants, rows, indices, chances, targets, seed)
+            self.model: OutcomeModel = ForestOutcomes(found, leaving, grid, rows[moved[rows]])
         else:
-            self.model = CoxOutcomes.fit(design, entrants, grid, rows)
+            self.model = CoxOutcomes.fit(design, leaving, grid, rows)
 
         # dM / G, gathered at the nearest knot: a censoring counts 1 / G, and time at risk the rise in 1 / G.
         risen, carry = entrants.weight_at(weights.censoring, midpoints(grid)[None, 1:]), self.carry[:, None]
@@ -122,7 +136,9 @@ class TimeScorer:
 
     def predict(self, rows: Ints, later: Floats) -> Floats:
         """See `StageScorer.predict`. The last slot is 1 minus the integral against the martingale."""
-        losses = self.model.losses(rows, self.inflow[rows], later[:, self.moved_by_horizon])
+        after = np.ones((len(later), len(self.really_moved), len(self.grid)), np.float32)
+        after[:, self.really_moved] = later[:, self.moved_by_horizon]
+        losses = self.model.losses(rows, self.inflow[rows], after)
         return np.subtract(1, losses, out=losses)
 
     def read(self, rows: Ints, predicted: Floats, measures: Measures) -> tuple[Floats, Floats]:
@@ -135,6 +151,26 @@ class TimeScorer:
         return lost[:-1], lost[-1]
 
 
+@dataclass(frozen=True)
+class CauseScorers:
+    """Scores a stage with competing events, by a scorer for each cause. Their curves lie end to end."""
+
+    scorers: Sequence[TimeScorer]
+
+    def predict(self, rows: Ints, later: Floats) -> Floats:
+        """See `StageScorer.predict`."""
+        return np.concatenate([each.predict(rows, own) for each, own in self._split(later)], axis=-1)
+
+    def read(self, rows: Ints, predicted: Floats, measures: Measures) -> tuple[Floats, Floats]:
+        """See `StageScorer.read`."""
+        losses = [each.read(rows, own, measures) for each, own in self._split(predicted)]
+        by_arm, completed = zip(*losses, strict=True)
+        return measures.joined(by_arm), measures.joined(completed)
+
+    def _split(self, curves: Floats) -> list[tuple[TimeScorer, Floats]]:
+        return list(zip(self.scorers, np.split(curves, len(self.scorers), axis=-1), strict=True))
+
+
 class RewardScorer:
     """Scores a stage that yields an uncensored reward. It predicts the sum of this reward and later ones."""
 
@@ -143,6 +179,7 @@ class RewardScorer:
         self.reward, self.training = np.asarray(stage.reward), np.flatnonzero(training)
         self.movers = np.flatnonzero(training & (stage.ending == Ending.MOVED_ON))
         self.design = _design(study, position, training)
+        self.counts = study.risk_sets[position].sampling.weights[training]
         self.neighbours: tuple[ArmNeighbours, ...] = ()
         if study.outcome_model == "forest" and training.any():
             totals = np.zeros(len(study.data))
@@ -152,7 +189,8 @@ class RewardScorer:
             rank = np.unique(totals[stage.patients], return_inverse=True)[1] + 1.0
             indices = self._regress(np.arange(len(stage)), rank[:, None] / len(rank))
             targets = [(rank, np.ones(len(rank), bool))]
-            self.neighbours = _neighbours(study.risk_sets[position], self.training, indices, targets, seed)
+            entrants, chances = study.risk_sets[position], study.chances[position].by_arm
+            self.neighbours = _neighbours(entrants, self.training, indices, chances, targets, seed)
 
     def predict(self, rows: Ints, later: Floats) -> Floats:
         """See `StageScorer.predict`."""
@@ -175,7 +213,8 @@ class RewardScorer:
 
     def _regress(self, rows: Ints, targets: Floats) -> Floats:
         x, taught = self.design.matrix(self.training), targets[self.training]
-        mean = taught.sum(axis=0) / max(len(taught), 1)
+        mean = self.counts @ taught / max(self.counts.sum(), 1e-300)
         return np.asarray(
-            mean + self.design.predict(rows, ridge_regression(x, taught - mean, self.design.penalty))
+            mean
+            + self.design.predict(rows, ridge_regression(x, taught - mean, self.design.penalty, self.counts))
         )

@@ -1,52 +1,52 @@
-"""What an evaluation is given and what it measures, prepared once for all folds."""
+"""What an evaluation is given, prepared once for all folds."""
 
-from dataclasses import dataclass
-from typing import Literal, Self, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from sojourn.aliases import Bools, Floats, Ints
+from sojourn.aliases import Bools, Floats
+from sojourn.data.stages import Ending, Stage
 from sojourn.data.trajectories import Trajectories
 from sojourn.regimes.entry_time import with_entry
-from sojourn.regimes.stage.censoring import CensoringKind, CensoringModel
+from sojourn.regimes.stage.censoring import CensoringKind, ProportionalCensoring
 from sojourn.regimes.stage.propensity import PropensityKind, held_out_propensity, of_arm_received
-from sojourn.regimes.stage.risk_set import FLOOR, RiskSet
+from sojourn.regimes.stage.risk_set import RiskSet
+from sojourn.regimes.stage.sampling import Sampling
+from sojourn.regimes.value.measures import Measure, Measures, counted_causes, named_measures
+from sojourn.regimes.value.weights import Plan, StageWeights
 from sojourn.survival.criteria import Criterion
-from sojourn.survival.grid import interpolate
-from sojourn.survival.ties import reaches
 
 OutcomeKind: TypeAlias = Literal["forest", "cox", "arm"]
-#: The arm that a regime gives to every entrant of each stage.
-Plan: TypeAlias = tuple[Ints, ...]
 
 
-@dataclass(frozen=True)
-class Measures:
-    """Columns of quantities to estimate: some criteria, then survival at some times.
+class StageChances(NamedTuple):
+    """What is settled once about a stage's chances, and then serves every fold.
 
-    The estimators add up what is lost to the event, which is 0 until a stage begins, and subtract that from
-    `ceiling`. Without a criterion there is one column, of rewards, whose loss is their negative.
+    Attributes
+    ----------
+    by_arm : ndarray of shape (n_entrants, n_arms) or None
+        Held-out propensities; None where those of the arms received are known.
+    received, floored : ndarray of shape (n_entrants,)
+    censoring : str
+        The kind of model to fit in each fold.
     """
 
-    criteria: tuple[Criterion, ...]
-    times: Floats
+    by_arm: Floats | None
+    received: Floats
+    floored: Bools
+    censoring: CensoringKind
 
-    @property
-    def ceiling(self) -> Floats:
-        """The value of each column for a patient who never has the event."""
-        return np.array([each.ceiling for each in self.criteria] + [1.0] * len(self.times) or [0.0])
-
-    def lost_by_event(self, time: Floats) -> Floats:
-        """Return the losses of patients whose event falls at these times on the study's clock."""
-        survived = ~reaches(self.times, time[:, None])
-        values: Floats = np.column_stack([*(each.worth(time) for each in self.criteria), survived])
-        return self.ceiling - values
-
-    def lost_by_curves(self, grid: Floats, curves: Floats, start: Floats) -> Floats:
-        """Return the expected losses under survival curves that begin at `start` on the study's clock."""
-        survival = interpolate(grid, curves, self.times - start[:, None] if start.any() else self.times[None])
-        values = [each.of_curves(grid, curves, start) for each in self.criteria]
-        return self.ceiling - np.column_stack([*values, survival])
+    @classmethod
+    def of(cls, entrants: RiskSet, propensity: PropensityKind, censoring: CensoringKind) -> "StageChances":
+        """Fit the propensities, and find out whether censoring needs more than the plain Cox model."""
+        if censoring == "flexible":
+            model = entrants.fit_censoring(censoring)
+            censoring = "cox" if isinstance(model, ProportionalCensoring) and model.is_plain else censoring
+        if entrants.stage.propensity is not None:
+            return cls(None, entrants.stage.propensity, np.zeros(len(entrants), bool), censoring)
+        by_arm = held_out_propensity(entrants, propensity)
+        return cls(by_arm, *of_arm_received(by_arm, entrants.stage), censoring)
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,7 @@ class Study:
         None for rewards.
     risk_sets : tuple of RiskSet
         With the full history, whatever the regime looks at; in an experiment's log, with the time of entry.
+    chances : tuple of StageChances
     times : ndarray
         Where the curves are estimated.
     outcome_model, censoring_model, propensity_model : str
@@ -68,6 +69,7 @@ class Study:
     data: Trajectories
     criterion: Criterion | None
     risk_sets: tuple[RiskSet, ...]
+    chances: tuple[StageChances, ...]
     times: Floats
     outcome_model: OutcomeKind
     censoring_model: CensoringKind
@@ -79,20 +81,32 @@ class Study:
         data: Trajectories,
         criterion: Criterion | None,
         outcome_model: OutcomeKind = "cox",
-        censoring_model: CensoringKind = "cox",
-        propensity_model: PropensityKind = "logistic",
+        censoring_model: CensoringKind = "flexible",
+        propensity_model: PropensityKind = "flexible",
         n_times: int = 1,
     ) -> Self:
-        """Prepare the histories and the times."""
+        """Prepare the histories, the propensities and the times."""
         horizon, known = np.inf if criterion is None else criterion.end, with_entry(data)
         risk_sets = tuple(RiskSet.of(known, position, horizon) for position in range(len(data.stages)))
+        chances = tuple(StageChances.of(each, propensity_model, censoring_model) for each in risk_sets)
         times = np.empty(0) if criterion is None else np.linspace(0, horizon, n_times + 1)
-        return cls(data, criterion, risk_sets, times, outcome_model, censoring_model, propensity_model)
+        return cls(
+            data, criterion, risk_sets, chances, times, outcome_model, censoring_model, propensity_model
+        )
 
     def take(self, patients: slice | Bools) -> Self:
         """Return the same study of some of the patients."""
         models = self.outcome_model, self.censoring_model, self.propensity_model
         return self.of(self.data.take(patients), self.criterion, *models, len(self.times) - 1)
+
+    def by_cause(self) -> list[Self]:
+        """Return the study with each cause in turn as the event, which all the others compete with."""
+        studies = [self]
+        for cause in range(len(self.data.schema.causes)):
+            stages = tuple(_with_event(stage, cause) for stage in self.data.stages)
+            risk_sets = tuple(replace(each, stage=_with_event(each.stage, cause)) for each in self.risk_sets)
+            studies.append(replace(self, data=replace(self.data, stages=stages), risk_sets=risk_sets))
+        return studies
 
     @property
     def horizon(self) -> float:
@@ -100,52 +114,44 @@ class Study:
         return self.risk_sets[0].horizon
 
     @property
-    def measure_names(self) -> tuple[str, ...]:
+    def sampling(self) -> Sampling:
+        """Each patient's weight and cluster."""
+        return self.risk_sets[0].sampling
+
+    @property
+    def named(self) -> tuple[Measure, ...]:
         """The leading columns of `measures`, which get tables of their own; the rest make the curve."""
-        return ("reward",) if self.criterion is None else tuple(self.criterion.measures)
+        return named_measures(self.data, self.criterion)
 
     @property
     def measures(self) -> Measures:
         """Everything that is estimated."""
-        return Measures(() if self.criterion is None else tuple(self.criterion.measures.values()), self.times)
+        criteria = () if self.criterion is None else tuple(self.criterion.measures.values())
+        return Measures(criteria, self.times, counted_causes(self.data, self.criterion), by_cause=True)
 
     @property
     def aim(self) -> Measures:
         """The one column by which the criterion ranks regimes."""
-        return Measures(() if self.criterion is None else (self.criterion,), np.empty(0))
+        criteria = () if self.criterion is None else (self.criterion,)
+        return Measures(criteria, np.empty(0), counted_causes(self.data, self.criterion))
 
     @property
     def observed(self) -> Plan:
         """The arms received."""
         return tuple(stage.arm for stage in self.data.stages)
 
-    def fit_weights(self, position: int, training: Bools) -> "StageWeights":
-        """Fit the propensity and the censoring of a stage to the marked entrants, and weigh them all."""
-        entrants = self.risk_sets[position]
-        propensity, floored = of_arm_received(
-            held_out_propensity(entrants, self.propensity_model), entrants.stage
-        )
-        censoring = entrants[training].fit_censoring(self.censoring_model)
-        carry = entrants.weight_at(censoring, entrants.length)
-        return StageWeights(propensity, carry, floored | (carry >= 1 / FLOOR), censoring)
+    def own(self, plan: Plan) -> Plan:
+        """Cut the plan of a study that begins with these patients down to them."""
+        return tuple(arms[: len(stage)] for arms, stage in zip(plan, self.data.stages, strict=True))
+
+    def fit_weights(self, position: int, training: Bools) -> StageWeights:
+        """Fit the censoring of a stage to the marked entrants, and weigh them all."""
+        entrants, chances = self.risk_sets[position], self.chances[position]
+        censoring = entrants[training].fit_censoring(chances.censoring)
+        return StageWeights.of(entrants, chances.received, chances.floored, censoring)
 
 
-@dataclass(frozen=True)
-class StageWeights:
-    """The inverse probability weights of every entrant of a stage.
-
-    Attributes
-    ----------
-    propensity : ndarray of shape (n_entrants,)
-        Of the arm received.
-    carry : ndarray of shape (n_entrants,)
-        1 / G just before the end of the time at risk.
-    floored : ndarray of shape (n_entrants,)
-        Whether either probability was raised to the floor.
-    censoring : CensoringModel
-    """
-
-    propensity: Floats
-    carry: Floats
-    floored: Bools
-    censoring: CensoringModel
+def _with_event(stage: Stage, cause: int) -> Stage:
+    """Make one competing cause the event, and the event a competing cause."""
+    ending = np.where(stage.ending == Ending.EVENT, Ending.COMPETING, stage.ending)
+    return replace(stage, ending=np.where(stage.cause == cause, Ending.EVENT, ending))

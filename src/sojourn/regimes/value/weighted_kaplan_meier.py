@@ -1,7 +1,8 @@
 """The Kaplan-Meier curve of a regime, with weights for following it and for staying uncensored.
 
 A patient counts from entering a stage to leaving it, so a later departure from the regime never acts on an
-earlier time. The weights are treated as known.
+earlier time. After a competing event a patient stays at risk with the weight then reached, which
+makes 1 minus the curve the cumulative incidence. The weights are treated as known.
 """
 
 from collections.abc import Sequence
@@ -144,12 +145,14 @@ def _stage_risk(
 ) -> _StageRisk:
     """Lay out entrants who are at risk at the event times from `first` until just before `end`."""
     stage, died = entrants.stage, entrants.event
+    end = np.where(entrants.competed, len(times), end)
     n_runs = 1 if censoring is None else max(min(len(times), MOST_RUNS), 1)
     edges = np.arange(n_runs + 1) * len(times) // n_runs
     weight: Floats = np.ones((len(stage), n_runs))
     carry: Floats = np.ones(len(stage))
     if censoring is not None and len(times):
         since = np.maximum(times[(edges[:-1] + edges[1:]) // 2] - stage.start[:, None], 0)
+        since[entrants.competed] = np.minimum(since, stage.length[:, None])[entrants.competed]
         weight, carry = (entrants.weight_at(censoring, at) for at in (since, stage.length))
     row, run = np.nonzero(np.maximum(edges[:-1], first[:, None]) < np.minimum(edges[1:], end[:, None]))
     places = np.append(np.maximum(edges[run], first[row]), np.minimum(edges[run + 1], end[row]))

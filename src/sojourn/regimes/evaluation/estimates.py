@@ -1,0 +1,111 @@
+"""From patients' scores to estimates, their errors, and limits that stay within the possible range."""
+
+from dataclasses import dataclass, fields, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import stdtrit
+
+from sojourn.aliases import Floats
+from sojourn.regimes.stage.late_entry import LateEntry
+from sojourn.regimes.stage.sampling import Sampling
+
+
+class Precision(NamedTuple):
+    """The standard errors of some estimates, and their degrees of freedom."""
+
+    errors: Floats
+    freedom: Floats
+
+    @classmethod
+    def of(cls, squares: Floats) -> "Precision":
+        """Add up each independent unit's squared share of the errors, of shape (n_units, n_estimates).
+
+        The degrees of freedom are Satterthwaite's, from the spread of the squares. They are about the number
+        of units if scores are normal, and fall to 2 if the variance rests on one patient or cluster.
+        """
+        n_units, total = len(squares), squares.sum(axis=0)
+        shares = squares / np.where(total > 0, total, 1)
+        unevenness = np.maximum((shares**2).sum(axis=0) - 1 / n_units, 1e-300)
+        return cls(np.sqrt(total * n_units / (n_units - 1)), np.minimum(2 / unevenness, n_units - 1))
+
+    def limits(self, estimates: Floats, level: float, least: float, most: float) -> tuple[Floats, Floats]:
+        """Return Student's limits, bent as Wilson's are for a share if the range has ends.
+
+        An estimate a share p of the way along its range is as precise as a share of p (1 − p) / se² trials.
+        """
+        quantile = stdtrit(self.freedom, 0.5 + level / 2)
+        if np.isinf(most):
+            return estimates - quantile * self.errors, estimates + quantile * self.errors
+        span = most - least
+        share, error = (estimates - least) / span, np.minimum(self.errors / span, 0.5)
+        # At an end of the range that would be no trials at all, so it is read one error inside.
+        inside = np.clip(share, error, 1 - error)
+        pull = (quantile * error) ** 2 / np.maximum(inside * (1 - inside), 1e-300)
+        centre = (0.5 - share) * pull / (1 + pull)
+        margin = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+        lower, upper = estimates + span * (centre - margin), estimates + span * (centre + margin)
+        return np.clip(lower, least, estimates), np.clip(upper, estimates, most)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """One regime's value. A unit is a cluster, or else a patient.
+
+    Attributes
+    ----------
+    values : ndarray of shape (n_measures,)
+        The weighted means of the scores, held within their range.
+    scores : ndarray of shape (n_patients, n_measures)
+    influence : ndarray of shape (n_units, n_measures)
+        Each unit's share of the sampling error, so that its squares add up to the variance.
+    instability : ndarray of shape (n_units, n_folds or 1, n_measures)
+        How each unit's score moves between the fold regimes, scaled so that its squares add to the variance.
+    curve, curve_error, curve_freedom : ndarray of shape (n_times,)
+    """
+
+    values: Floats
+    scores: Floats
+    influence: Floats
+    instability: Floats
+    curve: Floats
+    curve_error: Floats
+    curve_freedom: Floats
+
+    @classmethod
+    def of(
+        cls,
+        scores: Floats,
+        ceilings: Floats,
+        sampling: Sampling,
+        late_entry: LateEntry | None = None,
+        instability: tuple[Floats, Floats] | None = None,
+    ) -> Self:
+        """Take the weighted mean of scores, whose columns are measures with these ceilings and then a curve.
+
+        `instability` holds that of the measures, and each unit's sum of its squares for the curve.
+        """
+        n_named, total = len(ceilings), sampling.weights.sum()
+        means = sampling.weights @ scores / total
+        errors = sampling.weighted(scores - means) / total
+        if late_entry is not None:
+            errors += late_entry.influence(errors)
+        influence = sampling.by_unit(errors)
+        of_named, of_curve = instability or (np.zeros((len(influence), 1, n_named)), 0.0)
+        curve = Precision.of(influence[:, n_named:] ** 2 + of_curve)
+        values = np.clip(means[:n_named], np.where(np.isinf(ceilings), -np.inf, 0), ceilings)
+        named = scores[:, :n_named].astype(np.float64), influence[:, :n_named].copy()
+        return cls(values, *named, of_named, means[n_named:], *curve)
+
+    def emptied(self) -> Self:
+        """Return an estimate of the same shape that says nothing."""
+        shapes = {field.name: getattr(self, field.name).shape for field in fields(self)}
+        return replace(self, **{name: np.broadcast_to(np.nan, shape) for name, shape in shapes.items()})
+
+    def precision(self, column: int, minus: Self | None = None) -> Precision:
+        """Return the precision of one measure, or of its difference from another regime's."""
+        influence, instability = self.influence[:, column], self.instability[..., column]
+        if minus is not None:
+            influence = influence - minus.influence[:, column]
+            instability = instability - minus.instability[..., column]
+        return Precision.of((influence**2 + (instability**2).sum(axis=1))[:, None])
