@@ -122,3 +122,27 @@ def test_a_file_is_read_with_its_encoding_its_rows_and_its_flag_of_censoring(run
     assert "censored" in run("record out.csv --event CNSR --where PARAMCD=OS --encoding cp1251", status=1)
     run("record out.csv --censored CNSR --where PARAMCD=OS --encoding cp1251")
     assert table(run("export"))[["time", "event"]].to_numpy().tolist() == [[4, 1], [5, 0]]
+
+
+def test_a_programmes_settings_and_weekly_files_are_flags(run):
+    Path("e.db").unlink()
+    start = "create --arms letter,kit --better shorter --goal survival-at:30 --planned-size 100"
+    assert "has no --cutpoint" in run(f"{start} --cutpoint 3", status=1)
+    assert "kit=40" in run(f"{start} --capacity kit=many --capacity-period 7", status=1)
+    more = (
+        "--strata site --clustered-by home --capacity kit=2 --capacity-period 7 --costs kit=0.02 --count any"
+    )
+    run(f"{start} {more} --floor 0.1 --control-share 0.4")
+    goal = sj.SurvivalAt(30, count="any")
+    assert sj.Experiment.open("e.db").policy == sj.default_policy(
+        100, goal=goal, floor=0.1, control_share=0.4
+    )
+    Path("week.csv").write_text("id,at,site,home\na,0,n,1\nb,0,n,1\nc,0,s,2\nd,0,s,\n")
+    assert table(run("assign week.csv --dry-run --rejects bad.csv"))["arm"].isna().all()
+    assert len(table(run("assign week.csv --rejects bad.csv"))) == 3
+    Path("back.csv").write_text("id,at,event\na,9,yes\na,5,yes\nb,6,died\nc,6,no\nd,6,yes\n")
+    said = run("record back.csv --competing-values died --waiting-values no --earliest --rejects bad.csv")
+    assert all(
+        part in said for part in ("Events: 1.", "Competing events: 1.", "Dropouts: 0.", "Rejected: 1.")
+    )
+    assert table(run("export"))[["event", "site"]].to_numpy().tolist() == [[1, "n"], [2, "n"], [0, "s"]]

@@ -27,7 +27,7 @@ def trial(shares, each, *, day=float, **settings):
     }
     experiment = sj.Experiment.create(":memory:", arms=arms, **usual | settings)
     people = pd.DataFrame({"id": range(each * len(arms)), "arm": arms * each})
-    experiment.assign_batch(people, at=day(0), given_arm="arm")
+    experiment.assign_batch(people, at=day(0), given_arm="arm", randomised=True)
     rank = people["id"] // len(arms)
     share = np.tile(shares, each)
     happened = np.floor((rank + 1) * share + 1e-9) > np.floor(rank * share + 1e-9)
@@ -52,7 +52,7 @@ def test_the_estimates_are_the_shares_and_the_words_are_the_users():
     assert (status.arms["value_lower"] < status.arms["value"]).all()
     assert (status.best, status.final, status.arms["decision"].tolist()) == ("b", False, ["inferior", "best"])
     assert "share with the event by 30 is 20 points higher than that of a" in status.verdict
-    assert "-20.0%" in status_page(status) and status.next_step.startswith("Adopt b")
+    assert "+20.0" in status_page(status) and status.next_step.startswith("Adopt b")
     assert trial([0.15, 0.35], 400, better="longer").status().best == "a"
 
 

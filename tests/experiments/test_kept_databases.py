@@ -65,7 +65,7 @@ def test_a_kept_database_opens_whole_replays_and_goes_on(name, database, tmp_pat
     if "ahead" in name:
         experiment.withdraw([f"ahead-{step}" for step in range(200)])
     n_drawn = experiment.verify()
-    assert experiment.assign("new", at="2024-03-15", covariates={"age": 50}).new
+    assert experiment.assign("new", at="2024-03-15", covariates={"age": 50, "site": None}).new
     assert Experiment.open(place).verify() == n_drawn + 1
 
 

@@ -97,7 +97,7 @@ def test_beating_the_first_arm_does_not_make_an_arm_the_best():
         np.random.default_rng(0),
     )
     people = pd.DataFrame({"id": range(600), "at": 0, "arm": ["letter", "kit", "call"] * 200})
-    experiment.assign_batch(people, given_arm="arm")
+    experiment.assign_batch(people, given_arm="arm", randomised=True)
     experiment.record_batch(people[["id"]].assign(at=random.exponential([3, 1, 1] * 200)))
     status = experiment.status()
     assert (status.arms["lower"][1:] > 1).all()

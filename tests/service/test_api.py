@@ -38,7 +38,7 @@ def arrival(id, at="2024-03-01", **more):
 def test_the_status_gives_each_arms_share_with_the_event_by_a_chosen_time():
     experiment = Experiment.create(":memory:", arms=["letter", "kit"], better="shorter")
     people = pd.DataFrame({"id": list("abcd"), "at": 0, "arm": ["letter", "kit"] * 2})
-    experiment.assign_batch(people, given_arm="arm")
+    experiment.assign_batch(people, given_arm="arm", randomised=True)
     experiment.record_batch(people.assign(at=[5, 3, 20, 8]), event=True)
     with serving(create_app(experiment, TOKEN)) as url:
         status = httpx.get(f"{url}/status?by=12", headers=BEARER, trust_env=False).json()
@@ -202,7 +202,33 @@ def test_a_mistaken_assignment_is_withdrawn_and_a_retried_request_does_not_bring
 def test_a_misspelt_query_is_refused_rather_than_answered_for_the_present(client, path):
     answer = client.get(path, params={"asof": 3})
     assert answer.status_code == 422
-    assert "asof" in answer.json()["detail"]
+    assert "asof" in (answer.text if path == "/" else answer.json()["detail"])
+
+
+def test_weekly_outcomes_can_be_rehearsed_and_sifted(client, experiment):
+    rehearsal = client.post("/assignments/batch", json={"people": [arrival("a")], "dry_run": True}).json()
+    assert (rehearsal[0]["arm"], len(experiment)) == (None, 0)
+    client.post("/assignments/batch", json={"people": list(map(arrival, "abc"))})
+    outcomes = [
+        {"id": id, "at": f"2024-03-{day}"} for id, day in (("a", 19), ("a", 12), ("z", 12), ("b", 99))
+    ]
+    outcomes += [
+        {"id": "b", "at": "2024-03-11", "competing": "death"},
+        {"id": "c", "at": "2024-03-11", "event": "not yet"},
+    ]
+    for dry_run, expected in ((True, ["waiting"] * 3), (False, ["event", "competing", "waiting"])):
+        body = {"outcomes": outcomes, "earliest": True, "keep_good": True, "dry_run": dry_run}
+        answer = client.post("/outcomes/batch", json=body).json()
+        assert (answer["new"], [row["id"] for row in answer["rejected"]]) == (2, ["z", "b"])
+        assert experiment.export()["outcome"].tolist() == expected
+    status = messages.Status.model_validate(client.get("/status").json())
+    assert {row.competing for row in status.incidence} == {None, "death"}
+
+
+def test_a_browser_is_never_answered_in_json(client):
+    for headers, path in (({"Authorization": ""}, "/"), ({}, "/export?as_of=soon")):
+        answer = client.get(path, headers={"Accept": "text/html"} | headers)
+        assert answer.status_code >= 400 and "json" not in answer.headers["content-type"]
 
 
 def test_a_list_whose_ids_lost_their_zeros_does_not_enrol_people_again(client):

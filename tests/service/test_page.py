@@ -1,3 +1,8 @@
+import os
+import re
+import shutil
+import subprocess
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -38,7 +43,7 @@ def page():
 
 def test_the_page_gives_a_verdict_and_shows_names_as_text(page):
     assert page.locator("#verdict").inner_text().startswith(f"{ARMS[1]} is best")
-    assert [name.strip() for name in page.locator("#arms tbody th .arm").all_inner_texts()] == ARMS
+    assert page.locator("#arms tbody th bdi").all_inner_texts() == ARMS
     assert page.locator("#arms tbody th").nth(1).inner_text().endswith("(best)")
     assert page.locator("b, script").count() == 0
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
@@ -46,7 +51,9 @@ def test_the_page_gives_a_verdict_and_shows_names_as_text(page):
 
 
 @pytest.mark.parametrize("width", [360, 768, 1280])
-def test_the_page_fits_the_screen(page, width):
+@pytest.mark.parametrize("path", ["/docs", "/"])
+def test_the_pages_fit_the_screen(page, path, width):
+    page.goto(path)
     page.set_viewport_size({"width": width, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 
@@ -55,10 +62,48 @@ def test_the_reader_chooses_the_day_and_is_told_of_a_bad_one(page):
     page.fill("[name=by]", "25")
     page.click("button")
     share = page.locator("td[data-label='Event by day 25']").nth(1).inner_text()
-    assert float(share.rstrip("%")) == pytest.approx(100 * (1 - np.exp(-1)), abs=3)
+    estimate, lower, upper = map(float, re.findall("([0-9.]+)%", share))
+    assert lower < estimate < upper and lower < 100 * (1 - np.exp(-1)) < upper < lower + 25
     page.fill("[name=as_of]", "<i>soon</i>")
     page.click("button")
     assert "<i>soon</i>" in page.locator("#problem").inner_text()
+    assert [page.input_value(f"[name={name}]") for name in ("by", "as_of")] == ["25", "<i>soon</i>"]
+    page.goto("/?asof=3")
+    assert "“asof”" in page.locator("#problem").inner_text()
+
+
+def test_a_pause_and_tiny_or_fine_moments_are_put_plainly():
+    for at, goal in ((1e-5, sj.RestrictedMean(2e-5)), ("2024-03-01T10:00:00.123Z", sj.SurvivalAt(1e6))):
+        experiment = Experiment.create(":memory:", arms=["a", "b"], better="longer", goal=goal)
+        experiment.assign("p", at)
+        experiment.pause()
+        assert 'id="paused"' in status_page(experiment.status())
+        experiment.close_enrolment()
+        text = re.sub('src="[^"]*"', "", status_page(experiment.status()))
+        assert not re.search(r"\de[-+]\d|\d\d:\d\d:\d\d|\bnan\b", text)
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+@pytest.mark.parametrize("at", [3, "2024-03-04", "2024-03-04 00:00:00.5", "2024-03-04T10:00Z"])
+def test_the_api_pages_requests_can_be_pasted(page, at):
+    settings = {
+        "covariates": ["age", "it's"],
+        "strata": "site",
+        "clustered_by": "home",
+        "policy": sj.EqualAllocation(),
+    }
+    experiment = Experiment.create(":memory:", arms=ARMS, better="shorter", **settings)
+    experiment.assign("p", at, covariates={"age": 3, "it's": "x", "site": "n", "home": 1})
+    with serving(create_app(experiment, TOKEN)) as url:
+        page.goto(f"{url}/docs")
+        assert page.locator("#outline bdi").all_inner_texts() == ARMS
+        for request in page.locator("pre").all_inner_texts():
+            subprocess.run(
+                ["sh", "-c", f"{request} --fail --silent --noproxy '*'"],
+                env=os.environ | {"SOJOURN_TOKEN": TOKEN},
+                check=True,
+            )
+    assert len(experiment) == 1 and "example-1" in set(experiment.export_log()["id"])
 
 
 @pytest.mark.parametrize("at", [None, 0, "2024-03-01T10:00Z"])

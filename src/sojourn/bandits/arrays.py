@@ -1,6 +1,6 @@
 """The arrays that the bandits' kernels share. Python allocates them; kernels only fill them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -12,6 +12,7 @@ from sojourn.kernels import kernel, kernel_array
 
 if TYPE_CHECKING:  # it loads pandas, which a blind policy does not need
     from sojourn.data.features import Features
+    from sojourn.survival.criteria import Count
 
 #: Compiles a kernel that allocates nothing, and so needs no reference counts, which would cost more than the
 #: arithmetic of an arrival.
@@ -37,12 +38,27 @@ class Cohort:
     dropout: Floats  #: (n, n_arms) age at loss to follow-up, infinite if never
     features: "Features | None" = None  #: the covariates, if the scenario has any
     best: Bools | None = None  #: (n, n_arms) each person's best arms, if they differ between people
+    stratum: Ints | None = None  #: (n,) codes, if there are strata
+    cluster: Ints | None = None  #: (n,) codes, if there are clusters
+    competing: Floats | None = None  #: (n, n_arms) age at a competing event, if there are any
 
     @cached_property
     def outcomes(self) -> tuple[Floats, Bools]:
         """The age at which follow-up would end on each arm, and whether in the event."""
         seen = (self.times <= self.dropout) & np.isfinite(self.times)
         return kernel_array(np.minimum(self.times, self.dropout)), kernel_array(seen, bool)
+
+    def counting(self, count: "Count") -> "Cohort":
+        """Return the cohort as a policy sees it: a competing event is the event, or else that never comes."""
+        if self.competing is None:
+            return self
+        if count == "any":
+            return replace(self, times=np.minimum(self.times, self.competing), competing=None)
+        comes_first = self.competing < np.minimum(self.times, self.dropout)
+        times, dropout = (np.where(comes_first, inf, ages) for ages in (self.times, self.dropout))
+        return replace(
+            self, times=times, dropout=dropout, competing=np.where(comes_first, self.competing, inf)
+        )
 
     def given(self, arms: Ints) -> "People":
         """Return what happens if each person gets the arm listed."""
@@ -95,8 +111,9 @@ class Posterior(NamedTuple):
         With two arms, only the variances of differences between arms have a meaning.
     outcomes : ndarray of shape (n_arms, 2)
         For dichotomised policies, the people without and with an event by the cutpoint.
-    totals : ndarray of shape (3,)
-        At `EVENTS`, `INFORMATION` (the data's precision for the contrast of two arms) and `ARRIVALS`.
+    totals : ndarray of shape (4,)
+        At `EVENTS`, `INFORMATION` (the data's precision for the contrast of two arms), `ARRIVALS` and `UNIT`
+        (for a restricted mean or a share, how much of it one unit of `mean` is).
     pair_people : ndarray of shape (n_arms, n_arms)
         For policies with a goal, the sum of n₁n₂ / (n₁ + n₂) over periods of entry.
     surplus : ndarray of shape (n_arms,)
@@ -117,13 +134,13 @@ class Posterior(NamedTuple):
             np.zeros(n_arms),
             np.eye(n_arms),
             np.zeros((n_arms, 2)),
-            np.zeros(3),
+            np.zeros(4),
             np.zeros((n_arms, n_arms)),
             np.zeros(n_arms),
         )
 
 
-EVENTS, INFORMATION, ARRIVALS = range(3)
+EVENTS, INFORMATION, ARRIVALS, UNIT = range(4)
 
 
 def censor_at(duration: Floats, event: Bools, max_age: float) -> tuple[Floats, Bools]:

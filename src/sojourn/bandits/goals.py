@@ -1,12 +1,13 @@
 """What an experiment asks: which arm has the best restricted mean, share by a date, or hazard."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from math import inf
 from typing import Any, TypeAlias
 
-from sojourn.errors import InputError, require_between
-from sojourn.survival.criteria import RestrictedMean, SurvivalAt
+from sojourn.aliases import Better
+from sojourn.errors import InputError, require_between, require_choice
+from sojourn.survival.criteria import Count, Criterion, RestrictedMean, SurvivalAt
 
 #: A goal as kernels know it.
 MEAN, SHARE, HAZARD = range(3)
@@ -20,11 +21,17 @@ class HazardRatio:
     ----------
     follow_up : float, optional
         The final analysis comes this long after the last entry. By default, once everybody has an outcome.
+    count : {"any", "event"}, optional
+        As for `RestrictedMean`. Under "event" the ratio is that of Fine and Gray's subdistribution hazards.
     """
 
     follow_up: float | None = None
+    count: Count | None = field(default=None, kw_only=True)
+
+    counted = Criterion.counted
 
     def __post_init__(self) -> None:
+        require_choice("count", self.count, ("any", "event", None))
         if self.follow_up is not None:
             require_between("follow_up", self.follow_up, 0, 1e15)
 
@@ -51,6 +58,11 @@ def measure_of(goal: Goal) -> int:
     return HAZARD if isinstance(goal, HazardRatio) else SHARE if goal.is_probability else MEAN
 
 
+def counted(goal: Goal | None, better: Better) -> Count:
+    """Return "any" if a competing event counts as the event, or "event" if the event then never comes."""
+    return (goal or HazardRatio()).counted(better)  # type: ignore[misc]
+
+
 def last_age(goal: Goal) -> float:
     """Return the time after entry beyond which nothing matters."""
     return inf if isinstance(goal, HazardRatio) else goal.end
@@ -66,7 +78,8 @@ def follow_up_of(goal: Goal) -> float:
 def goal_to_dict(goal: Goal) -> dict[str, Any]:
     """Return a goal's name and settings."""
     name = next(name for name, kind in _BY_NAME.items() if type(goal) is kind)
-    return {"name": name} | {key: float(value) for key, value in asdict(goal).items() if value is not None}
+    given = {key: value for key, value in asdict(goal).items() if value is not None}
+    return {"name": name} | {key: value if key == "count" else float(value) for key, value in given.items()}
 
 
 def goal_from_dict(stored: Mapping[str, Any]) -> Goal:

@@ -6,7 +6,7 @@ sets hold whole numbers, and every fit starts from zero. So a reopened experimen
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from math import inf, nan
+from math import inf, nan, sqrt
 from typing import TypeAlias
 
 import numpy as np
@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.bandits.allocation import COMMIT, IN_PYTHON, Allocation, apply_floors, decide, give_arm
-from sojourn.bandits.arrays import People, Posterior, censor_at, lean_kernel
+from sojourn.bandits.arrays import UNIT, People, Posterior, censor_at, lean_kernel
 from sojourn.bandits.estimators.tracker import BINNED, EXACT, GOAL, Estimator, Tracker, refit, revise
 from sojourn.errors import InputError
 from sojourn.kernels import kernel_array
@@ -117,11 +117,19 @@ class LiveState(ABC):
         self._size = new.stop
 
     def record(
-        self, people: ArrayLike, ends: ArrayLike, events: ArrayLike, after: Sequence[int] | None = None
+        self,
+        people: ArrayLike,
+        ends: ArrayLike,
+        events: ArrayLike,
+        after: Sequence[int] | None = None,
+        competing: Bools | None = None,
+        count: str = "any",
     ) -> None:
         """Record outcomes in any order, replacing earlier ones. An infinite end withdraws an outcome.
 
-        Each was reported `after` so many assignments; by default, after all of them.
+        Each was reported `after` so many assignments; by default, after all of them. The policy takes
+        a `competing` event for the event if `count` is "any", and otherwise takes the person to
+        wait for ever.
         """
         who = kernel_array(people, np.int64).reshape(-1)
         if ((who < 0) | (who >= self._size)).any():
@@ -130,6 +138,10 @@ class LiveState(ABC):
         if not (moments >= self._people.entry[who]).all():
             raise InputError("An outcome cannot be undated or dated before the person's entry.")
         self._ends[who], self._events[who] = moments, happened
+        if competing is not None and count == "any":
+            happened = happened | competing
+        elif competing is not None:
+            moments = np.where(competing, inf, moments)
         self._learn(who, moments, happened, after)
 
     def assign(
@@ -202,6 +214,8 @@ class BlindState(LiveState):
         n_arms: int,
     ) -> None:
         self._estimator, self._chances = estimator, chances
+        #: The people seen and the limit of the fit that `propose` last made, while that fit stands.
+        self._proposed_from: tuple[int, float] | None = None
         super().__init__(allocator, n_arms)
 
     def add_arm(self) -> int:
@@ -210,7 +224,38 @@ class BlindState(LiveState):
         self._start_tracker(EXACT)
         return code
 
+    def propose(
+        self, at: float, complete_to: float, closed: frozenset[int], costs: Floats, design_effect: float
+    ) -> tuple[list[float], float] | None:
+        """Return the next person's probabilities and their floor, or None if no arm is left. Nobody is added.
+
+        The arms are judged net of their `costs`, and as if every variance were `design_effect`
+        times as large.
+        """
+        active = self.active.copy()
+        active[list(closed)] = False
+        if not active.any():
+            return None
+        self._stage(at, 1)
+        known = min(at, complete_to)
+        seen = int(self.entries.searchsorted(known))
+        if (method := BINNED if seen > MOST_EXACT else EXACT) != self._method:
+            self._start_tracker(method)
+        if self._proposed_from != (seen, known):
+            _refit_from_zero(self._tracker, self._people, seen, known)
+            self._proposed_from = seen, known
+        allocation, fitted = self._allocator(active, self.assigned), self._tracker.posterior
+        net = fitted.mean - allocation.direction * costs / (fitted.totals[UNIT] or 1.0)
+        scale = sqrt(design_effect)  # a larger unit leaves the covariance as it is
+        posterior = fitted._replace(mean=net / scale, surplus=fitted.surplus / scale)
+        if allocation.rule.kind == IN_PYTHON:
+            self._decide_in_python(posterior, allocation)
+        else:
+            _decide(allocation, posterior, self._size)
+        return allocation.probabilities.tolist(), allocation.floor
+
     def _learn(self, who: Ints, ends: Floats, events: Bools, after: Sequence[int] | None) -> None:
+        self._proposed_from = None
         outcomes = censor_at(ends - self._people.entry[who], events, self._estimator.max_age)
         revise(self._tracker, self._people, who, *outcomes)
 
@@ -229,19 +274,22 @@ class BlindState(LiveState):
                 self._size += _draw_arms(self._tracker, self._allocation, self._people, self._size, *waiting)
 
     def _draw_in_python(self, seen: int, known: float, uniform: float, probabilities: Floats) -> None:
-        allocation = self._allocation
         _refit_from_zero(self._tracker, self._people, seen, known)
-        chances = np.asarray(self._chances(self._tracker.posterior, allocation), float)
+        self._decide_in_python(self._tracker.posterior, self._allocation)
+        self._people.arm[self._size] = give_arm(self._allocation, uniform, probabilities)
+        self._size += 1
+
+    def _decide_in_python(self, posterior: Posterior, allocation: Allocation) -> None:
+        chances = np.asarray(self._chances(posterior, allocation), float)
         if chances.shape != allocation.rivals.shape or chances.min() < 0 or not np.isclose(chances.sum(), 1):
             raise InputError(f"The policy must give each rival arm a chance, summing to 1, not {chances}.")
         allocation.chances[:] = chances
         apply_floors(allocation, allocation.rivals)
-        self._people.arm[self._size] = give_arm(allocation, uniform, probabilities)
-        self._size += 1
 
     def _start_tracker(self, method: int) -> None:
         capacity = len(self._ends) if method == BINNED or self._estimator.quantity == GOAL else MOST_EXACT
         self._method, self._tracker = method, Tracker.empty(self._estimator, method, capacity, self.n_arms)
+        self._proposed_from = None
 
     def _reserve(self, capacity: int) -> None:
         super()._reserve(capacity)
@@ -263,6 +311,11 @@ def _in_order(entries: Floats) -> bool:
 def _refit_from_zero(tracker: Tracker, people: People, seen: int, known: float) -> None:
     tracker.posterior.mean.fill(0.0)
     refit(tracker, people, seen, known, TOLERANCE)
+
+
+@lean_kernel
+def _decide(allocation: Allocation, posterior: Posterior, arrivals: int) -> None:
+    decide(allocation, posterior, arrivals, True)
 
 
 @lean_kernel

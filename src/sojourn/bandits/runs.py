@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from sojourn.aliases import Bools, Floats
+from sojourn.aliases import Bools, Floats, Ints
 from sojourn.bandits.allocation import COMMIT, Allocation, decide, is_committed, pick
 from sojourn.bandits.arrays import ZERO, Cohort, People, censor_at, lean_kernel
 from sojourn.bandits.estimators.tracker import (
@@ -19,7 +19,9 @@ from sojourn.bandits.estimators.tracker import (
     Tracker,
     refit,
 )
-from sojourn.bandits.live import LiveState
+from sojourn.bandits.live import BlindState, LiveState
+from sojourn.bandits.randomiser import Entrant, Randomiser
+from sojourn.bandits.resources import Resources
 
 Refit: TypeAlias = Literal["lazy", "exact", "binned"]
 #: Assigns a cohort, given a uniform draw for each person, and returns what happened to them.
@@ -65,6 +67,42 @@ def run_live(state: LiveState, max_age: float, cohort: Cohort, uniforms: Floats)
         state.record(person, at + durations[person, arm], events[person, arm])
     whole = cohort.given(state.arms)
     return People(state.entries, state.arms, *censor_at(whole.duration, whole.event, max_age))
+
+
+def run_restricted(
+    state: BlindState, resources: Resources, wait: float, refit: Refit, cohort: Cohort, uniforms: Floats
+) -> tuple[People, Ints]:
+    """Put a cohort through the `Randomiser` of a live experiment, whose policy sees outcomes after a `wait`.
+
+    Also returns a code for the arms that had room for each person.
+    """
+    (durations, events), n = cohort.outcomes, len(uniforms)
+    groups = ([None] * n if codes is None else codes.tolist() for codes in (cohort.stratum, cohort.cluster))
+    entrants = list(map(Entrant, cohort.entry.tolist(), *groups))
+    randomiser, costs = Randomiser(resources), resources.cost_of_each(state.n_arms)
+    arms, growth = np.zeros(n, np.int32), LAZY_GROWTH if refit == "lazy" else 0.0
+    proposals: dict[frozenset[int], tuple[list[float], float] | None] = {}
+    fitted_at = -inf
+
+    def propose(person: int, closed: frozenset[int]) -> tuple[list[float], float] | None:
+        nonlocal fitted_at
+        if entrants[person].at > fitted_at and person >= (1 + growth) * len(state):
+            new = np.arange(len(state), person)
+            state.extend(arms[new], cohort.entry[new])
+            state.record(new, cohort.entry[new] + durations[new, arms[new]], events[new, arms[new]])
+            fitted_at = entrants[person].at
+            proposals.clear()
+        if closed not in proposals:
+            proposals[closed] = state.propose(
+                fitted_at, fitted_at - wait, closed, costs, randomiser.design_effect
+            )
+        return proposals[closed]
+
+    offers, codes = np.zeros(n, np.int64), dict[tuple[int, ...], int]()
+    for person, draw in enumerate(randomiser.draw(entrants, uniforms.tolist(), propose)):
+        arms[person] = draw.arm
+        offers[person] = codes.setdefault(draw.full, len(codes))
+    return cohort.given(arms), offers
 
 
 @lean_kernel

@@ -7,17 +7,17 @@ from importlib.metadata import version
 from math import isfinite
 from typing import Annotated, Any
 
+import pandas as pd
 from fastapi import FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
-from jinja2 import Environment, PackageLoader
 
 from sojourn.bandits.goals import goal_from_dict, goal_to_dict
 from sojourn.errors import InputError, some
 from sojourn.experiments.analysis.status import Status
 from sojourn.experiments.experiment import Experiment
 from sojourn.experiments.results import Assignment, ConflictError
-from sojourn.service import messages
+from sojourn.service import messages, pages
 from sojourn.service.call_queue import CallQueue
 from sojourn.service.gate import Gate, require_token
 from sojourn.storage.database.backend import DamageError, StorageError
@@ -79,7 +79,10 @@ def _add_writing_routes(app: FastAPI, experiment: Experiment) -> None:
     def assign_many(batch: messages.Arrivals) -> Response:
         """Give several people arms, all or none."""
         assignments = experiment.assign_many(
-            [dict(person) for person in batch.people], exact_ids=batch.exact_ids, correction=batch.correction
+            [dict(person) for person in batch.people],
+            exact_ids=batch.exact_ids,
+            correction=batch.correction,
+            dry_run=batch.dry_run,
         )
         return _json([assignment._asdict() for assignment in assignments])
 
@@ -90,7 +93,7 @@ def _add_writing_routes(app: FastAPI, experiment: Experiment) -> None:
 
     @app.post("/outcomes", response_model=messages.Changed)
     def record(outcome: messages.Outcome) -> Response:
-        """Record an event, a dropout or a correction. A repeat changes nothing."""
+        """Record an event, a competing event, a dropout or a correction. A repeat changes nothing."""
         return _json({"changed": experiment.record(**dict(outcome))})
 
     @app.post("/outcomes/batch", response_model=messages.Counts)
@@ -100,8 +103,16 @@ def _add_writing_routes(app: FastAPI, experiment: Experiment) -> None:
             [dict(outcome) for outcome in batch.outcomes],
             complete_to=batch.complete_to,
             correction=batch.correction,
+            earliest=batch.earliest,
+            dry_run=batch.dry_run,
+            keep_good=batch.keep_good,
         )
-        return _json({name: getattr(counts, name) for name in messages.Counts.model_fields})
+        answer = {name: getattr(counts, name) for name in ("new", "corrected", "repeated", "outdated")}
+        if counts.late:
+            answer["late"] = counts.late
+        if batch.keep_good:
+            answer["rejected"] = [{"id": id, "reason": reason} for id, reason in counts.rejected]
+        return _json(answer)
 
     @app.post("/outcomes/retract", response_model=messages.Changed)
     def retract(person: messages.Person) -> Response:
@@ -135,8 +146,6 @@ def _add_writing_routes(app: FastAPI, experiment: Experiment) -> None:
 
 
 def _add_reading_routes(app: FastAPI, experiment: Experiment) -> None:
-    pages = Environment(loader=PackageLoader("sojourn.service"), autoescape=True)
-
     @app.get("/health", openapi_extra={"security": []})
     def health() -> dict[str, str]:
         """Check that the database answers. Needs no token and tells nothing else."""
@@ -150,14 +159,11 @@ def _add_reading_routes(app: FastAPI, experiment: Experiment) -> None:
     def status(query: StatusQuery) -> Response:
         """Give each arm's counts and estimates with their limits, a verdict, and what to do next."""
         now = _status(experiment, query)
-        arms = [
-            {
-                key: None if isinstance(value, float) and not isfinite(value) else value
-                for key, value in row.items()
-            }
-            for row in now.arms.reset_index().to_dict("records")
-        ]
-        plain = {"arms": arms, "goal": now.goal and goal_to_dict(now.goal)}
+        plain = {
+            "arms": _rows(now.arms.reset_index()),
+            "incidence": _rows(now.incidence),
+            "goal": now.goal and goal_to_dict(now.goal),
+        }
         return _json({name: getattr(now, name) for name in messages.Status.model_fields} | plain)
 
     @app.get("/export", response_class=Response, responses={200: {"content": {"text/csv": {}}}})
@@ -167,18 +173,23 @@ def _add_reading_routes(app: FastAPI, experiment: Experiment) -> None:
         return Response(csv_bytes(experiment.export(query.as_of or None)), 200, disposition, "text/csv")
 
     @app.get("/", response_class=HTMLResponse)
-    def page(query: StatusQuery) -> HTMLResponse:
-        """Show the status page."""
-        from sojourn.reports.status_page import status_page
-
-        try:
-            return HTMLResponse(status_page(_status(experiment, query), form=True))
-        except InputError as error:
-            return HTMLResponse(status_page(experiment.status(), form=True, problem=str(error)))
+    def page(request: Request) -> HTMLResponse:
+        """Show the status page. It takes the queries of /status."""
+        return pages.status(experiment, request.query_params)
 
     @app.get("/docs", include_in_schema=False)
-    def docs() -> HTMLResponse:
-        return HTMLResponse(pages.get_template("docs.html").render(api=app.openapi()))
+    def docs(request: Request) -> HTMLResponse:
+        return pages.api(experiment, app.openapi(), str(request.base_url))
+
+
+def _rows(table: pd.DataFrame) -> list[dict[Any, Any]]:
+    return [
+        {
+            key: None if isinstance(value, float) and not isfinite(value) else value
+            for key, value in row.items()
+        }
+        for row in table.to_dict("records")
+    ]
 
 
 def _status(experiment: Experiment, query: messages.StatusQuery) -> Status:
@@ -197,10 +208,12 @@ def _json(content: object, status_code: int = 200) -> Response:
     return Response(_encode(content), status_code, media_type="application/json")
 
 
-async def _refuse(_: Request, error: Any) -> Response:
+async def _refuse(request: Request, error: Any) -> Response:
     if isinstance(error, RequestValidationError):
         causes = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
         return _json({"detail": some(causes)}, 422)
     unavailable = isinstance(error, StorageError | DamageError)
     code = 503 if unavailable else 409 if isinstance(error, ConflictError) else 422
+    if "text/html" in request.headers.get("accept", "") or request.url.path in ("/", "/docs"):
+        return pages.notice(str(error), code)
     return _json({"detail": str(error)}, code)

@@ -4,7 +4,7 @@ from asyncio import CancelledError
 from base64 import b64decode
 from hmac import compare_digest
 
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sojourn.errors import InputError
@@ -45,6 +45,12 @@ class Gate:
         if not (reading and scope["path"] == "/health") and not self._admits(scope, reading):
             refusal = {"detail": "Send the token as 'Authorization: Bearer ...', or as a browser's password."}
             challenge = {"WWW-Authenticate": 'Basic realm="sojourn"' if reading else "Bearer"}
+            if b"text/html" in dict(scope["headers"]).get(b"accept", b""):
+                advice = (
+                    "Load this page again, and give the experiment's token as the password, "
+                    "with any user name."
+                )
+                return await PlainTextResponse(advice, 401, challenge)(scope, receive, send)
             return await JSONResponse(refusal, 401, challenge)(scope, receive, send)
 
         body, more = bytearray(), True

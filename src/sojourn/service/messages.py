@@ -29,7 +29,9 @@ class Arrival(Person):
     """Somebody who needs an arm."""
 
     at: Moment | None = Field(None, description="The moment of entry; by default the server's clock.")
-    covariates: dict[str, str | float | bool | None] | None = Field(None, description="Null if missing.")
+    covariates: dict[str, str | float | bool | None] | None = Field(
+        None, description="Covariates, strata and the cluster by name; null if missing."
+    )
     open_arms: list[Name] | None = Field(None, description="The arms this person may get; by default all.")
 
 
@@ -44,6 +46,7 @@ class Arrivals(Request):
 
     people: list[Arrival]
     exact_ids: bool = Field(False, description="Whether 7 is somebody new even if 007 is enrolled.")
+    dry_run: bool = Field(False, description="Check the people, but change nothing and draw no arm.")
     correction: bool = Field(False, description="Whether people who were withdrawn may be enrolled afresh.")
 
 
@@ -51,7 +54,12 @@ class OutcomeReport(Person):
     """The end of somebody's follow-up."""
 
     at: Moment
-    event: bool = Field(True, description="False ends follow-up without the event.")
+    event: bool | Literal["not yet"] = Field(
+        True, description='False is a dropout, and ends follow-up for good; "not yet" changes nothing.'
+    )
+    competing: Name | None = Field(
+        None, description="The cause, such as death, if another event ruled this one out."
+    )
 
 
 class Outcome(OutcomeReport):
@@ -66,6 +74,13 @@ class Outcomes(Request):
     outcomes: list[OutcomeReport]
     complete_to: Moment | None = Field(None, description="Every outcome up to this moment is now reported.")
     correction: bool = Field(False, description="Whether they may replace different outcomes.")
+    earliest: bool = Field(
+        False, description="Keep the earliest of a person's events, instead of refusing them."
+    )
+    dry_run: bool = Field(False, description="Say what would be done, and change nothing.")
+    keep_good: bool = Field(
+        False, description="Apply the good outcomes, and list the others with the reasons."
+    )
 
 
 class Arm(Request):
@@ -85,7 +100,7 @@ class GoalChoice(Request):
 
     goal: dict[str, str | float] = Field(
         description='{"name": "restricted-mean", "horizon": 90}, {"name": "survival-at", "time": 90} or '
-        '{"name": "hazard-ratio", "follow_up": 90}.'
+        '{"name": "hazard-ratio", "follow_up": 90}. Each may add "count": "any" or "event".'
     )
     margin: float | None = Field(None, description="The least difference that matters, in the goal's unit.")
 
@@ -106,7 +121,7 @@ class Assigned(BaseModel):
     """The arm that somebody has."""
 
     id: str
-    arm: Name
+    arm: Name | None = Field(description="Null for somebody new in a dry run.")
     at: Moment
     probabilities: dict[str, float] | None = Field(description="Null if the arm was chosen elsewhere.")
     new: bool = Field(description="False if this id already had its arm.")
@@ -119,6 +134,13 @@ class Changed(BaseModel):
     changed: bool
 
 
+class Rejected(BaseModel):
+    """An outcome that was set aside."""
+
+    id: str
+    reason: str
+
+
 class Counts(BaseModel):
     """What a batch of outcomes did."""
 
@@ -126,6 +148,10 @@ class Counts(BaseModel):
     corrected: int
     repeated: int
     outdated: int = Field(description="Left out, having been corrected, retracted or withdrawn.")
+    late: int | None = Field(
+        None, description="Events that broke the reporting lag or a complete_to, if any did."
+    )
+    rejected: list[Rejected] | None = Field(None, description="Only with keep_good.")
 
 
 class ArmStatus(BaseModel):
@@ -140,6 +166,16 @@ class ArmStatus(BaseModel):
     upper: float | None
     share_with_event: float | None
     retired: bool
+    competing: int | None
+    dropouts: int
+    reporting_delay: float = Field(description="How late the arm's reports come.")
+    late_reports: int = Field(description="Those that broke the reporting lag or a complete_to.")
+    capacity: int | None = None
+    room: int | None = Field(None, description="How many more a limited arm can take in this period.")
+    cost: float | None = None
+    net_difference: float | None = Field(None, description="The difference, net of costs.")
+    net_difference_lower: float | None = None
+    net_difference_upper: float | None = None
     value: float | None = Field(None, description="The goal's restricted mean, or share without the event.")
     value_lower: float | None = None
     value_upper: float | None = None
@@ -147,6 +183,16 @@ class ArmStatus(BaseModel):
     difference_lower: float | None = None
     difference_upper: float | None = None
     decision: str | None = Field(None, description="Absent without a goal, and empty until one is reached.")
+
+
+class Incidence(BaseModel):
+    """An arm's share with one cause by the status's time."""
+
+    competing: str | None = Field(description="The cause; null for the event itself.")
+    arm: Name
+    share: float | None
+    lower: float | None
+    upper: float | None
 
 
 class Status(BaseModel):
@@ -164,7 +210,16 @@ class Status(BaseModel):
     leader: Name | None = Field(description="Ahead over the ages seen so far, which may be by chance.")
     final: bool
     next_step: str
+    goal_in_words: str
+    lead: str = Field(description="Who leads, by how much and how surely.")
+    cautions: list[str]
+    methods: str
+    planned_size: int | None
+    pending_events: int = Field(
+        description="Events that will count once outcomes are complete to their date."
+    )
     arms: list[ArmStatus]
+    incidence: list[Incidence]
 
 
 class Problem(BaseModel):

@@ -60,6 +60,34 @@ def personalised(database):
     return fill(sj.Experiment.create(database, arms=["letter", "kit"], **SETTINGS))
 
 
+def programme(database):
+    """Strata, clusters, a limit, a cost, competing events, and a kit whose reports come ten days late."""
+    experiment = sj.Experiment.create(
+        database,
+        arms=["letter", "kit"],
+        goal=sj.SurvivalAt(20),
+        policy=sj.default_policy(100),
+        strata=["site"],
+        clustered_by="age",
+        capacity={"kit": 4},
+        capacity_period=7,
+        costs={"kit": 0.05},
+        **SETTINGS,
+    )
+    random, due = np.random.default_rng(0), []
+    for week in range(6):
+        today, ids = START + timedelta(7 * week), np.arange(10) + 10 * week
+        experiment.record_many(report for known, report in due if known <= today)
+        people = pd.DataFrame(
+            {"id": ids, "age": 30 + ids // 2, "site": np.where(ids % 4 < 2, "north", "south")}
+        )
+        for id, arm in zip(ids, experiment.assign_batch(people, at=today)["arm"], strict=True):
+            at = today + timedelta(int(random.exponential(5)))
+            report = {"id": id, "at": at, "competing": None if id % 9 else "death"}
+            due.append((at + timedelta(10 * (arm == "kit")), report))
+    return experiment.export("2024-03-15")[[*COLUMNS, "outcome"]]
+
+
 def unknown_age(database):
     """Under schema 0001, this first value made age a category."""
     return fill(sj.Experiment.create(database, arms=["letter", "kit"], **SETTINGS), first_age="unknown")

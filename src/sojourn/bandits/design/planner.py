@@ -76,7 +76,8 @@ def plan_power(
     progress : callable, optional
         Called with the floors tried and a bound on their number.
     **options
-        `replicates`, `alpha`, `n_jobs` and `refit`, as in `simulate`.
+        `capacity`, `capacity_period`, `costs`, `stratify`, `replicates`, `alpha`, `n_jobs` and `refit`,
+        as in `simulate`.
     """
     require_between("power", power, 0.01, 0.999)
     default_step = round(default_policy(scenario.n, goal=goal).auto_floor_total * _STEPS)

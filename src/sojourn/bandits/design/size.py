@@ -1,6 +1,7 @@
 """How many people a verdict takes, in an adaptive experiment and in a fixed trial."""
 
 from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from math import ceil, inf
@@ -10,9 +11,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from sojourn.aliases import Better, Progress
-from sojourn.bandits.goals import Goal, HazardRatio, follow_up_of, require_goal
+from sojourn.aliases import Better, Floats, Progress
+from sojourn.bandits.goals import Goal, HazardRatio, counted, follow_up_of, require_goal
 from sojourn.bandits.policies.baselines import EqualAllocation
+from sojourn.bandits.resources import Resources
 from sojourn.bandits.scenarios.scenario import Scenario
 from sojourn.bandits.simulation import simulate
 from sojourn.bandits.verdicts.decisions import AnalysisPlan, Gains
@@ -24,6 +26,8 @@ PEOPLE_FOR_VARIANCE = 50_000
 MOST_PLANNED, MOST_RAISES = 1_000_000, 20
 #: The adaptive sizes that may be tried, as multiples of the fixed trial's.
 MULTIPLES = 0.9 * 1.03 ** np.arange(63)
+#: Where no formula gives the size, it is sought in these steps, so many of which make a doubling.
+STEP, STEPS_TO_DOUBLE, MOST_DOUBLINGS = 2 ** (1 / 16), 16, 5
 _SIMULATED = ("regret", "power", "wrong_verdict")
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(40)
 
@@ -90,7 +94,8 @@ def plan_size(
     progress : callable, optional
         Called with the sizes tried and a bound on their number.
     **options
-        `replicates`, `n_jobs` and `refit`, as in `simulate`.
+        `capacity`, `capacity_period`, `costs`, `stratify`, `replicates`, `n_jobs` and `refit`, as
+        in `simulate`.
     """
     require_goal(goal)
     require_between("power", power, 0.5, 0.99)
@@ -100,7 +105,9 @@ def plan_size(
         raise InputError(
             "Say how long people are followed after the last has entered: HazardRatio(follow_up)."
         )
-    if scenario.truth(goal)[0].sum() > 1 or (scenario.population and scenario.population.interacts):
+    resources = Resources.of(scenario.arms, goal, *map(options.get, ("capacity", "capacity_period", "costs")))
+    costs = resources.cost_of_each(len(scenario.arms)) if resources.costs else None
+    if scenario.truth(goal, costs)[0].sum() > 1 or (scenario.population and scenario.population.interacts):
         raise InputError(
             "No one arm is best in this scenario. Plan for the smallest effect that would matter."
         )
@@ -116,11 +123,20 @@ def plan_size(
         policy = EqualAllocation() if fixed else None
         settings: dict[str, Any] = {"alpha": alpha, "random_state": seed} | options
         found = simulate(sized(n), policy, goal=goal, interim_looks=not fixed, **settings).summary.iloc[0]
-        duration = sized(n).horizon + follow_up_of(goal)
+        duration = sized(n).horizon + follow_up_of(goal) + scenario.circumstances.wait
         return {"people": n, "duration": duration, **{name: found[name] for name in _SIMULATED}}
 
+    def plan(adaptive: int, fixed: int) -> SizePlan:
+        rows = [row(adaptive, False), row(fixed, True)]
+        summary = pd.DataFrame(rows, pd.Index(["adaptive", "fixed"], name="design"))
+        return SizePlan(summary, goal, power, scenario.better, seed)
+
+    fixed = fixed_size(scenario, goal, power, alpha, costs)
+    if resources or scenario.circumstances:
+        fixed = _least_enough(lambda n: row(n, True)["power"] >= power, fixed)
+        return plan(_least_enough(lambda n: row(n, False)["power"] >= power, fixed), fixed)
+
     # With an accrual the size sets the duration, on which the events seen may depend.
-    fixed = fixed_size(scenario, goal, power, alpha)
     for _ in range(6 if accrual else 0):
         fixed = fixed_size(
             sized(ceil((fixed * fixed_size(sized(fixed), goal, power, alpha)) ** 0.5)), goal, power, alpha
@@ -138,31 +154,47 @@ def plan_size(
             f"A fixed trial needs about {fixed:,} people, but even {sizes[-1]:,} do not give the adaptive "
             f"design {power:.0%} power. Ask for less, or run EqualAllocation()."
         )
-    summary = pd.DataFrame(
-        [row(sizes[enough], False), row(fixed, True)], pd.Index(["adaptive", "fixed"], name="design")
+    return plan(sizes[enough], fixed)
+
+
+def _least_enough(is_enough: Callable[[int], bool], guess: int) -> int:
+    """Return the least size that is enough, by doubling a guess and then bisecting."""
+    for doublings in range(MOST_DOUBLINGS + 1):
+        if is_enough(most := guess * 2**doublings):
+            sizes = [max(2, ceil(most / STEP**step)) for step in range(STEPS_TO_DOUBLE - 1, 0, -1)]
+            return [*sizes, most][bisect_left(sizes, True, key=is_enough)]
+    raise InputError(
+        f"Even {most:,} people do not give this power. It takes more clusters or more capacity or, under a "
+        "limit, a longer enrolment, which accrual allows."
     )
-    return SizePlan(summary, goal, power, scenario.better, seed)
 
 
-def fixed_size(scenario: Scenario, goal: Goal, power: float, alpha: float) -> int:
+def fixed_size(
+    scenario: Scenario, goal: Goal, power: float, alpha: float, costs: Floats | None = None
+) -> int:
     """Return the people with whom equal allocation and one analysis show the best arm to beat each other.
 
     A hazard ratio's variance is Schoenfeld's, 4 over the pair's events. The comparisons share the best arm,
-    which gives them a correlation of a half.
+    which gives them a correlation of a half. Strata, clusters and limits are not allowed for.
     """
     n_arms, z = len(scenario.arms), -ndtri(alpha / 2)
-    is_best, truth = scenario.truth(goal)
+    is_best, truth = scenario.truth(goal, costs)
     best, others = int(is_best.argmax()), ~is_best
-    cohort = scenario.resized(n_arms * PEOPLE_FOR_VARIANCE).draw(np.random.default_rng(0))
+    cohort = (
+        scenario.resized(n_arms * PEOPLE_FOR_VARIANCE)
+        .draw(np.random.default_rng(0))
+        .counting(counted(goal, scenario.better))
+    )
     people = cohort.given((np.arange(len(cohort.entry)) % n_arms).astype(np.int32))
     now = cohort.entry[-1] + follow_up_of(goal)
     table = AnalysisPlan(goal, None, 0.0, alpha, interim_looks=False).compare(people, now, n_arms, True)
-    gains = Gains.of(table, scenario.better)
+    gains = Gains.of(table, scenario.better, costs)
     gain, error = gains.estimate[best, others], (gains.estimate - gains.lower)[best, others] / z
     if not np.isfinite(gain).all():
         raise InputError(f"Too few in this scenario have an event or are followed far enough for the {goal}.")
     if truth is not None:
-        gain = abs(truth[best] - truth[others])
+        net = (truth if scenario.better == "longer" else -truth) - (0 if costs is None else costs)
+        gain = abs(net[best] - net[others])
     if isinstance(goal, HazardRatio):
         events = np.bincount(people.arm, people.event & (people.entry + people.duration <= now), n_arms)
         error = np.sqrt(4 / (events[best] + events[others]))

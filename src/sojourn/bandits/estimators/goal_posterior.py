@@ -11,7 +11,7 @@ from math import exp, log, sqrt
 import numpy as np
 
 from sojourn.aliases import Floats, Ints
-from sojourn.bandits.arrays import ARRIVALS, EVENTS, Posterior, RiskTable
+from sojourn.bandits.arrays import ARRIVALS, EVENTS, UNIT, Posterior, RiskTable
 from sojourn.bandits.goals import HAZARD, MEAN, SHARE
 from sojourn.bandits.risk_sets.binned import (
     BIN_EVENTS,
@@ -52,7 +52,8 @@ def fit_goal(
     """
     n_arms = len(posterior.mean)
     totals, busiest = _count_people(sets.cells, n_periods, posterior)
-    span_of, rates, weights, per_person = _spans(sets, rows, n_periods, measure, end)
+    span_of, rates, weights, per_person, deviation = _spans(sets, rows, n_periods, measure, end)
+    posterior.totals[UNIT] = deviation * end if measure == MEAN else deviation
     posterior.mean.fill(0.0)
     posterior.surplus.fill(0.0)
     posterior.covariance.fill(0.0)
@@ -130,8 +131,8 @@ def _pooled_hazards(
 @kernel()
 def _spans(
     sets: BinnedSets, rows: RiskTable, n_periods: int, measure: int, end: float
-) -> tuple[Ints, Floats, Floats, Floats]:
-    """Return each bin's span and rate, and each span's weight a and events per person.
+) -> tuple[Ints, Floats, Floats, Floats, float]:
+    """Return each bin's span and rate, each span's weight a and events per person, and σ / goal's range.
 
     Spans are even in the mean of age and events.
     If hazard dΛ at an age costs g·dΛ of the goal, then a = Σ g·dΛ / σ, where σ² = Σ g²·dΛ / (share at risk).
@@ -163,7 +164,13 @@ def _spans(
         rates[age_bin] = hazard[age_bin] / width
     for span in range(N_SPANS):
         weights[span] /= sqrt(variance)
-    return span_of, rates, weights, per_person
+    return (
+        span_of,
+        rates,
+        weights,
+        per_person,
+        sqrt(variance) * (exp(-cumulative) if measure == SHARE else 1.0),
+    )
 
 
 @kernel()

@@ -14,11 +14,12 @@ from numpy.typing import ArrayLike
 
 from sojourn.aliases import Better, Bools, Floats, Ints
 from sojourn.bandits import policies
-from sojourn.bandits.allocation import COMMIT, IN_PYTHON, Allocation, AllocationRule
+from sojourn.bandits.allocation import COMMIT, EQUAL, IN_PYTHON, Allocation, AllocationRule
 from sojourn.bandits.arrays import Posterior
 from sojourn.bandits.estimators.tracker import HAZARD_RATIOS, NOTHING, UNPLANNED_SIZE, Estimator
 from sojourn.bandits.goals import Goal
 from sojourn.bandits.live import BlindState, LiveState
+from sojourn.bandits.resources import Resources
 from sojourn.bandits.runs import CompiledRunner, Refit, Runner, run_live
 from sojourn.errors import InputError, require_between, require_choice, require_count, require_positive
 from sojourn.limits import MOST_ARMS
@@ -179,6 +180,25 @@ class Policy:
         """Refuse to close an arm to some people, if this policy cannot allow for that."""
         if self.rule.kind == COMMIT:
             raise InputError("Explore-then-commit needs both arms open to everybody. Use another policy.")
+
+    def check_restrictions(self, resources: Resources, *, stratified: bool, clustered: bool) -> None:
+        """Refuse strata, clusters, limits or costs that this policy cannot allow for."""
+        given = {"clusters": clustered, "capacity": bool(resources.capacity), "costs": bool(resources.costs)}
+        if self.uses_covariates and any(given.values()):
+            raise InputError(
+                "A personalised policy cannot allow for "
+                f"{' or '.join(filter(given.get, given))}. Leave out the "
+                "covariates, or only log them under another policy, such as default_policy()."
+            )
+        if self.rule.kind == COMMIT and (stratified or any(given.values())):
+            raise InputError(
+                "Explore-then-commit takes no strata, clusters, capacity or costs. Use another policy."
+            )
+        if resources.costs and self.own_goal is None and self.rule.kind != EQUAL:
+            raise InputError(
+                f"The {self.name} policy pursues no goal, so it cannot weigh costs. Use the "
+                "default, or equal."
+            )
 
     def check_planned_size(self, planned_size: int | None) -> None:
         """Refuse an experiment's planned size if this policy has another."""

@@ -5,7 +5,7 @@ distributed exactly as one of its rows drawn at random.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from sojourn.errors import InputError, some
 from sojourn.limits import MOST_ARMS
 from sojourn.survival.kaplan_meier import KaplanMeier, fit_kaplan_meier
 from sojourn.tables.dates import read_moments
-from sojourn.tables.events import EventCoding
+from sojourn.tables.events import COMPETING, EventCoding
 from sojourn.tables.labels import find_label, several
 from sojourn.tables.reader import Sheet
 
@@ -37,9 +37,13 @@ class Steps:
 
 
 class Trial(NamedTuple):
-    """Each arm's curve, the settings of a scenario that the rows suggest, and what reading them assumed."""
+    """Each arm's curve, the settings of a scenario that the rows suggest, and what reading them assumed.
+
+    The curves in `any_ending` also fall at competing events.
+    """
 
     curves: list[KaplanMeier]
+    any_ending: list[KaplanMeier]
     settings: dict[str, Any]
     notes: tuple[str, ...]
 
@@ -52,6 +56,7 @@ def read_trial(
     entry: str | None,
     date_order: str | None,
     arms: Sequence[Label] | None,
+    competing_counts: bool,
 ) -> Trial:
     """Read the arm, time and event of each row of the chosen arms."""
     arm, time, event = (sheet[name] for name in columns)
@@ -78,7 +83,11 @@ def read_trial(
         )
 
     rows = np.isin(codes, chosen)
-    codes, times, events = codes[rows], time[rows].times(), coding.read(event[rows]) == 1
+    codes, times, endings = codes[rows], time[rows].times(), coding.read(event[rows])
+    events = endings > 0 if competing_counts else endings == 1
+    if n_competing := np.count_nonzero(endings >= COMPETING):
+        fate = "count as the event" if competing_counts else "never have the event"
+        sheet.source.note(f"The {n_competing:,} rows with a competing event {fate}.")
     if not events.any():
         raise InputError(f"Column {event.name!r} marks no events, so there is nothing to replay.")
     settings = {"n": len(times), "horizon": times.max(), "arms": [labels[code] for code in chosen]}
@@ -92,9 +101,23 @@ def read_trial(
         settings |= {"entry_times": moments, "horizon": np.ptp(moments) or times.max()}
     counts = (f"{labels[c]}: {events[codes == c].sum():,} of {(codes == c).sum():,}" for c in chosen)
     curves = [fit_kaplan_meier(times[codes == code], events[codes == code]) for code in chosen]
+    any_ending = curves
+    if (events != (endings > 0)).any():
+        any_ending = [fit_kaplan_meier(times[codes == code], endings[codes == code] > 0) for code in chosen]
+        curves = list(map(without_the_event, curves, any_ending))
     return Trial(
-        curves, settings, (*sheet.notes, f"Rows with the event (the rest are censored): {'; '.join(counts)}.")
+        curves,
+        any_ending,
+        settings,
+        (*sheet.notes, f"Rows with the event (the rest are censored): {'; '.join(counts)}."),
     )
+
+
+def without_the_event(event: KaplanMeier, any_ending: KaplanMeier) -> KaplanMeier:
+    """Return one less Aalen and Johansen's incidence F, by enlarging the risk sets by (1 − F) / S."""
+    free = np.append(1, any_ending.survival[:-1])
+    without = np.append(1, 1 - np.cumsum(free * event.hazard)[:-1])
+    return replace(event, at_risk=event.at_risk * without / free)
 
 
 def event_law(curve: KaplanMeier) -> Steps:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Literal, Self
 
@@ -11,24 +12,23 @@ from numpy.typing import ArrayLike
 
 from sojourn.aliases import Better, Bools, Floats, Label, Table
 from sojourn.bandits.arrays import Cohort
-from sojourn.bandits.goals import Goal, HazardRatio
+from sojourn.bandits.goals import Goal, HazardRatio, counted
 from sojourn.bandits.scenarios import replay
 from sojourn.bandits.scenarios.assumed import AssumedHazards, piecewise_hazards, weibull_hazards, weibull_rate
+from sojourn.bandits.scenarios.circumstances import Circumstances, per_arm
 from sojourn.bandits.scenarios.conditions import Conditions, Law, finite_numbers
 from sojourn.bandits.scenarios.covariate_effects import CovariateEffects
 from sojourn.bandits.scenarios.reconstruction import reconstruct
+from sojourn.bandits.scenarios.truth import best_by_mean, goal_values, with_competing
 from sojourn.errors import InputError, require_between, require_choice, require_count, require_positive, some
 from sojourn.limits import MOST_ARMS
-from sojourn.survival.criteria import Criterion
-from sojourn.survival.ties import TIME_TOLERANCE
+from sojourn.survival.criteria import Count, Criterion, RestrictedMean
 from sojourn.tables.events import event_column
 from sojourn.tables.labels import find_label, label_key, several
 from sojourn.tables.reader import Where, read_table
 
 #: Arms whose goals differ by less than this share of its range are equally good.
 TIED_VALUES = 1e-6
-#: Rounding to more steps than this within a goal's time is as good as none.
-MOST_STEPS = 1_000_000
 
 
 class Scenario:
@@ -82,6 +82,20 @@ class Scenario:
     interactions : mapping of str to sequence of float, optional
         The same with a value for each arm, as ``{"x1": [0, 0.5]}``. Regret then counts people given an arm
         worse than their own best.
+    strata : sequence of float, optional
+        The log hazard ratio of each of some equally common strata. The hazards given are the average ones.
+    strata_drift : float, default 0
+        The share of people whose stratum goes by when they enter, from the first stratum to the last.
+    clusters : int, optional
+        So many clusters, such as clinics, each of which enrols throughout.
+    cluster_size : float, optional
+        Instead, the mean size of clusters whose members enter together, such as households.
+    cluster_sd : float, default 0
+        The standard deviation of the clusters' log hazards.
+    competing_rate : float or one per arm, default 0
+        The hazard of a competing event, such as death.
+    reporting_delay : float or one per arm, default 0
+        How long after its date an outcome is reported.
     where, encoding : optional
         The rows to keep of the table of `covariates`, and its text's encoding. See `from_data`.
 
@@ -120,6 +134,13 @@ class Scenario:
         covariates: "int | Table | None" = None,
         prognostic: Mapping[str, float] | None = None,
         interactions: Mapping[str, ArrayLike] | None = None,
+        strata: ArrayLike | None = None,
+        strata_drift: float = 0.0,
+        clusters: int | None = None,
+        cluster_size: float | None = None,
+        cluster_sd: float = 0.0,
+        competing_rate: ArrayLike = 0.0,
+        reporting_delay: ArrayLike = 0.0,
         where: Where = None,
         encoding: str | None = None,
     ) -> None:
@@ -133,8 +154,17 @@ class Scenario:
         self.better: Better = better
         self.arms = _arm_labels(arms, len(laws))
         self._laws, self._censoring = laws, censoring
-        self._cured = _per_arm("cure_fractions", cure_fractions, len(laws), most=1)
-        self._dropout_rates = _per_arm("dropout_rate", dropout_rate, len(laws))
+        self._cured = per_arm("cure_fractions", cure_fractions, len(laws), most=1)
+        self._dropout_rates = per_arm("dropout_rate", dropout_rate, len(laws))
+        by_arm = (
+            per_arm("competing_rate", competing_rate, len(laws)),
+            per_arm("reporting_delay", reporting_delay, len(laws)),
+        )
+        self.circumstances = Circumstances(*by_arm, strata, strata_drift, clusters, cluster_size, cluster_sd)
+        if self.circumstances and interactions:
+            raise InputError(
+                "interactions cannot be simulated with strata, clusters, competing events or delays."
+            )
         self.population, self._effects = None, None if np.ptp(self._cured) else log_hazard_ratios
         if self._cured.any() and (np.ptp(self._cured) or np.any(log_hazard_ratios)):
             log_hazard_ratios = None
@@ -152,7 +182,8 @@ class Scenario:
             raise InputError("prognostic and interactions need covariates: give their number or a table.")
         # Hazards that are proportional for each person are not so over a mixture of people.
         mixed = self.population is not None and self.population.slopes.any()
-        self.log_hazard_ratios = None if mixed else log_hazard_ratios
+        frail = cluster_sd and np.any(log_hazard_ratios)
+        self.log_hazard_ratios = None if mixed or frail else log_hazard_ratios
         self.best, self._best_is_named = (
             self._best_arms(best, compare_until or self.horizon),
             best is not None,
@@ -266,6 +297,7 @@ class Scenario:
         censored: str | None = None,
         event_value: Label | Sequence[Label] | None = None,
         no_event_values: Label | Sequence[Label] | None = None,
+        competing_values: Label | Sequence[Label] | None = None,
         drop_unassigned: bool = False,
         entry: str | None = None,
         date_order: str | None = None,
@@ -289,6 +321,9 @@ class Scenario:
             In place of `event`, a column that flags censoring: 0 is the event, as in CDISC's CNSR.
         event_value, no_event_values : label or list of labels, optional
             The meaning of event codes other than 0/1, true/false and yes/no.
+        competing_values : label or list of labels, optional
+            Codes of a competing event, which is never a success: it is replayed as the event where longer is
+            better, and as an event that never comes where shorter is.
         drop_unassigned : bool, default False
             Leave out rows without an arm. `notes` reports their count.
         entry : str, optional
@@ -307,12 +342,21 @@ class Scenario:
             `better`, which is required, and the other settings of `Scenario`. `n` defaults to the number of
             rows, and `horizon` to the span of `entry` or else to the longest time.
         """
-        flag, coding = event_column(event, censored, event_value, no_event_values)
+        flag, coding = event_column(event, censored, event_value, no_event_values, competing_values)
         columns = arm, time, flag or "event"
         sheet = read_table(table, [*columns, entry], where=where, encoding=encoding)
-        trial = replay.read_trial(sheet, columns, coding, drop_unassigned, entry, date_order, arms)
+        trial = replay.read_trial(
+            sheet,
+            columns,
+            coding,
+            drop_unassigned,
+            entry,
+            date_order,
+            arms,
+            settings.get("better") == "longer",
+        )
         laws = [replay.event_law(curve) for curve in trial.curves]
-        censoring = [replay.censoring_law(curve, keep_censoring) for curve in trial.curves]
+        censoring = [replay.censoring_law(curve, keep_censoring) for curve in trial.any_ending]
         until = replay.shared_follow_up(trial.curves)
         scenario = cls(laws, None, until, censoring, encoding=encoding, **trial.settings | settings)
         scenario.notes = trial.notes
@@ -377,7 +421,8 @@ class Scenario:
             if self.population.interacts:
                 gain = (added + np.asarray(self._effects)) * (1 if self.better == "shorter" else -1)
                 best = gain >= gain.max(axis=1, keepdims=True) - 1e-12
-        pairs = zip(self._laws, lucks, strict=True)
+        entry, stratum, cluster, factor = self.circumstances.draw(rng, entry)
+        pairs = zip(self._laws, lucks / factor, strict=True)
         times = np.column_stack([self._conditions.event_ages(law, own, entry) for law, own in pairs])
         if self._cured.any():
             times[rng.random((self.n, 1)) < self._cured] = np.inf
@@ -389,7 +434,11 @@ class Scenario:
         if self._dropout_rates.any():
             with np.errstate(divide="ignore"):
                 dropout = np.minimum(dropout, rng.standard_exponential((self.n, 1)) / self._dropout_rates)
-        return Cohort(entry, times, dropout, features, best)
+        competing, rates = None, self.circumstances.competing_rate
+        if rates.any():
+            with np.errstate(divide="ignore"):
+                competing = rng.standard_exponential((self.n, 1)) / rates
+        return Cohort(entry, times, dropout, features, best, stratum, cluster, competing)
 
     def survival(self, ages: ArrayLike) -> Floats:
         """Return the share still without the event, as (ages, arms), before drift, shocks and rounding."""
@@ -398,33 +447,31 @@ class Scenario:
         return np.asarray(self._cured + (1 - self._cured) * np.exp(-hazards))
 
     def values(self, goal: Criterion) -> Floats:
-        """Return each arm's restricted mean or share, with rounding but before drift and shocks."""
-        if step := self._conditions.rounding:
-            jumps = step * np.arange(1, min(int(goal.end / step * (1 + TIME_TOLERANCE)), MOST_STEPS) + 1)
-            if len(jumps) < MOST_STEPS:
-                return np.asarray(
-                    goal.step_weights(jumps) @ np.vstack([np.ones(len(self.arms)), *self.survival(jumps)])
-                )
-        ages = _fine_ages(goal.end)
-        return goal.of_curves(ages, np.ascontiguousarray(self.survival(ages).T), np.zeros(len(self.arms)))
+        """Return each arm's restricted mean or share in the whole population, before drift and shocks."""
+        return goal_values(
+            partial(self._as_counted, goal.counted(self.better)), goal, self._conditions.rounding
+        )
 
-    def truth(self, goal: Goal | None) -> tuple[Bools, Floats | None]:
-        """Return the arms that no other beats by a goal, and values whose differences are the true ones.
+    def truth(self, goal: Goal | None, costs: Floats | None = None) -> tuple[Bools, Floats | None]:
+        """Return the arms that no other beats by a goal, net of costs, and the true values.
 
         Those of a hazard ratio are minus its log. They are None where they differ between people or periods.
         """
-        ratios = self.log_hazard_ratios
-        if goal is None or isinstance(goal, HazardRatio):
+        ratios, rates = self.log_hazard_ratios, self.circumstances.competing_rate
+        if isinstance(goal, HazardRatio | None) and rates.any():
+            return self.truth(RestrictedMean(self.horizon, count=counted(goal, self.better)))[0], None
+        if isinstance(goal, HazardRatio | None):
             return self.best, None if ratios is None else -np.asarray(ratios, float)
         values = self.values(goal)
-        gains = values if self.better == "longer" else -values
+        gains = (values if self.better == "longer" else -values) - (0 if costs is None else costs)
         best = self.best if self._best_is_named else gains >= gains.max() - TIED_VALUES * goal.ceiling
         varies = (
             self._conditions.drift
             or self._conditions.shocks
+            or self.circumstances.strata_drift
             or (self.population and self.population.slopes.any())
         )
-        alike = self._effects is not None and not np.any(self._effects)
+        alike = self._effects is not None and not np.any(self._effects) and not np.ptp(rates)
         return best, None if varies and not alike else values
 
     @property
@@ -458,30 +505,22 @@ class Scenario:
         until = hazards.compare_until(horizon)
         return cls(hazards.laws, hazards.log_hazard_ratios, until, horizon=horizon, **settings)
 
+    def _as_counted(self, count: Count, ages: Floats) -> Floats:
+        """Return `survival` over all strata and clusters, with competing events."""
+        hazards = np.column_stack([law.cumulative_hazard(ages) for law in self._laws])
+        uncured = sum(
+            share * np.exp(-factor * hazards)
+            for factor, share in zip(*self.circumstances.mixture, strict=True)
+        )
+        survival, rates = self._cured + (1 - self._cured) * uncured, self.circumstances.competing_rate
+        return with_competing(ages, survival, rates, count) if rates.any() else np.asarray(survival)
+
     def _best_arms(self, named: Label | None, until: float) -> Bools:
         if named is not None:
             if (position := find_label(named, self.arms)) < 0:
                 raise InputError(f"best must be one of the arms {some(self.arms)}, not {named!r}.")
             return np.asarray(np.arange(len(self.arms)) == position)
-        ages = _fine_ages(until)
-        sign = 1 if self.better == "longer" else -1
-        means = sign * np.trapezoid(self.survival(ages), ages, axis=0)
-        # Where curves differ by less than rounding error, near 0 or 1, their hazards still tell them apart.
-        hazards = sign * np.array([law.cumulative_hazard(ages).sum() for law in self._laws])
-        leading = means == means.max()
-        return np.asarray(leading & (hazards == hazards[leading].min()))
-
-
-def _fine_ages(until: float) -> Floats:
-    """Return ages whose geometric part follows very early events, and whose linear part late steps."""
-    return np.union1d(until * np.geomspace(1e-12, 1, 1000), np.linspace(0, until, 10_000))
-
-
-def _per_arm(name: str, values: ArrayLike, n_arms: int, most: float = np.inf) -> Floats:
-    array = finite_numbers(name, values, most=most)
-    if array.shape not in {(1,), (n_arms,)}:
-        raise InputError(f"{name} must be one number, or one for each of the {n_arms} arms, not {values!r}.")
-    return np.broadcast_to(array, n_arms)
+        return best_by_mean(self.survival, self._laws, until, self.better)
 
 
 def _arm_labels(arms: Sequence[Label] | None, n_arms: int) -> tuple[Label, ...]:

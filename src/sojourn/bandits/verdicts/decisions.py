@@ -1,6 +1,7 @@
 """The analysis of an experiment with a goal: which boundary holds, and what the differences then decide."""
 
 from dataclasses import dataclass
+from itertools import combinations
 from math import log
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -11,6 +12,7 @@ from sojourn.bandits.arrays import People
 from sojourn.bandits.goals import Goal, HazardRatio, require_goal
 from sojourn.bandits.verdicts.boundaries import FINAL_SHARE, RUNNING_SHARE, Boundary, final_z, require_alpha
 from sojourn.bandits.verdicts.differences import ESTIMATE, JOINT_LOWER, LEAD, LOWER, N_FIELDS, differences
+from sojourn.bandits.verdicts.grouped import GroupedLook, Groups
 from sojourn.bandits.verdicts.hazard_ratios import log_ratio_table
 from sojourn.errors import InputError, require_positive
 
@@ -40,6 +42,7 @@ class AnalysisPlan:
         The least difference that matters, in the goal's unit.
     interim_looks : bool
         Whether results are shown before the final analysis.
+    costs : ndarray of shape (n_arms,) or None
     """
 
     goal: Goal
@@ -48,6 +51,7 @@ class AnalysisPlan:
     alpha: float = 0.05
     margin: float | None = None
     interim_looks: bool = True
+    costs: Floats | None = None
 
     def __post_init__(self) -> None:
         require_goal(self.goal)
@@ -85,9 +89,14 @@ class AnalysisPlan:
             return Boundary(RUNNING_SHARE * alpha, final_z(FINAL_SHARE * alpha, self.leeway))
         return Boundary(RUNNING_SHARE * alpha)
 
-    def compare(self, people: People, now: float, n_arms: int, final: bool) -> Floats:
+    def compare(
+        self, people: People, now: float, n_arms: int, final: bool, groups: Groups | None = None
+    ) -> Floats:
         """Return the table of `differences`, or for a hazard ratio that of minus its log."""
         alone, joint = self.boundary(final), self.boundary(final, n_arms - 1)
+        if groups is not None:
+            look = GroupedLook(people, groups, now, self.goal)
+            return look.table(n_arms, combinations(range(n_arms), 2), alone, joint)
         if isinstance(self.goal, HazardRatio):
             return log_ratio_table(people, now, n_arms, alone, joint)
         table = np.zeros((n_arms, n_arms, N_FIELDS))
@@ -111,9 +120,11 @@ class Gains(NamedTuple):
     joint_lower: Floats
 
     @classmethod
-    def of(cls, table: Floats, better: Better) -> "Gains":
-        """Turn a table of differences round if shorter times are better."""
+    def of(cls, table: Floats, better: Better, costs: Floats | None = None) -> "Gains":
+        """Turn a table of differences round if shorter times are better, and take off the arms' costs."""
         turned = table if better == "longer" else table.swapaxes(-2, -3)
+        if costs is not None:
+            turned = turned - np.subtract.outer(costs, costs)[..., None]
         return cls(*(turned[..., field] for field in (ESTIMATE, LEAD, LOWER, JOINT_LOWER)))
 
     def best(self, contenders: Bools) -> Bools:

@@ -37,14 +37,14 @@ def differences(
 
     `goal` is its time, and whether it is a share.
     """
-    age, event, order = _oldest_first(people, seen, now, goal[0])
+    age, event, order = oldest_first(people, seen, now, goal[0])
     arms, n_arms = people.arm[order], len(table)
     places = [np.flatnonzero(arms == arm) for arm in range(n_arms)]
     for arm in range(n_arms):
         for other in range(arm):
             both, side = _merged(places[arm], places[other])
             curves = _curves(age[both], event[both], side, order[both], goal)
-            estimate = curves.value[0] - curves.value[1] if _is_known(curves, curves.unseen.sum()) else nan
+            estimate = curves.value[0] - curves.value[1] if is_known(curves, curves.unseen.sum()) else nan
             table[arm, other, ESTIMATE], table[other, arm, ESTIMATE] = estimate, -estimate
             table[arm, other, LEAD], table[other, arm, LEAD] = curves.lead, -curves.lead
             for field, boundary in ((LOWER, alone), (JOINT_LOWER, joint)):
@@ -56,17 +56,17 @@ def differences(
 @kernel()
 def arm_values(people: People, now: float, goal: tuple[float, bool], joint: Boundary, values: Floats) -> None:
     """Fill a row for each arm with its value and limits. Its curve is put on a par with that of the rest."""
-    age, event, order = _oldest_first(people, len(people.entry), now, goal[0])
+    age, event, order = oldest_first(people, len(people.entry), now, goal[0])
     arms = people.arm[order]
     for arm in range(len(values)):
         curves = _curves(age, event, (arms != arm).astype(np.int64), order, goal)
         z = critical_z(joint, curves.information)
-        values[arm, 0] = curves.value[0] if _is_known(curves, curves.unseen[0]) else nan
+        values[arm, 0] = curves.value[0] if is_known(curves, curves.unseen[0]) else nan
         values[arm, 1], values[arm, 2] = limit(curves, -z, 0.0), limit(curves, z, 0.0)
 
 
 @kernel()
-def _oldest_first(people: People, seen: int, now: float, end: float) -> tuple[Floats, Bools, Ints]:
+def oldest_first(people: People, seen: int, now: float, end: float) -> tuple[Floats, Bools, Ints]:
     """Return people's ages and events up to the goal's time, and their places in the order of entry."""
     age, event = np.empty(seen), np.empty(seen, np.bool_)
     for person in range(seen):
@@ -93,10 +93,17 @@ def _merged(first: Ints, second: Ints) -> tuple[Ints, Ints]:
 
 @kernel()
 def _curves(age: Floats, event: Bools, side: Ints, entered: Ints, goal: tuple[float, bool]) -> PairCurves:
-    ages, hazard, at_risk = weighted_hazards(age, event, side, entered // BLOCK_SIZE)
+    in_block, weights = np.zeros((2, entered.max() // BLOCK_SIZE + 1 if len(age) else 0)), np.zeros(len(age))
+    for person in range(len(age)):
+        in_block[side[person], entered[person] // BLOCK_SIZE] += 1
+    for person in range(len(age)):
+        counts = in_block[:, entered[person] // BLOCK_SIZE]
+        weights[person] = counts[1 - side[person]] / (counts[0] + counts[1])
+    ages, hazard, at_risk = weighted_hazards(age, event, side, weights)
     return pair_curves(ages, hazard, at_risk, goal[0], goal[1])
 
 
 @kernel()
-def _is_known(curves: PairCurves, unseen: float) -> bool:
+def is_known(curves: PairCurves, unseen: float) -> bool:
+    """Say whether the ages not yet seen matter so little that an estimate can be given."""
     return bool(unseen <= MOST_UNSEEN * curves.ceiling)

@@ -12,6 +12,7 @@ from sojourn.bandits.verdicts.boundaries import Boundary
 from sojourn.bandits.verdicts.confidence_sequence import BLOCK_SIZE, compare_pairs
 from sojourn.bandits.verdicts.decisions import AnalysisPlan, Gains
 from sojourn.bandits.verdicts.differences import JOINT_LOWER, N_FIELDS, differences
+from sojourn.bandits.verdicts.grouped import Groups
 from sojourn.bandits.verdicts.hazard_ratios import evidence_threshold
 from sojourn.kernels import kernel
 
@@ -19,6 +20,8 @@ from sojourn.kernels import kernel
 GROWTH_BETWEEN_LOOKS = 0.05
 #: With a goal, so many more looks divide the wait for the final analysis.
 LOOKS_WHILE_WAITING = 3
+#: Looks at people in groups cost more, so there are only this many, evenly spaced up to the final analysis.
+GROUPED_LOOKS = 20
 
 
 class Findings(NamedTuple):
@@ -87,13 +90,18 @@ class Analyst(NamedTuple):
         beats, covered = self._hazard_looks(people, end, alpha, better)
         return Findings.of(beats, beats[:, 0] | beats[:, :, 0], self.best, covered)
 
-    def review(self, people: People, end: float, plan: AnalysisPlan, better: Better) -> Findings:
+    def review(
+        self, people: People, end: float, plan: AnalysisPlan, better: Better, groups: Groups | None = None
+    ) -> Findings:
         """Take a plan's running looks and its final analysis."""
         n, n_arms, goal = len(people.entry), len(self.best), plan.goal
         last = people.entry[-1] + follow_up_of(goal)
-        tables = plan.compare(people, last, n_arms, plan.is_on_plan(n))[None]
+        tables = plan.compare(people, last, n_arms, plan.is_on_plan(n), groups)[None]
         earlier, covered = np.zeros((0, n_arms, n_arms), bool), True
-        if plan.interim_looks and isinstance(goal, HazardRatio):
+        if plan.interim_looks and groups is not None:
+            moments = np.linspace(people.entry[0], last if last < np.inf else end, GROUPED_LOOKS + 2)[1:-1]
+            tables = np.array([*(plan.compare(people, at, n_arms, False, groups) for at in moments), *tables])
+        elif plan.interim_looks and isinstance(goal, HazardRatio):
             earlier, covered = self._hazard_looks(people, min(end, last), plan.boundary(False).alpha, better)
         elif plan.interim_looks and not isinstance(goal, HazardRatio):
             waiting = np.linspace(people.entry[-1], last, LOOKS_WHILE_WAITING + 2)[1:-1]
@@ -107,7 +115,7 @@ class Analyst(NamedTuple):
             covered &= bool(
                 (tables[:, :, 0, JOINT_LOWER] <= true).all() and (tables[:, 0, :, JOINT_LOWER] <= -true).all()
             )
-        gains, margin = Gains.of(tables, better), plan.margin_of_table
+        gains, margin = Gains.of(tables, better, plan.costs), plan.margin_of_table
         jointly = np.concatenate([earlier, gains.joint_lower > 0])
         equivalent = margin is not None and bool((gains.lower > -margin).all(axis=(1, 2)).any())
         beats = np.concatenate([earlier, gains.lower > 0])

@@ -60,19 +60,15 @@ class PairCurves(NamedTuple):
 
 
 @kernel()
-def weighted_hazards(age: Floats, event: Bools, side: Ints, block: Ints) -> tuple[Floats, Floats, Floats]:
+def weighted_hazards(age: Floats, event: Bools, side: Ints, weights: Floats) -> tuple[Floats, Floats, Floats]:
     """Return the distinct ages, and at each the two arms' hazards and effective numbers at risk.
 
     People come oldest first, and `side` is 0 or 1. With weights w, the effective number is (Σ w)² / Σ w².
     """
-    entered = np.zeros((2, block.max() + 1 if len(block) else 0))
-    for person in range(len(age)):
-        entered[side[person], block[person]] += 1
     ages, hazard, effective = np.zeros(len(age)), np.zeros((2, len(age))), np.zeros((2, len(age)))
     at_risk, squares, row = np.zeros(2), np.zeros(2), len(age) - 1
     for person in range(len(age)):
-        own, counts = side[person], entered[:, block[person]]
-        weight = counts[1 - own] / (counts[0] + counts[1])
+        own, weight = side[person], weights[person]
         at_risk[own] += weight
         squares[own] += weight**2
         hazard[own, row] += weight * event[person]

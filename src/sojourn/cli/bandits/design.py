@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sojourn.cli.bandits.scenario_options import ScenarioOptions, print_scenario
 from sojourn.cli.bandits.simulation_options import SimulationOptions, check_folder, write_plots
-from sojourn.cli.goal_options import goal_of
+from sojourn.cli.goal_options import Count, ResourceOptions, optional_goal
 from sojourn.cli.outputs import check_outputs, write_table
 from sojourn.errors import InputError, require_positive
 
@@ -35,6 +35,8 @@ def design(
     *,
     scenario: ScenarioOptions,
     goal: str | None = None,
+    count: Count = None,
+    resources: ResourceOptions = ResourceOptions(),
     power: float = 0.8,
     accrual: float | None = None,
     max_age: float | None = None,
@@ -52,6 +54,8 @@ def design(
         A trial's patients, to plan on their outcomes instead of assumed ones.
     goal
         restricted-mean:90, survival-at:90 or hazard-ratio:90, as for simulate.
+    count
+        Whether a competing event counts as the event (any), or means that it never comes (event).
     power
         The wanted chance of a verdict.
     accrual
@@ -71,13 +75,14 @@ def design(
     from sojourn.bandits.design.planner import plan_power
     from sojourn.cli.terminal import print_table, working
 
-    aim, runs = None if goal is None else goal_of(goal), runs or SimulationOptions()
+    aim, runs = optional_goal(goal, count), runs or SimulationOptions()
+    options = vars(runs) | resources.arguments()
     check_outputs(out, inputs=scenario.inputs(file))
     check_folder(plots)
     if aim is not None and scenario.n is None:
         if (max_age, cutpoint, rate_factor, plots) != (None,) * 4:
             raise InputError("--max-age, --cutpoint, --rate-factor and --plots need --people.")
-        _solve_for_size(scenario, file, aim, power, accrual, runs, out)
+        _solve_for_size(scenario, file, aim, power, accrual, options, out)
         return
     if accrual is not None:
         raise InputError("--accrual serves to find the size. Give --goal, and leave out --people.")
@@ -91,8 +96,8 @@ def design(
             "Use sojourn simulate for other scenarios."
         )
     with working("Simulating") as progress:
-        plan = plan_power(truth, goal=aim, power=power, max_age=max_age, progress=progress, **vars(runs))
-    print_scenario(truth, aim)
+        plan = plan_power(truth, goal=aim, power=power, max_age=max_age, progress=progress, **options)
+    print_scenario(truth, aim, options["costs"])
     print(f"\nThe default policy, in {runs.replicates:,} simulated experiments for each floor:")
     _print_plan(plan)
     if aim is None:
@@ -122,7 +127,7 @@ def _solve_for_size(
     goal: "Goal",
     power: float,
     accrual: float | None,
-    runs: SimulationOptions,
+    options: dict[str, Any],
     out: Path | None,
 ) -> None:
     from sojourn.bandits.design.size import plan_size
@@ -135,10 +140,11 @@ def _solve_for_size(
         scenario = replace(scenario, horizon=_ANY_SIZE / accrual)
     truth = replace(scenario, n=_ANY_SIZE).build(file)
     with working("Simulating") as progress:
-        plan = plan_size(truth, goal, power=power, accrual=accrual, progress=progress, **vars(runs))
-    print_scenario(truth, goal, sized=False)
+        plan = plan_size(truth, goal, power=power, accrual=accrual, progress=progress, **options)
+    print_scenario(truth, goal, options["costs"], sized=False)
     print(
-        f"\nFor {power:.0%} power on the {goal}, in {runs.replicates:,} simulated experiments of each design:"
+        f"\nFor {power:.0%} power on the {goal}, in {options['replicates']:,} simulated "
+        "experiments of each design:"
     )
     table = (
         plan.summary.astype({"people": int})

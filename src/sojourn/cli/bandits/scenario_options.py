@@ -16,8 +16,17 @@ if TYPE_CHECKING:
     from sojourn.bandits.scenarios.scenario import Scenario
 
 _EFFECTS = {"hazard_ratio", "log_hazard_ratios"}
-_NUMBER_LISTS = {"cure_fractions", "dropout_rate", "breaks", "rates", *_EFFECTS}
-_EVENTS = {"event", "censored", "event_value", "no_event_values"}
+_NUMBER_LISTS = {
+    "cure_fractions",
+    "dropout_rate",
+    "breaks",
+    "rates",
+    "strata",
+    "competing_rate",
+    "reporting_delay",
+    *_EFFECTS,
+}
+_EVENTS = {"event", "censored", "event_value", "no_event_values", "competing_values"}
 _REPLAY = {"arm", "time", "keep_censoring"}
 #: The flags that apply to one source of outcomes only, and how a message names that source.
 _SOURCES = {
@@ -70,6 +79,20 @@ class ScenarioOptions:
         Log hazard ratios on every arm, per standard deviation or for a category, as age=0.3,site=north=-0.2.
     interactions
         The same with a value for each arm, and ; between covariates, as "x1=0,0.5;x2=0,-0.3".
+    strata
+        The log hazard ratios of equally common strata, as 0,0.5,-0.5.
+    strata_drift
+        The share of people whose stratum goes by when they enter.
+    clusters
+        So many clusters, such as clinics, each of which enrols throughout.
+    cluster_size
+        Instead, the mean size of clusters whose members enter together, such as households.
+    cluster_sd
+        The standard deviation of the clusters' log hazards.
+    competing_rate
+        The hazard of a competing event, per unit of time: one number, or one for each arm.
+    reporting_delay
+        How long after its date an outcome is reported: one number, or one for each arm.
     shares
         Each arm's share with the event by the time --by, the control first, as 15%,28% or 0.15,0.28.
     by
@@ -104,6 +127,8 @@ class ScenarioOptions:
         Codes that mean the event, unless the codes are 0/1, true/false or yes/no.
     no_event_values
         Codes that mean no event, if there are several.
+    competing_values
+        Codes of a competing event, which is never a success.
     drop_unassigned
         Leave out patients without an arm, and report their count.
     entry
@@ -141,6 +166,13 @@ class ScenarioOptions:
     covariates: str | None = None
     prognostic: str | None = None
     interactions: str | None = None
+    strata: str | None = None
+    strata_drift: float | None = None
+    clusters: int | None = None
+    cluster_size: float | None = None
+    cluster_sd: float | None = None
+    competing_rate: str | None = None
+    reporting_delay: str | None = None
 
     shares: Annotated[str | None, _ASSUMED] = None
     by: Annotated[float | None, _ASSUMED] = None
@@ -160,6 +192,7 @@ class ScenarioOptions:
     censored: Annotated[str | None, _REPLAYED] = None
     event_value: Annotated[str | None, _REPLAYED] = None
     no_event_values: Annotated[str | None, _REPLAYED] = None
+    competing_values: Annotated[str | None, _REPLAYED] = None
     drop_unassigned: Annotated[bool | None, _REPLAYED, Parameter(negative=())] = None
     entry: Annotated[str | None, _REPLAYED] = None
     date_order: Annotated[Literal["dmy", "mdy", "ymd"] | None, _REPLAYED] = None
@@ -222,7 +255,7 @@ class ScenarioOptions:
 
 
 def _parsed(name: str, value: Any) -> Any:
-    if name in ("arms", "event_value", "no_event_values"):
+    if name in ("arms", "event_value", "no_event_values", "competing_values"):
         return items(value)
     if name == "shares":
         percent = [item.endswith("%") for item in items(value)]
@@ -252,11 +285,18 @@ def _parsed(name: str, value: Any) -> Any:
     return value
 
 
-def print_scenario(scenario: "Scenario", goal: "Goal | None" = None, *, sized: bool = True) -> None:
+def print_scenario(
+    scenario: "Scenario",
+    goal: "Goal | None" = None,
+    costs: "dict[Any, float] | None" = None,
+    *,
+    sized: bool = True,
+) -> None:
     """Print how the flags were understood, so that a ratio or a direction the wrong way round shows."""
     import numpy as np
     import pandas as pd
 
+    from sojourn.bandits.resources import Resources
     from sojourn.cli.terminal import print_table
     from sojourn.survival.criteria import Criterion
 
@@ -274,9 +314,14 @@ def print_scenario(scenario: "Scenario", goal: "Goal | None" = None, *, sized: b
         ]
     if isinstance(goal, Criterion):
         arms[str(goal)] = scenario.values(goal)
-    arms["best"] = np.where(scenario.truth(goal)[0], "yes", "no")
+    prices = Resources.of(scenario.arms, goal, costs=costs).cost_of_each(len(arms))
+    if costs:
+        arms["cost"] = prices
+    arms["best"] = np.where(scenario.truth(goal, prices)[0], "yes", "no")
     print_table(arms)
     if scenario.population is not None:
         print("These are for somebody whose covariates have no effect.")
+    if scenario.circumstances.is_grouped or scenario.circumstances.competing_rate.any():
+        print("Only the goal's column allows for strata, clusters and competing events.")
     for note in scenario.notes:
         print(note)

@@ -1,6 +1,6 @@
 """`sojourn simulate`: policies compared on assumed or replayed outcomes."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from math import log
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 from sojourn.cli.bandits.scenario_options import ScenarioOptions, print_scenario
 from sojourn.cli.bandits.simulation_options import SimulationOptions, check_folder, write_plots
-from sojourn.cli.goal_options import GoalOptions
+from sojourn.cli.goal_options import GoalOptions, ResourceOptions
 from sojourn.cli.lists import flag, items, numbers
 from sojourn.cli.outputs import check_outputs, write_table
 from sojourn.errors import InputError, require_choice, require_positive
@@ -131,6 +131,8 @@ def simulate(
     *,
     scenario: ScenarioOptions,
     aim: GoalOptions = GoalOptions(),
+    resources: ResourceOptions = ResourceOptions(),
+    stratify: bool = True,
     compared: PolicyOptions | None = None,
     runs: SimulationOptions | None = None,
     inference: bool = True,
@@ -144,6 +146,8 @@ def simulate(
     ----------
     file
         A trial's patients, whose outcomes are replayed.
+    stratify
+        Whether the experiment allows for the strata of --strata.
     inference
         Whether to measure how often a verdict is reached.
     out
@@ -158,33 +162,41 @@ def simulate(
     from sojourn.cli.terminal import working
 
     truth, compared = scenario.build(file), compared or PolicyOptions()
-    stated = aim.arguments()
+    stated: dict[str, Any] = {**aim.arguments(), **resources.arguments(), "stratify": stratify}
+    if stated["costs"] and compared.policies is None:  # the other usual ones cannot weigh costs
+        compared = replace(compared, policies="default,equal")
     policies = compared.build(truth, stated["goal"])
     check_outputs(out, inputs=scenario.inputs(file))
     check_folder(plots)
     if cutpoints and not plots:
         raise InputError("--cutpoints are those of a plot. Give --plots too, or --cutpoint for the policies.")
+    has_cutpoint_plot = not (truth.circumstances or stated["capacity"] or stated["costs"])
+    if cutpoints and not has_cutpoint_plot:
+        raise InputError(
+            "--cutpoints cannot be tried with strata, clusters, limits, costs, competing events or delays."
+        )
     cuts = None if cutpoints is None else numbers("cutpoints", cutpoints)
     settings = vars(runs or SimulationOptions())
     with working("Simulating") as progress:
         result = simulation.simulate(
             truth, policies, inference=inference, progress=progress, **stated, **settings
         )
-    print_scenario(truth, stated["goal"])
+    print_scenario(truth, stated["goal"], stated["costs"])
     _print_result(result, policies)
     if out:
         write_table(result.summary.assign(better=truth.better).reset_index(), out)
     if plots:
         from sojourn.reports import bandit_plots
 
-        effect, floor = compared.planning_effect(truth), next(iter(policies.values())).floor
-        with working("Trying cutpoints") as progress:
-            sweep = sweep_cutpoints(
-                truth, cuts, log_hazard_ratio=effect, floor=floor, progress=progress, **settings
-            )
         drawn = {f"allocation_{name}": bandit_plots.plot_allocation(result, name) for name in policies}
         drawn["regret"] = bandit_plots.plot_regret(result)
-        drawn["regret_by_cutpoint"] = bandit_plots.plot_regret_by_cutpoint(sweep)
+        if has_cutpoint_plot:
+            effect, floor = compared.planning_effect(truth), next(iter(policies.values())).floor
+            with working("Trying cutpoints") as progress:
+                sweep = sweep_cutpoints(
+                    truth, cuts, log_hazard_ratio=effect, floor=floor, progress=progress, **settings
+                )
+            drawn["regret_by_cutpoint"] = bandit_plots.plot_regret_by_cutpoint(sweep)
         write_plots(drawn, plots)
 
 

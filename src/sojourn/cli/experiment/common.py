@@ -16,11 +16,11 @@ DateOrder = Annotated[
 ]
 
 
-def opened(database: str, out: Path | None = None, file: Path | None = None) -> "Experiment":
-    """Open an experiment, having made sure that the output would overwrite no database and no input."""
+def opened(database: str, out: Path | None = None) -> "Experiment":
+    """Open an experiment, having made sure that the output would overwrite no database."""
     from sojourn.experiments.experiment import Experiment
 
-    check_outputs(out, inputs=(file,) if file else ())
+    check_outputs(out)
     return Experiment.open(database)
 
 

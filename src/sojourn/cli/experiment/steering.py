@@ -1,12 +1,71 @@
 """Creating an experiment and changing whom it enrols."""
 
-from typing import Annotated, Literal
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from sojourn.cli.experiment.common import Database, opened, tell
-from sojourn.cli.goal_options import GoalOptions, goal_of
-from sojourn.cli.lists import items, pairs
+from sojourn.cli.goal_options import Count, GoalOptions, ResourceOptions, goal_of
+from sojourn.cli.lists import flag, items, pairs
+from sojourn.errors import InputError
+
+if TYPE_CHECKING:
+    from sojourn.bandits.goals import Goal
+    from sojourn.bandits.policies.base import Policy
+
+
+@Parameter(name="*", group="The policy")
+@dataclass(frozen=True, kw_only=True)
+class PolicyChoice:
+    """How arms are drawn. The settings go to the default policy, unless another is named.
+
+    Parameters
+    ----------
+    policy
+        Another policy than the default: a name, such as goal-thompson for the least regret alone or equal.
+        JSON such as {"name": "horizon-thompson", "planned_size": 500, "urgency": 20} gives any setting.
+    floor
+        The least probability of each arm.
+    control_share
+        A fixed probability for the first arm.
+    max_age
+        A Cox policy ignores what happens later than this after entry.
+    periods
+        A Cox policy compares people within this many periods of entry.
+    cutpoint
+        The time since entry at which a dichotomised policy cuts.
+    precision
+        The target of explore-then-commit.
+    """
+
+    policy: str | None = None
+    floor: float | None = None
+    control_share: float | None = None
+    max_age: float | None = None
+    periods: int | None = None
+    cutpoint: float | None = None
+    precision: float | None = None
+
+    def build(self, planned_size: int | None, goal: "Goal | None", personalised: bool) -> "Policy | None":
+        """Return the policy, or None for the default as it is."""
+        from sojourn.bandits.policies.base import Policy
+        from sojourn.bandits.policies.default import default_policy
+
+        given: dict[str, Any] = {name: value for name, value in vars(self).items() if value is not None}
+        name = given.pop("policy", "default")
+        if name == "default" and not given:
+            return None
+        if name.lstrip().startswith("{"):
+            chosen = Policy.from_json(name)
+        elif name == "default" and not personalised:
+            chosen = default_policy(planned_size, goal=goal)
+        else:
+            name = "personalised-thompson" if name == "default" else name
+            chosen = Policy.from_name(name, planned_size=planned_size, goal=goal, **given)
+        if foreign := [setting for setting in given if setting not in vars(chosen)]:
+            raise InputError(f"The {chosen.name} policy has no {flag(foreign[0])}. Leave it out.")
+        return Policy.from_dict(chosen.to_dict() | given)
 
 
 def create(
@@ -17,7 +76,10 @@ def create(
     better: Literal["longer", "shorter"],
     aim: GoalOptions = GoalOptions(),
     planned_size: int | None = None,
-    policy: str | None = None,
+    strata: str | None = None,
+    clustered_by: str | None = None,
+    resources: ResourceOptions = ResourceOptions(),
+    drawing: PolicyChoice = PolicyChoice(),
     reporting_lag: float | None = None,
     covariates: str | None = None,
     categorical: str | None = None,
@@ -35,9 +97,10 @@ def create(
         Whether a longer or a shorter time to the event is better.
     planned_size
         How many people are expected.
-    policy
-        Another policy than the default: a name, such as goal-thompson for the least regret alone or equal, or
-        JSON such as {"name": "survival-thompson", "floor": 0.1}.
+    strata
+        Columns, as site,sex, within which the arms are balanced and compared.
+    clustered_by
+        The column of a person's cluster, such as household, all of whose members get one arm.
     reporting_lag
         A promise that every outcome is recorded within this time (in days, if moments are dates).
     covariates
@@ -51,20 +114,18 @@ def create(
     seed
         Whoever knows it can foresee assignments. By default it is secret.
     """
-    from sojourn.bandits.policies.base import Policy
     from sojourn.experiments.experiment import Experiment
 
-    chosen, stated = None, aim.arguments()
-    if policy is not None and policy.lstrip().startswith("{"):
-        chosen = Policy.from_json(policy)
-    elif policy is not None:
-        chosen = Policy.from_name(policy, planned_size=planned_size, goal=stated["goal"])
+    stated = aim.arguments()
+    chosen = drawing.build(planned_size, stated["goal"], personalised=bool(covariates and not regimes))
     with Experiment.create(
         database,
         arms=items(arms),
         better=better,
         planned_size=planned_size,
         policy=chosen,
+        strata=items(strata),
+        clustered_by=clustered_by,
         reporting_lag=reporting_lag,
         covariates=items(covariates),
         categorical=items(categorical),
@@ -72,13 +133,14 @@ def create(
         clock=clock,
         random_state=seed,
         **stated,
+        **resources.arguments(),
     ) as experiment:
         print(f"Created an experiment in which {better} is better, run by {experiment.policy}.")
         if experiment.goal is None:
             print("It has no goal, so it will name no winner. Give it one with set-goal.")
 
 
-def set_goal(database: Database, /, goal: str, *, margin: float | None = None) -> None:
+def set_goal(database: Database, /, goal: str, *, margin: float | None = None, count: Count = None) -> None:
     """Give a goal to an experiment that has none, for good.
 
     Parameters
@@ -87,8 +149,10 @@ def set_goal(database: Database, /, goal: str, *, margin: float | None = None) -
         restricted-mean:90, survival-at:90 or hazard-ratio, as for create.
     margin
         The least difference that matters, in the goal's unit.
+    count
+        Whether a competing event counts as the event (any), or means that it never comes (event).
     """
-    chosen = goal_of(goal)
+    chosen = goal_of(goal, count)
     with opened(database) as experiment:
         tell(
             experiment.set_goal(chosen, margin=margin),

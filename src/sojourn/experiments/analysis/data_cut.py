@@ -1,23 +1,42 @@
 """An experiment's people as of a moment, copied so that analysis need not hold up assignment."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from math import inf
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints, Label
+from sojourn.bandits.arrays import People
+from sojourn.bandits.verdicts.grouped import Groups
+from sojourn.bandits.verdicts.hazard_ratios import read_people
 from sojourn.errors import some, warn
 from sojourn.experiments.clock import Clock
+from sojourn.experiments.log.delays import HABIT, silent_since
+from sojourn.experiments.log.memberships import numbered
 from sojourn.experiments.log.randomisation import past_uniforms
 from sojourn.experiments.log.state import ExperimentState, Steering
 from sojourn.experiments.settings import Settings
+from sojourn.tables.labels import natural_order
 
 #: Numbers have no present by which to tell a slip of the finger. There an outcome is a stray if the silence
 #: before it is this many times as long as the whole experiment until then; an extra digit makes it nine.
 _STRAY_SILENCE = 3
 #: Long silences are usual at first, so there must be this many other outcomes for each stray.
 _OUTCOMES_PER_STRAY = 10
+
+
+class Reporting(NamedTuple):
+    """For each arm, how late its reports come, how many broke a statement, and whether it is oddly silent."""
+
+    delay: Floats
+    n_broken: Ints
+    silent: Bools
+    #: Whether its delay keeps later outcomes from counting.
+    holds_back: Bools
+    #: How far past a moment `complete_to` must lie for outcomes to count as complete to it.
+    allowance: float
 
 
 @dataclass(frozen=True)
@@ -38,8 +57,18 @@ class DataCut:
         Whether `as_of` lies before the default.
     arm, entry, end, event : ndarray of shape (n_people,)
         The end is infinite for somebody without an outcome by `as_of`.
+    causes, cause : tuple of str, and ndarray of shape (n_people,)
+        The competing events so far, and each person's as a position among them, or -1.
+    stratum, cluster, offer : ndarray of shape (n_people,) or None
+        Codes. `offer` is that of the arms that had room.
+    drawn, by_chance : ndarray of shape (n_people,)
+        Those whose arm was drawn here, and those together with any who were randomised elsewhere.
     comparable : ndarray of shape (n_people,)
-        Those among whom the arms can be compared without regard to covariates.
+        Those among whom the arms can be compared without regard to covariates. They got theirs by chance,
+        unless nobody did.
+    reporting : Reporting
+    room : dict
+        How many more each limited arm can take in the period of `as_of`.
     n_withdrawn : int
         The assignments that have been withdrawn, at any time.
     goal_set_after, leeway_before_goal : int, float
@@ -58,7 +87,16 @@ class DataCut:
     entry: Floats
     end: Floats
     event: Bools
+    causes: tuple[str, ...]
+    cause: Ints
+    stratum: Ints | None
+    cluster: Ints | None
+    offer: Ints | None
+    drawn: Bools
+    by_chance: Bools
     comparable: Bools
+    reporting: Reporting
+    room: dict[int, int]
     n_withdrawn: int
     goal_set_after: int
     leeway_before_goal: float
@@ -79,6 +117,17 @@ class DataCut:
         ended = live.ends[:size] <= moment
         steering = list(state.steering) if moment >= present else _steering_until(state, moment, size)
         n_arms = len(steering[-1].active)
+        complete_to, reporting = _complete_to(state, moment, present, n_arms)
+        causes = {row: cause for row, cause in state.causes.items() if row < size and ended[row]}
+        names, cause = tuple(sorted(set(causes.values()), key=natural_order)), np.full(size, -1)
+        cause[list(causes)] = list(map(names.index, causes.values()))
+        settings, details = state.settings, state.details[:size]
+        cluster = (
+            None if settings.clustered_by is None else numbered([each.membership.cluster for each in details])
+        )
+        drawn, by_chance = _by_chance(state, size, cluster)
+        comparable = _comparable(state, size, n_arms, by_chance & ~drawn)
+        offers = zip(details, drawn.tolist(), strict=False)
         return cls(
             settings=state.settings,
             steering=steering,
@@ -86,13 +135,26 @@ class DataCut:
             labels=tuple(state.arms[:n_arms]),
             as_of=moment,
             in_the_past=moment < present,
-            complete_to=state.completeness.for_analysis(moment, present),
-            recorded_to=state.completeness.for_analysis(min(moment, present), present),
+            complete_to=complete_to,
+            recorded_to=complete_to
+            if moment <= present
+            else _complete_to(state, present, present, n_arms)[0],
             arm=live.arms[:size].copy(),
             entry=live.entries[:size].copy(),
             end=np.where(ended, live.ends[:size], inf),
             event=live.events[:size] & ended,
-            comparable=_comparable(state, size, n_arms),
+            causes=names,
+            cause=cause,
+            stratum=numbered([each.membership.stratum for each in details]) if settings.strata else None,
+            cluster=cluster,
+            offer=numbered([(each.full, is_drawn) for each, is_drawn in offers])
+            if settings.capacity
+            else None,
+            drawn=drawn,
+            by_chance=by_chance,
+            comparable=comparable & by_chance if by_chance.any() else comparable,
+            reporting=reporting,
+            room=_room(state, moment, size),
             n_withdrawn=len(state.withdrawn_places),
             goal_set_after=state.goal_set_after,
             leeway_before_goal=state.leeway_before_goal,
@@ -108,6 +170,87 @@ class DataCut:
     def counted(self) -> Bools:
         """Whether that follow-up ends in the event."""
         return self.event & (self.end <= self.complete_to)
+
+    @property
+    def happened(self) -> Bools:
+        """Whether each person has had the event or a competing one."""
+        return self.event | (self.cause >= 0)
+
+    @property
+    def failed(self) -> Bools:
+        """Whether each person has had what counts as the event."""
+        return self.happened if self.settings.count == "any" else self.event
+
+    @property
+    def is_descriptive(self) -> bool:
+        """Whether there are people, but nobody who is known to have been randomised."""
+        return bool(len(self.arm)) and not self.by_chance.any()
+
+    @property
+    def is_grouped(self) -> bool:
+        """Whether comparisons must allow for strata, clusters, limits or events that rule out the event."""
+        return bool(self.settings.grouping or self.settings.capacity or (self.happened != self.failed).any())
+
+    def people(
+        self, moment: float, max_age: float | None = None, failed: Bools | None = None
+    ) -> tuple[People, Groups | None]:
+        """Return the comparable people as known at a moment, and their groups if those matter.
+
+        If `failed` marks some other cause as the event, all the rest compete with it.
+        """
+        kept = self.comparable & (self.entry <= moment)
+        records = self.arm[kept], self.entry[kept], self.end[kept], self.happened[kept]
+        people = read_people(*records, len(self.labels), moment, max_age)
+        is_event = (self.failed if failed is None else failed)[kept]
+        if failed is None and not self.is_grouped:
+            return people, None
+        codes = (None if each is None else each[kept] for each in (self.stratum, self.cluster, self.offer))
+        return people._replace(event=people.event & is_event), Groups.of(people.event & ~is_event, *codes)
+
+
+def _complete_to(
+    state: ExperimentState, as_of: float, present: float, n_arms: int
+) -> tuple[float, Reporting]:
+    """Return how far every arm's outcomes count as complete as of a moment, and why no further."""
+    live, completeness = state.live, state.completeness
+    seen_from = completeness.seen_from(as_of, present)
+    seeming, stated = completeness.for_decisions(seen_from), completeness.stated(seen_from)
+    lateness = state.delays.for_analysis(live.arms, live.entries, len(state.arms))
+    limits, at_least = lateness.by_arm(seeming, stated)[0], lateness.broken.before(stated)[0]
+    is_held = limits < seeming
+    limit = min(float(limits.min()), as_of)
+    silent = np.zeros(len(limits), bool)
+    if limit > at_least.min():
+        happened = live.events.copy()
+        happened[list(state.causes)] = True
+        for arm in np.flatnonzero(lateness.n_deliveries < HABIT):
+            last = silent_since(live.arms == arm, live.entries, live.ends, happened, float(limits[arm]))
+            last = max(last, at_least[arm])
+            silent[arm], limits[arm] = last < min(limits[arm], limit), last
+    delay = np.where(is_held | (lateness.behind.reached == -inf), lateness.behind.length, 0.0)
+    allowance = float(np.where(at_least < stated, lateness.broken.length, 0.0).max())
+    reporting = Reporting(
+        delay[:n_arms], lateness.n_broken[:n_arms], silent[:n_arms], is_held[:n_arms], allowance
+    )
+    return min(float(limits.min()), as_of), reporting
+
+
+def _by_chance(state: ExperimentState, size: int, cluster: Ints | None) -> tuple[Bools, Bools]:
+    """Mark those who were drawn here, and those who were randomised anywhere. A cluster goes by its first."""
+    drawn, stated = np.ones(size, bool), np.zeros(len(state.people), bool)
+    if None in state.probabilities:
+        drawn = np.array([chances is not None for chances in state.probabilities[:size]], bool)
+    stated[list(state.randomised)] = True
+    first = slice(size) if cluster is None else np.unique(cluster, return_index=True)[1][cluster]
+    return drawn[first], drawn[first] | stated[first]
+
+
+def _room(state: ExperimentState, moment: float, size: int) -> dict[int, int]:
+    capacity, period_of = state.settings.resources.capacity, state.randomiser.period_of
+    if not (capacity and size):
+        return dict(capacity)
+    first = bisect_left(state.live.entries[:size], period_of(moment), key=period_of)
+    return {arm: most - int((state.live.arms[first:size] == arm).sum()) for arm, most in capacity.items()}
 
 
 def _present(state: ExperimentState) -> float:
@@ -144,7 +287,7 @@ def _steering_until(state: ExperimentState, moment: float, n_entered: int) -> li
     return state.steering[: np.flatnonzero(made)[-1] + 1]
 
 
-def _comparable(state: ExperimentState, size: int, n_arms: int) -> Bools:
+def _comparable(state: ExperimentState, size: int, n_arms: int, randomised_elsewhere: Bools) -> Bools:
     """Mark the people whose arm had nothing to do with who they are.
 
     They could have had any arm and, under a personalised policy, their draw fell within their arm's floor.
@@ -156,4 +299,4 @@ def _comparable(state: ExperimentState, size: int, n_arms: int) -> Bools:
         return unrestricted
     chances = state.probability_table(range(size))[:, :n_arms]
     by_floor = policy.comparable(state.live.arms[:size], chances, past_uniforms(state)[:size])
-    return np.asarray(unrestricted & by_floor)
+    return np.asarray(unrestricted & (by_floor | randomised_elsewhere))

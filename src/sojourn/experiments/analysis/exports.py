@@ -9,10 +9,14 @@ import pandas as pd
 
 from sojourn.aliases import Bools, Floats, Ints, Label
 from sojourn.experiments.analysis.data_cut import DataCut
+from sojourn.experiments.clock import Clock
+from sojourn.experiments.inputs.arrivals import Arrivals
 from sojourn.experiments.log.covariate_kinds import decoded
 from sojourn.experiments.log.replica import Replica
 from sojourn.experiments.log.state import STORED_FLOAT, ExperimentState, probability_table
+from sojourn.experiments.results import Assignment
 from sojourn.storage.database.schema import Entries, EntryKind
+from sojourn.tables.events import COMPETING
 
 
 def answers(state: ExperimentState, ids: list[str], places: Ints, rows: Ints, new: Bools) -> pd.DataFrame:
@@ -33,31 +37,60 @@ def answers(state: ExperimentState, ids: list[str], places: Ints, rows: Ints, ne
     return table
 
 
+def rehearsed(state: ExperimentState, clock: Clock, arrivals: Arrivals, new: Bools) -> list[Assignment]:
+    """Return the answers of a dry run, in which only those who have an arm already are told it."""
+    return [
+        state.assignment(state.row_of[person])
+        if person in state.row_of
+        else Assignment(person, None, clock.show(at), None, is_new)  # type: ignore[arg-type]
+        for person, at, is_new in zip(arrivals.ids, arrivals.at.tolist(), new.tolist(), strict=True)
+    ]
+
+
+def event_codes(people: DataCut) -> Ints:
+    """Return 1 for the event, 2 and on for each competing cause, and 0 if none counts yet."""
+    competes = (people.cause >= 0) & (people.end <= people.complete_to)
+    return np.where(competes, COMPETING + people.cause, people.counted)
+
+
 def people_table(state: ExperimentState, people: DataCut) -> pd.DataFrame:
     """Return a row for each person in a data cut of the state."""
     size, show = len(people.arm), people.clock.show_all
     chances = state.probability_table(range(size))[:, : len(people.labels)]
+    endings = [people.event, people.cause >= 0, np.isfinite(people.end)]
     columns = {
         "id": np.array(state.people[:size], object),
         "arm": _labels(people.labels)[people.arm],
         **_treatments(state, range(size)),
         "at": show(people.entry),
         "time": people.time,
-        "event": people.counted.astype(int),
-        "outcome": np.where(people.event, "event", np.where(np.isfinite(people.end), "dropout", "waiting")),
+        "event": event_codes(people),
+        "outcome": np.select(endings, ["event", "competing", "dropout"], "waiting"),
+        **({"cause": np.array([*people.causes, None], object)[people.cause]} if people.causes else {}),
         "outcome_at": show(people.end),
         "probability": chances[np.arange(size), people.arm],
         **_by_arm(people.labels, chances),
         "known_to": show(np.array(state.known_to[:size], float)),
         "open_arms": _open_arms(state, state.open_arms[:size]),
     }
-    names = state.settings.covariates
-    for name, column in covariate_columns(state, size).items():
+    if not people.drawn.all():
+        columns["randomised"] = people.by_chance
+    names = group_columns(state, size) | covariate_columns(state, size)
+    for name, column in names.items():
         heading = name
         while heading in columns or (heading != name and heading in names):
             heading = f"covariate_{heading}"
         columns[heading] = column
     return pd.DataFrame(columns)
+
+
+def group_columns(state: ExperimentState, size: int) -> dict[str, pd.Series]:
+    """Return the strata of the first entrants, and last their cluster."""
+    rows = [(*detail.membership.strata, detail.membership.cluster) for detail in state.details[:size]]
+    return {
+        name: pd.Series([row[place] or None for row in rows], dtype="str")
+        for place, name in enumerate(state.settings.grouping)
+    }
 
 
 def covariate_columns(state: ExperimentState, size: int) -> dict[str, pd.Series]:

@@ -12,8 +12,9 @@ from sojourn.data.schema import Layout
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError
 from sojourn.experiments.analysis.data_cut import DataCut
-from sojourn.experiments.analysis.exports import covariate_columns
+from sojourn.experiments.analysis.exports import covariate_columns, event_codes, group_columns
 from sojourn.experiments.log.state import ExperimentState
+from sojourn.tables.events import COMPETING
 from sojourn.tables.labels import folded
 
 #: Each open arm must have had this share of an even chance: a tenth of the default floor.
@@ -38,15 +39,20 @@ def learning_table(state: ExperimentState, people: DataCut) -> LearningTable:
     """Lay out a data cut, or refuse it if some arm had next to no chance."""
     size, settings = len(people.arm), state.settings
     chances, is_open = state.probability_table(range(size)), state.offered(size)
+    for row, detail in enumerate(state.details[:size]):
+        is_open[row, list(detail.full)] = False
+    if people.cluster is not None:  # a cluster's arms are those that its first member could have had
+        is_open = is_open[np.unique(people.cluster, return_index=True)[1][people.cluster]]
     drawn = ~np.isnan(chances[:, 0])
     if not drawn.any() or not (people.time[drawn] > 0).any():
         raise InputError(
             "Nobody whose arm was drawn here has been followed yet: there is nothing to learn from."
         )
     _require_chances(people, chances, is_open)
-    covariates = {
-        name: column for name, column in covariate_columns(state, size).items() if column[drawn].notna().any()
-    }
+    known = group_columns(state, size)
+    clusters = None if settings.clustered_by is None else known.pop(settings.clustered_by)
+    known |= covariate_columns(state, size)
+    covariates = {name: column for name, column in known.items() if column[drawn].notna().any()}
     is_open &= np.isin(np.arange(len(state.arms)), people.arm[drawn])
     labels = np.array(state.arms, object)
     patterns, which = np.unique(is_open, axis=0, return_inverse=True)
@@ -54,11 +60,13 @@ def learning_table(state: ExperimentState, people: DataCut) -> LearningTable:
         "id": np.array(state.people[:size], object),
         "arm": labels[people.arm],
         "time": people.time,
-        "event": people.counted.astype(int),
+        "event": event_codes(people),
         "propensity": chances[np.arange(size), people.arm],
         "entry": people.entry,
         "follow_up": np.maximum(people.complete_to - people.entry, 0),
     }
+    if clusters is not None:
+        roles["clustered_by"] = clusters.to_numpy(object)
     if not is_open[drawn][:, is_open.any(axis=0)].all():
         roles["open_arms"] = np.array(["|".join(map(str, labels[each])) for each in patterns], object)[which]
     taken = set(map(folded, covariates))
@@ -76,8 +84,17 @@ def learning_table(state: ExperimentState, people: DataCut) -> LearningTable:
         "better": settings.better,
         "adaptive": True,
     }
+    notes = []
+    if competing := np.unique(roles["event"][drawn & (roles["event"] >= COMPETING)]).tolist():
+        arguments |= {
+            "event_value": "1",
+            "no_event_values": "0",
+            "competing_values": list(map(str, competing)),
+        }
+        legend = ", ".join(f"{code} is {people.causes[code - COMPETING]}" for code in competing)
+        notes.append(f"Among the competing events, {legend}.")
     left_out = f"Left out {size - drawn.sum():,} people whose arm was chosen elsewhere, with unknown chances."
-    return LearningTable(table.reset_index(drop=True), arguments, () if drawn.all() else (left_out,))
+    return LearningTable(table.reset_index(drop=True), arguments, (*notes, *[left_out] * (not drawn.all())))
 
 
 def _require_chances(people: DataCut, chances: Floats, is_open: Bools) -> None:

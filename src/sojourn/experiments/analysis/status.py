@@ -1,18 +1,19 @@
 """How an experiment stands."""
 
 from dataclasses import dataclass, field
-from math import floor, isfinite, log10
+from functools import cached_property
+from math import inf, isfinite
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from sojourn.aliases import Better, Floats, Label
-from sojourn.bandits.goals import Goal, HazardRatio
-from sojourn.bandits.verdicts.hazard_ratios import compare_arms
+from sojourn.aliases import Better, Bools, Ints, Label
+from sojourn.bandits.goals import Goal, HazardRatio, last_age
 from sojourn.errors import require_between, require_positive
-from sojourn.experiments.analysis import wording
+from sojourn.experiments.analysis import description, estimates, wording
 from sojourn.experiments.analysis.data_cut import DataCut
+from sojourn.experiments.analysis.spelling import number
 from sojourn.experiments.analysis.verdict import (
     DIFFERENCES,
     RATIOS,
@@ -23,7 +24,7 @@ from sojourn.experiments.analysis.verdict import (
 )
 from sojourn.experiments.log.state import Enrolment
 from sojourn.experiments.results import Moment
-from sojourn.survival.kaplan_meier import KaplanMeier, fit_kaplan_meier
+from sojourn.survival.kaplan_meier import KaplanMeier
 from sojourn.survival.ties import reaches
 
 _MOST_PERIODS = 30
@@ -44,7 +45,18 @@ class Status:
         use only people to whom no arm was closed and, under a personalised policy, only those who got
         theirs by the floor. A restricted mean or a share adds each arm's `value` and its `difference` from
         the first arm's, each with `_lower` and `_upper` limits, and any goal adds a `decision`.
-    verdict, next_step : str
+        `competing` and `dropouts` count the other endings. `reporting_delay` is how late the arm's reports
+        come, and `late_reports` counts those that broke a stated lag or `complete_to`. Limits add `capacity`
+        and the `room` left in this period, and costs add `cost` and `net_difference` with its limits.
+    verdict, next_step, goal_in_words, lead : str
+    cautions : list of str
+    methods : str
+        A paragraph to quote.
+    planned_size : int or None
+    pending_events : int
+        The events that will count once outcomes are complete to their date.
+    competing_counts : bool
+        Whether there are competing events, and the estimates count them as the event.
     best : Label or None
         The arm shown by the goal to be better than every other open arm or, once only one is open, than
         those before.
@@ -85,15 +97,33 @@ class Status:
     leader: Label | None
     final: bool
     next_step: str
+    goal_in_words: str
+    lead: str
+    cautions: list[str]
+    methods: str
+    planned_size: int | None
+    pending_events: int
+    competing_counts: bool
+    _cut: DataCut = field(repr=False, compare=False)
+
+    @cached_property
+    def incidence(self) -> pd.DataFrame:
+        """Each `arm`'s `share` with each cause by the time `by`, with `lower` and `upper` limits.
+
+        `competing` names the cause, and is None for the event itself. The shares are Aalen and Johansen's,
+        weighted as the goal's values are.
+        """
+        return estimates.incidence(self._cut, self.by, self.level)
 
     @property
     def value_in_words(self) -> str | None:
         """What the column `value` holds, if there is one."""
         if isinstance(self.goal, HazardRatio | None):
             return None
-        when = f"{'day' if self.in_days else 'time'} {self.goal.end:g}"
+        when = f"{'day' if self.in_days else 'time'} {number(self.goal.end)}"
+        event = "any event" if self.competing_counts else "the event"
         return (
-            f"share without the event at {when}" if self.goal.is_probability else f"restricted mean to {when}"
+            f"share without {event} at {when}" if self.goal.is_probability else f"restricted mean to {when}"
         )
 
     def __str__(self) -> str:
@@ -103,18 +133,34 @@ class Status:
                 "are awaited" if self.complete_to is None else f"count as complete to {self.complete_to}"
             )
             lines.append(f"As of {self.as_of}; outcomes {complete}.")
-        shown, legend = (
-            self.arms,
-            f"The limits hold together at {100 * self.level:g}%.",
-        )
+        shown, legend = self.arms, f"The limits hold together at {100 * self.level:g}%."
+        when = f"{'day' if self.in_days else 'time'} {number(self.by or 0)}"
         if self.value_in_words:
-            shown = shown[["assigned", "events", "value", *DIFFERENCES, "decision", "retired"]]
+            wanted = ["assigned", "events", "competing", "dropouts", "value", *DIFFERENCES, "net_difference"]
+            shown = shown.filter([*wanted, "decision", "retired"])
             shown = shown.rename(columns=lambda name: name.removeprefix("difference_"))
             legend += f" The value is the {self.value_in_words}, and the difference is from the first arm."
         elif self.by is not None:
-            legend += f" The share with the event is by {'day' if self.in_days else 'time'} {self.by:g}."
-        table = shown.reset_index().to_string(index=False, float_format="{:.3g}".format, na_rep="")
-        return "\n".join([*lines, "", table, "", legend, self.verdict, f"Next: {self.next_step}"])
+            legend += f" The share with the event is by {when}."
+        seldom = shown.filter(["competing", "dropouts", "reporting_delay", "late_reports", "retired"])
+        shown = shown.drop(columns=seldom.columns[~seldom.any()])
+        lines += ["", _as_text(shown.reset_index()), "", legend]
+        if self._cut.causes and self.incidence["share"].notna().any():
+            fate = "counts as the event" if self.competing_counts else "means that the event never comes"
+            by_cause = self.incidence.fillna({"competing": "(the event)"}).rename(
+                columns={"competing": "cause"}
+            )
+            lines += [
+                f"A competing event {fate}. The share with each cause by {when}:",
+                "",
+                _as_text(by_cause),
+                "",
+            ]
+        return "\n".join([*lines, *self.cautions, self.verdict, f"Next: {self.next_step}"])
+
+
+def _as_text(table: pd.DataFrame) -> str:
+    return table.to_string(index=False, float_format=lambda value: number(value, 3), na_rep="")
 
 
 class _Findings(NamedTuple):
@@ -126,12 +172,14 @@ class _Findings(NamedTuple):
     leader: int | None = None
     best: int | None = None
     final: bool = False
+    lead: str = ""
 
 
 def _findings(people: DataCut, level: float) -> _Findings:
     if people.settings.goal is None:
         leader = leader_without_goal(people)
         text = wording.without_goal(None if leader is None else people.labels[leader])
+        text += f" {wording.NOT_RANDOMISED}" * people.is_descriptive
         return _Findings(text, wording.SET_A_GOAL, {}, leader)
     look = Look.at(people, level)
     verdict = None if look.is_withheld else Verdict.of(look)
@@ -139,7 +187,27 @@ def _findings(people: DataCut, level: float) -> _Findings:
     if verdict is None:
         return _Findings(*sentences, {**withheld_estimates(look), "decision": ""})
     columns = {**verdict.estimates, "decision": verdict.decisions}
-    return _Findings(*sentences, columns, verdict.leader, verdict.best, look.final)
+    lead = "" if people.is_descriptive else description.lead_in_words(look, verdict)
+    return _Findings(*sentences, columns, verdict.leader, verdict.best, look.final, lead)
+
+
+def _who_is_left_out(cut: DataCut) -> str:
+    text, n_unrandomised = "", 0 if cut.is_descriptive else np.count_nonzero(~cut.by_chance)
+    if n_unrandomised:
+        text += (
+            " Left out, since their arms were chosen elsewhere and not stated to be randomised: "
+            f"{n_unrandomised:,}."
+        )
+    if np.count_nonzero(~cut.comparable) > n_unrandomised:
+        tailored = cut.settings.policy.uses_covariates
+        how = "got theirs by the floor alone" if tailored else "could have had any of them"
+        text += (
+            f" The arms get different kinds of people, so they are compared on the "
+            f"{cut.comparable.sum():,} who {how}. To use the rest, evaluate the trajectories."
+        )
+    if cut.n_withdrawn:
+        text += f" Assignments withdrawn as mistakes, and left out: {cut.n_withdrawn:,}."
+    return text
 
 
 def status_of(people: DataCut, by: float | None, level: float) -> Status:
@@ -147,98 +215,82 @@ def status_of(people: DataCut, by: float | None, level: float) -> Status:
     require_between("level", level, 0.5, 0.999999)
     if by is not None:
         require_positive("by", by)
-    labels, clock, kept = people.labels, people.clock, people.comparable
-    settings, goal, found = people.settings, people.settings.goal, _findings(people, level)
-    verdict = found.verdict
+    labels, clock, settings, goal = people.labels, people.clock, people.settings, people.settings.goal
+    found = _findings(people, level)
     max_age = settings.policy.max_age if goal is None else None
-    if max_age is not None:
-        verdict += f" Hazard ratios hold up to {max_age:g} after entry."
-    if not kept.all():
-        tailored = people.settings.policy.uses_covariates
-        how = "got theirs by the floor alone" if tailored else "could have had any of them"
-        verdict += (
-            f" The arms get different kinds of people, so they are compared on the "
-            f"{kept.sum():,} who {how}. To use the rest, evaluate the trajectories."
-        )
-    if people.n_withdrawn:
-        verdict += f" Assignments withdrawn as mistakes, and left out: {people.n_withdrawn:,}."
-
-    time, counted = people.time, people.counted & kept
-    members = [kept & (people.arm == arm) for arm in range(len(labels))]
-    curves = [fit_kaplan_meier(time[rows], counted[rows]) if rows.any() else None for rows in members]
-    if not (settings.interim_looks or found.final):
-        curves = [None] * len(labels)
+    verdict = found.verdict + (
+        "" if max_age is None else f" Hazard ratios hold up to {number(max_age)} after entry."
+    )
+    is_shown = settings.interim_looks or found.final
+    curves = estimates.arm_curves(people) if is_shown else [None] * len(labels)
     by = (
         by
         or (None if isinstance(goal, HazardRatio | None) else goal.end)
         or max_age
-        or _usual_time([time[rows] for rows in members])
+        or estimates.usual_time(people)
     )
-    arms = pd.DataFrame(
-        {
-            "assigned": np.bincount(people.arm, minlength=len(labels)),
-            "events": np.bincount(people.arm[people.event], minlength=len(labels)),
-            "events_counted": np.bincount(people.arm[counted], minlength=len(labels)),
-            **_hazard_ratios(people, found, level, max_age),
-            "share_with_event": [_share(curve, by) for curve in curves],
-            "retired": ~people.steering[-1].active,
-        }
-        | found.columns,
-        index=pd.Index(labels, dtype=object, name="arm"),
-    )
+
+    def count(marked: Bools) -> Ints:
+        return np.bincount(people.arm[marked], minlength=len(labels))
+
+    columns = {
+        "assigned": np.bincount(people.arm, minlength=len(labels)),
+        "events": count(people.event),
+        "events_counted": count(people.counted & people.comparable),
+        **(
+            dict.fromkeys(RATIOS)
+            if RATIOS[0] in found.columns
+            else estimates.hazard_ratios(people, level, max_age)
+        ),
+        "share_with_event": [estimates.share_by(curve, by) for curve in curves],
+        "retired": ~people.steering[-1].active,
+        "competing": count(people.cause >= 0),
+        "dropouts": count((people.end < inf) & ~people.happened),
+        "reporting_delay": people.reporting.delay,
+        "late_reports": people.reporting.n_broken,
+    }
+    if people.room:
+        for name, by_arm in (("capacity", settings.resources.capacity), ("room", people.room)):
+            columns[name] = [by_arm.get(arm, np.nan) for arm in range(len(labels))]
     return Status(
-        arms,
-        verdict,
-        None if found.best is None else labels[found.best],
-        clock.show(people.as_of) if isfinite(people.as_of) else None,
-        clock.show(people.complete_to) if isfinite(people.complete_to) else None,
-        people.settings.better,
-        people.steering[-1].enrolment,
-        by,
-        level,
-        clock.is_calendar,
-        people.in_the_past,
-        dict(zip(labels, curves, strict=True)),
-        _allocation(people),
-        goal,
-        None if found.leader is None else labels[found.leader],
-        found.final,
-        found.next_step,
+        arms=pd.DataFrame(columns | found.columns, index=pd.Index(labels, dtype=object, name="arm")),
+        verdict=verdict + _who_is_left_out(people),
+        best=None if found.best is None else labels[found.best],
+        as_of=clock.show(people.as_of) if isfinite(people.as_of) else None,
+        complete_to=clock.show(people.complete_to) if isfinite(people.complete_to) else None,
+        better=settings.better,
+        state=people.steering[-1].enrolment,
+        by=by,
+        level=level,
+        in_days=clock.is_calendar,
+        in_the_past=people.in_the_past,
+        curves=dict(zip(labels, curves, strict=True)),
+        allocation=_allocation(people),
+        goal=goal,
+        leader=None if found.leader is None else labels[found.leader],
+        final=found.final,
+        next_step=found.next_step,
+        goal_in_words=description.goal_in_words(people),
+        lead=found.lead,
+        cautions=description.cautions(people),
+        methods=description.methods(people, level),
+        planned_size=settings.planned_size or settings.policy.own_size,
+        pending_events=_n_pending(people, level, max_age),
+        competing_counts=bool(people.causes) and settings.count == "any",
+        _cut=people,
     )
 
 
-def _hazard_ratios(people: DataCut, found: _Findings, level: float, max_age: float | None) -> dict[str, Any]:
-    """Return the columns of hazard ratios, which are computed only if the goal has not settled them."""
-    if "hazard_ratio" in found.columns:
-        return {name: found.columns[name] for name in RATIOS}
-    kept = people.comparable
-    comparison = compare_arms(
-        people.arm[kept],
-        people.entry[kept],
-        people.end[kept],
-        people.event[kept],
-        n_arms=len(people.labels),
-        better=people.settings.better,
-        as_of=people.complete_to,
-        alpha=1 - level,
-        max_age=max_age,
-    )
-    return {name: getattr(comparison, name) for name in RATIOS}
-
-
-def _usual_time(times: list[Floats]) -> float | None:
-    """Return a round time that a fifth of each arm's followed people have reached."""
-    reached = [float(np.quantile(time[time > 0], 0.8)) for time in times if time.any()]
-    if not reached or min(reached) < 1e-12:
-        return None
-    unit = 10.0 ** floor(log10(min(reached)))
-    return float(f"{floor(min(reached) / unit) * unit:.1g}")
-
-
-def _share(curve: KaplanMeier | None, by: float | None) -> float:
-    if curve is None or by is None or not (reaches(curve.times[-1], by) or curve.survival[-1] == 0):
-        return np.nan
-    return float(1 - curve.at([by])[0])
+def _n_pending(cut: DataCut, level: float, max_age: float | None) -> int:
+    """Count the events that will count once outcomes are complete to their date."""
+    goal, last_moment = cut.settings.goal, inf
+    if goal is not None:
+        look = Look.at(cut, level)
+        max_age, last_moment = last_age(goal), inf if look.last_moment is None else look.last_moment
+        if look.is_withheld:
+            return 0
+    waits = cut.comparable & cut.failed & (cut.end > cut.complete_to) & reaches(last_moment, cut.end)
+    return int(np.count_nonzero(reaches(max_age or inf, (cut.end - cut.entry)[waits])))
 
 
 def _allocation(people: DataCut) -> pd.DataFrame:

@@ -10,14 +10,15 @@ from sojourn.aliases import Bools, Floats
 from sojourn.bandits.arrays import People
 from sojourn.bandits.goals import HazardRatio, follow_up_of
 from sojourn.bandits.verdicts.decisions import AnalysisPlan, Gains
-from sojourn.bandits.verdicts.differences import ESTIMATE, JOINT_LOWER, arm_values
-from sojourn.bandits.verdicts.hazard_ratios import read_people
+from sojourn.bandits.verdicts.differences import ESTIMATE, JOINT_LOWER, LEAD, arm_values
+from sojourn.bandits.verdicts.grouped import GroupedLook, Groups
 from sojourn.experiments.analysis.data_cut import DataCut
 from sojourn.survival.criteria import RestrictedMean
 from sojourn.survival.ties import reaches
 
 VALUES = ("value", "value_lower", "value_upper")
 DIFFERENCES = ("difference", "difference_lower", "difference_upper")
+NET_DIFFERENCES = ("net_difference", "net_difference_lower", "net_difference_upper")
 RATIOS = ("hazard_ratio", "lower", "upper")
 
 
@@ -49,6 +50,11 @@ class Look:
         needed = last_moment - cut.entry if isinstance(plan.goal, HazardRatio) else plan.goal.end
         complete = (cut.end <= cut.recorded_to) | reaches(cut.recorded_to - cut.entry, needed)
         return cls(cut, plan, last_moment, bool(complete.all()))
+
+    @property
+    def counts_to(self) -> float:
+        """The moment up to which outcomes count."""
+        return min(self.cut.complete_to, inf if self.last_moment is None else self.last_moment)
 
     @property
     def is_withheld(self) -> bool:
@@ -90,9 +96,14 @@ class Verdict:
     def of(cls, look: Look) -> Self:
         """Compare the arms."""
         cut, margin, n_arms = look.cut, look.plan.margin_of_table, len(look.cut.labels)
-        people = _people(cut, min(cut.complete_to, inf if look.last_moment is None else look.last_moment))
-        table = _compare(look, people)
-        gains = Gains.of(table, cut.settings.better)
+        people, groups = cut.people(look.counts_to)
+        table = _compare(look, people, groups)
+        estimates, gains = (
+            _estimates(look, people, groups, table),
+            Gains.of(table, cut.settings.better, look.plan.costs),
+        )
+        if cut.is_descriptive:
+            return cls(estimates, gains, cut.steering[-1].active, None, None, False, [""] * n_arms)
         beaten = gains.beaten(np.ones(n_arms, bool))
         contenders, best = _seek_best(cut, gains, beaten)
         words = ["", *(gains.against_control(arm, margin) for arm in range(1, n_arms))]
@@ -100,56 +111,70 @@ class Verdict:
         if best is not None:
             decisions[best] = "best"
         equivalent = margin is not None and gains.all_within(margin, contenders)
-        leader = _leader(gains, contenders) if best is None else best
-        return cls(_estimates(look, people, table), gains, contenders, best, leader, equivalent, decisions)
+        leader = _leader(gains, contenders, table[..., LEAD] != 0) if best is None else best
+        return cls(estimates, gains, contenders, best, leader, equivalent, decisions)
 
 
 def withheld_estimates(look: Look) -> dict[str, float]:
     """Return the columns of the status that would give the results away, empty."""
-    names = RATIOS if isinstance(look.plan.goal, HazardRatio) else RATIOS + VALUES + DIFFERENCES
-    return dict.fromkeys(("events", "events_counted", *names), np.nan)
+    names: tuple[str, ...] = (
+        RATIOS if isinstance(look.plan.goal, HazardRatio) else RATIOS + VALUES + DIFFERENCES
+    )
+    names += NET_DIFFERENCES * (look.plan.costs is not None)
+    return dict.fromkeys(("events", "events_counted", "competing", *names), np.nan)
+
+
+def against_control(table: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return each arm's difference from the first in a table, and its joint limits."""
+    return table[:, 0, ESTIMATE], table[:, 0, JOINT_LOWER], 0.0 - table[0, :, JOINT_LOWER]
+
+
+def closest_rival(verdict: Verdict, arm: int) -> int:
+    """Return the other contender over which an arm has the least lead."""
+    rivals = [int(other) for other in np.flatnonzero(verdict.contenders) if other != arm]
+    return min(rivals, key=lambda other: verdict.gains.lead[arm, other])
 
 
 def leader_without_goal(cut: DataCut) -> int | None:
     """Return the arm with the best restricted mean over the ages seen."""
-    people = _people(cut, cut.complete_to)
-    if not (people.event.any() and people.duration.any()):
+    people, groups = cut.people(cut.complete_to)
+    if cut.is_descriptive or not (people.event.any() and people.duration.any()):
         return None
     plan = AnalysisPlan(RestrictedMean(float(people.duration.max())), None, inf)
-    return _leader(
-        Gains.of(plan.compare(people, inf, len(cut.labels), False), cut.settings.better), _rival_sets(cut)[0]
-    )
+    gains = Gains.of(plan.compare(people, inf, len(cut.labels), False, groups), cut.settings.better)
+    return _leader(gains, _rival_sets(cut)[0], gains.lead != 0)
 
 
-def _people(cut: DataCut, moment: float) -> People:
-    kept = cut.comparable & (cut.entry <= moment)
-    records = cut.arm[kept], cut.entry[kept], cut.end[kept], cut.event[kept]
-    return read_people(*records, len(cut.labels), moment, None)
-
-
-def _compare(look: Look, people: People) -> Floats:
+def _compare(look: Look, people: People, groups: Groups | None) -> Floats:
     n_arms = len(look.cut.labels)
-    table, was_retired = (
-        look.plan.compare(people, inf, n_arms, look.has_final_boundary),
-        np.zeros(n_arms, bool),
-    )
+    table = look.plan.compare(people, inf, n_arms, look.has_final_boundary, groups)
+    was_retired = np.zeros(n_arms, bool)
     for change in look.cut.steering:
         was_retired[: len(change.active)] |= ~change.active
     if look.has_final_boundary and look.plan.interim_looks and was_retired.any():
         # Retiring an arm stops its comparisons at a time that their results may have chosen.
         stopped = was_retired[:, None] | was_retired
-        table[stopped] = look.plan.compare(people, inf, n_arms, False)[stopped]
+        table[stopped] = look.plan.compare(people, inf, n_arms, False, groups)[stopped]
     return table
 
 
-def _estimates(look: Look, people: People, table: Floats) -> dict[str, Floats]:
+def _estimates(look: Look, people: People, groups: Groups | None, table: Floats) -> dict[str, Floats]:
     goal = look.plan.goal
-    estimate, lower, upper = table[:, 0, ESTIMATE], table[:, 0, JOINT_LOWER], 0.0 - table[0, :, JOINT_LOWER]
+    estimate, lower, upper = against_control(table)
     if isinstance(goal, HazardRatio):
         return dict(zip(RATIOS, np.exp([-estimate, -upper, -lower]), strict=True))
-    values, boundary = np.zeros((len(table), 3)), look.plan.boundary(look.has_final_boundary, len(table))
-    arm_values(people, inf, (goal.end, goal.is_probability), boundary, values)
-    return dict(zip(VALUES + DIFFERENCES, [*values.T, estimate, lower, upper], strict=True))
+    values: Floats = np.zeros((len(table), 3))
+    boundary = look.plan.boundary(look.has_final_boundary, len(table))
+    if groups is None:
+        arm_values(people, inf, (goal.end, goal.is_probability), boundary, values)
+    else:
+        values = GroupedLook(people, groups, inf, goal).values(len(table), boundary)
+    columns = dict(zip(VALUES + DIFFERENCES, [*values.T, estimate, lower, upper], strict=True))
+    if (costs := look.plan.costs) is None:
+        return columns
+    handicap = (costs - costs[0]) * (-1 if look.cut.settings.better == "longer" else 1)
+    net = (each + handicap for each in (estimate, lower, upper))
+    return columns | {"cost": costs} | dict(zip(NET_DIFFERENCES, net, strict=True))
 
 
 def _seek_best(cut: DataCut, gains: Gains, beaten: Bools) -> tuple[Bools, int | None]:
@@ -182,11 +207,11 @@ def _rival_sets(cut: DataCut) -> list[Bools]:
     return [np.ones(len(cut.labels), bool), *earlier]
 
 
-def _leader(gains: Gains, contenders: Bools) -> int | None:
+def _leader(gains: Gains, contenders: Bools, told_apart: Bools) -> int | None:
     """Return the contender whose worst comparison is the best, unless nothing tells them apart yet."""
     arms = np.flatnonzero(contenders)
-    leads = gains.lead[np.ix_(arms, arms)]
-    if not leads.any():
+    leads, told_apart = gains.lead[np.ix_(arms, arms)], told_apart[np.ix_(arms, arms)]
+    if not told_apart.any():
         return None
-    worst = np.where(leads != 0, leads, np.inf).min(axis=1)
+    worst = np.where(told_apart, leads, np.inf).min(axis=1)
     return int(arms[np.where(np.isfinite(worst), worst, -np.inf).argmax()])

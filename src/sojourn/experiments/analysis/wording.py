@@ -8,9 +8,20 @@ from sojourn.aliases import Label
 from sojourn.bandits.goals import HazardRatio
 from sojourn.bandits.verdicts.decisions import SIZE_TOLERANCE
 from sojourn.errors import some
-from sojourn.experiments.analysis.verdict import Look, Verdict
+from sojourn.experiments.analysis.spelling import goal_name, number
+from sojourn.experiments.analysis.verdict import Look, Verdict, closest_rival
+from sojourn.experiments.clock import Clock
 
 SET_A_GOAL = "Say what matters with set_goal: a restricted mean, a share by a date, or the hazard ratio."
+NOT_RANDOMISED = (
+    "No verdict: these arms were chosen elsewhere, so their people may differ in other ways. "
+    "The estimates only "
+    "describe them, and their limits may be far too narrow."
+)
+SAY_IF_RANDOMISED = (
+    "If these arms were drawn at random, send the table again with randomised. Otherwise, draw arms here."
+)
+_MINUTES_PER_DAY = 1440
 _AGAINST_CONTROL = {
     "better": "{} is better than {}.",
     "worse": "{} is worse than {}.",
@@ -31,13 +42,16 @@ def in_words(look: Look, verdict: Verdict | None) -> str:
     """Say what a look shows. There is no verdict while results are withheld."""
     labels, plan = look.cut.labels, look.plan
     if verdict is None:
-        return f"The arms will be compared once, on the {plan.goal}, in the final analysis."
+        return f"The arms will be compared once, on the {goal_name(plan.goal)}, in the final analysis."
+    if look.cut.is_descriptive:
+        return NOT_RANDOMISED
     sentences = (
         _on_no_winner(look, verdict) if verdict.best is None else _on_the_best(look, verdict, verdict.best)
     )
     if verdict.equivalent:
         sentences.append(
-            f"The {'' if verdict.contenders.all() else 'open '}arms are equivalent within {plan.margin:g}."
+            f"The {'' if verdict.contenders.all() else 'open '}arms are equivalent within "
+            f"{number(plan.margin or 0)}."
         )
     if len(labels) > 2 or not (verdict.equivalent or verdict.best is not None):
         decided = zip(labels, verdict.decisions, strict=True)
@@ -56,7 +70,7 @@ def in_words(look: Look, verdict: Verdict | None) -> str:
 
 def _on_no_winner(look: Look, verdict: Verdict) -> list[str]:
     opening = "The final analysis names no winner" if look.final else "No verdict yet"
-    sentences = [f"{opening}: no arm is shown to beat all the others on the {look.plan.goal}."]
+    sentences = [f"{opening}: no arm is shown to beat all the others on the {goal_name(look.plan.goal)}."]
     if verdict.leader is not None and not look.final:
         sentences.append(f"{look.cut.labels[verdict.leader]} leads over the ages seen so far.")
     return sentences
@@ -80,24 +94,32 @@ def _retired_and_better(look: Look, verdict: Verdict, arm: int) -> list[Label]:
 def _gain(look: Look, verdict: Verdict, best: int) -> str:
     """Say by how much the best arm beats its closest rival."""
     cut, goal, gains = look.cut, look.plan.goal, verdict.gains
-    rivals = [arm for arm in np.flatnonzero(verdict.contenders) if arm != best]
-    rival = min(rivals, key=lambda arm: gains.lead[best, arm])
+    rival = closest_rival(verdict, best)
     gain, longer = gains.estimate[best, rival], cut.settings.better == "longer"
-    than = f"than that of {cut.labels[rival]}" + ", its closest rival" * (len(rivals) > 1)
+    than = f"than that of {cut.labels[rival]}" + ", its closest rival" * (int(verdict.contenders.sum()) > 2)
     if isinstance(goal, HazardRatio):
         bounded = isfinite(gains.lower[rival, best])
-        factor = f"{np.exp(gain):.3g}" if bounded else f"at least {np.exp(gains.lower[best, rival]):.2g}"
+        factor = (
+            number(np.exp(gain), 3) if bounded else f"at least {number(np.exp(gains.lower[best, rival]), 2)}"
+        )
         return f"its hazard is {'lower' if longer else 'higher'} {than}, by a factor of {factor}"
     scale, unit = (100, " points") if goal.is_probability else (1, " days" * cut.clock.is_calendar)
-    amount = f"{scale * gain:.3g}" if isfinite(gain) else f"at least {scale * gains.lower[best, rival]:.2g}"
+    amount = (
+        number(scale * gain, 3)
+        if isfinite(gain)
+        else f"at least {number(scale * gains.lower[best, rival], 2)}"
+    )
+    net = "net of cost, " * bool(cut.settings.costs)
     if goal.is_probability:
         fate = "without" if longer else "with"
-        return f"its share {fate} the event by {goal.end:g} is {amount}{unit} higher {than}"
-    return f"its {goal} is {amount}{unit} {cut.settings.better} {than}"
+        return f"{net}its share {fate} the event by {number(goal.end)} is {amount}{unit} higher {than}"
+    return f"{net}its {goal_name(goal)} is {amount}{unit} {cut.settings.better} {than}"
 
 
 def next_step(look: Look, verdict: Verdict | None) -> str:
     """Say what to do now."""
+    if look.cut.is_descriptive:
+        return SAY_IF_RANDOMISED
     if verdict is None:
         return _towards_the_final_analysis(look)
     cut, labels, is_open = look.cut, look.cut.labels, look.last_moment is None
@@ -107,10 +129,14 @@ def next_step(look: Look, verdict: Verdict | None) -> str:
             "That compares giving everybody one arm. Evaluate the trajectories before you give up tailoring."
         )
     if verdict.equivalent:
-        return f"{'Close enrolment, and choose' if is_open else 'Choose'} on other grounds, such as cost."
+        return (
+            f"{'Close enrolment, and choose' if is_open else 'Choose'} on other "
+            f"grounds{', such as cost' * (not cut.settings.costs)}."
+        )
     if verdict.best is not None:
         better = _retired_and_better(look, verdict, verdict.best)
         advice = f"Adopt {labels[verdict.best]}" + f", unless you can have {some(better)}" * bool(better)
+        advice += ", as far as its capacity goes" * (verdict.best in cut.room)
         return f"{advice}." + " Close enrolment, unless you want narrower limits." * is_open
     lost = verdict.gains.beaten(active) | np.isin(verdict.decisions, ["futile", "equivalent", "worse"])
     if active[0] and lost[1:].all() and not lost[0]:
@@ -133,7 +159,7 @@ def _towards_the_final_analysis(look: Look) -> str:
     if last_moment == inf:
         return "Go on recording outcomes. The final analysis comes once everybody has one."
     if last_moment is not None:
-        moment = cut.clock.show(ceil(last_moment) if cut.clock.kind == "date" else last_moment)
+        moment = _to_be_typed(cut.clock, last_moment + cut.reporting.allowance)
         return f"Record the outcomes up to {moment}, and give that as complete_to, for the final analysis."
     if enrolment == "closed":
         return "Nobody was enrolled, so start a new experiment."
@@ -141,3 +167,13 @@ def _towards_the_final_analysis(look: Look) -> str:
         return f"Close enrolment: {n_people:,} people have entered, of {planned:,} planned."
     progress = "" if planned is None else f": {n_people:,} of {planned:,} people have entered"
     return f"{'Resume enrolment' if enrolment == 'paused' else 'Go on enrolling'}{progress}."
+
+
+def _to_be_typed(clock: Clock, moment: float) -> str:
+    """Write a moment so that it can be given as complete_to, rounded up to the day or the minute."""
+    if not clock.is_calendar:
+        return number(moment, 17)
+    if clock.kind == "date":
+        return str(clock.show(ceil(moment)))
+    shown = clock.show(ceil(moment * _MINUTES_PER_DAY - 1e-6) / _MINUTES_PER_DAY)
+    return f"{shown:%Y-%m-%d %H:%M}" + " UTC" * (clock.kind == "zoned")

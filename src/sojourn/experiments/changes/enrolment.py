@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from sojourn.aliases import Bools, Ints
-from sojourn.errors import InputError, some, warn
+from sojourn.aliases import Bools, Floats, Ints
+from sojourn.bandits.randomiser import Draw, NoRoomError
+from sojourn.errors import some, warn
+from sojourn.experiments.changes.restrictions import require_restrictions
 from sojourn.experiments.clock import Clock
 from sojourn.experiments.inputs.arrivals import Arrivals
-from sojourn.experiments.log.randomisation import draw_arms
+from sojourn.experiments.log.memberships import Detail
+from sojourn.experiments.log.randomisation import draw_arms, draw_restricted
 from sojourn.experiments.log.replica import Replica
-from sojourn.experiments.log.state import ExperimentState
-from sojourn.experiments.results import ConflictError
+from sojourn.experiments.log.state import STORED_FLOAT, ExperimentState
+from sojourn.experiments.results import WHO, ConflictError, RowError
 from sojourn.storage.database.schema import EntryKind
 
 
@@ -24,25 +27,45 @@ def enrol(replica: Replica, clock: Clock, arrivals: Arrivals, correction: bool) 
     Returns each arrival's place in the state, and whether this call gave it.
     """
     ids, first = arrivals.ids, len(replica.state.people)
-    order = _newcomers_in_order(replica.state, arrivals)
+    order = newcomers(replica.state, clock, arrivals, correction)
     if len(order):
-        newcomers = arrivals.take(order)
-        _require_room(replica.state, clock, newcomers, correction)
-        _append(replica, clock, newcomers)
-    state = replica.state
+        _append(replica, clock, arrivals.take(order))
     rows, new = np.empty(len(ids), np.int64), np.zeros(len(ids), bool)
     rows[order], new[order] = np.arange(first, first + len(order)), True
     repeats = np.flatnonzero(~new).tolist()
-    rows[repeats] = [state.row_of[ids[each]] for each in repeats]
-    if arrivals.given_arm is not None and (differ := state.live.arms[rows] != arrivals.given_arm).any():
-        raise ConflictError(
-            f"Another arm is recorded for {_who(ids, differ)}. If that was a mistake, withdraw it first."
-        )
-    for each in repeats:
-        # A person's second row may rule out what the first allowed.
-        if rows[each] >= first and arrivals.open_arms[each] != state.open_arms[rows[each]]:
-            raise InputError(f"{ids[each]!r} is listed twice, with different open arms. Keep one row.")
+    rows[repeats] = [replica.state.row_of[ids[each]] for each in repeats]
     return rows, new
+
+
+def newcomers(state: ExperimentState, clock: Clock, arrivals: Arrivals, correction: bool) -> Ints:
+    """Return the earliest row of each person who has no arm, in order of entry, or refuse the arrivals."""
+    order = _newcomers_in_order(state, arrivals)
+    if len(order):
+        new = arrivals.take(order)
+        _require_room(state, clock, new, correction)
+        if state.settings.is_restricted:
+            require_restrictions(state, new)
+    if len(order) < len(arrivals.ids):
+        _require_repeats_agree(state, arrivals, order)
+    return order
+
+
+def rehearse(state: ExperimentState, clock: Clock, arrivals: Arrivals, correction: bool) -> Bools:
+    """Make every check of `enrol` but draw no arm, which nobody may foresee. Mark the newcomers."""
+    order = newcomers(state, clock, arrivals, correction)
+    if len(order):
+        new = arrivals.take(order)
+        state.covariate_kinds.due(new.covariates, new.categorical)
+        _treatments(state, new)
+    return np.isin(np.arange(len(arrivals.ids)), order)
+
+
+def state_randomised(replica: Replica, rows: Ints) -> None:
+    """Record that these people's arms, where they were chosen elsewhere, were chosen at random."""
+    state = replica.state
+    unstated = (row for row in dict.fromkeys(rows.tolist()) if row not in state.randomised)
+    if people := [state.people[row] for row in unstated if state.probabilities[row] is None]:
+        replica.append(EntryKind.RANDOMISED, person=people)
 
 
 def current_rows(state: ExperimentState, arrivals: Arrivals) -> Ints:
@@ -87,66 +110,127 @@ def _newcomers_in_order(state: ExperimentState, arrivals: Arrivals) -> Ints:
     return order[np.isin(order, list(earliest.values()))]
 
 
-def _require_room(state: ExperimentState, clock: Clock, newcomers: Arrivals, correction: bool) -> None:
-    people, at = newcomers.ids, newcomers.at
+def _require_repeats_agree(state: ExperimentState, arrivals: Arrivals, order: Ints) -> None:
+    ids, given = arrivals.ids, arrivals.given_arm
+    first_row = {ids[each]: each for each in order.tolist()}
+    if given is not None:
+        arms = [
+            given[first_row[each]] if each in first_row else state.live.arms[state.row_of[each]]
+            for each in ids
+        ]
+        if (differ := given != arms).any():
+            raise ConflictError.about(
+                _marked(ids, differ),
+                f"Another arm is recorded for {WHO}. If that was a mistake, withdraw it first.",
+            )
+    # A person's second row may rule out what the first allowed.
+    for what, values in (("open arms", arrivals.open_arms), ("strata or clusters", arrivals.memberships)):
+        listed = zip(ids, values, strict=True)
+        if twice := [
+            each for each, value in listed if each in first_row and value != values[first_row[each]]
+        ]:
+            raise RowError.about(twice, f"{WHO} is listed twice, with different {what}. Keep one row.")
+
+
+def _require_room(state: ExperimentState, clock: Clock, new: Arrivals, correction: bool) -> None:
+    people, at = new.ids, new.at
     if state.enrolment != "running":
         remedy = "Resume it first." if state.enrolment == "paused" else "Nobody new can be assigned."
         raise ConflictError(f"The experiment is {state.enrolment}. {remedy}")
     if not correction and not state.withdrawn_at.keys().isdisjoint(people):
-        withdrawn = some(map(repr, filter(state.is_withdrawn, people)))
-        raise ConflictError(
-            f"The assignment of {withdrawn} was withdrawn. Leave them out or, to enrol them afresh, assign "
-            "them alone as a correction."
+        raise ConflictError.about(
+            filter(state.is_withdrawn, people),
+            f"The assignment of {WHO} was withdrawn. Leave them out or, to enrol them afresh, assign "
+            "them alone as a correction.",
         )
     if at[-1] > (furthest := clock.furthest()):
-        raise clock.future_error(f"The entry of {_who(people, at > furthest)}")
+        raise RowError.about(_marked(people, at > furthest), str(clock.future_error(f"The entry of {WHO}")))
     if at[0] < state.latest:
-        raise ConflictError(
-            f"The entry of {_who(people, at < state.latest)} is dated before the latest assignment, that of "
+        raise ConflictError.about(
+            _marked(people, at < state.latest),
+            f"The entry of {WHO} is dated before the latest assignment, that of "
             f"{state.people[-1]!r} at {clock.show(state.latest)}. Date an assignment when it is made; if "
-            "that one is misdated, withdraw it."
+            "that one is misdated, withdraw it.",
         )
-    is_open = state.listed_arms(newcomers.open_arms) & state.steering[-1].active
-    if any(newcomers.open_arms) and not is_open.any(axis=1).all():
-        stranded = _who(people, np.asarray(~is_open.any(axis=1)))
-        raise InputError(f"No arm is open to {stranded}. List an arm that has not been retired.")
-    if newcomers.given_arm is not None:
-        for person, arm, may_get in zip(people, newcomers.given_arm.tolist(), is_open, strict=True):
-            if not may_get[arm]:
-                raise InputError(f"The arm {state.arms[arm]!r} is not open to {person!r}.")
+    is_open = state.listed_arms(new.open_arms) & state.steering[-1].active
+    if any(new.open_arms) and not is_open.any(axis=1).all():
+        stranded = _marked(people, np.asarray(~is_open.any(axis=1)))
+        raise RowError.about(stranded, f"No arm is open to {WHO}. List an arm that has not been retired.")
+    if new.given_arm is not None and (closed := ~is_open[np.arange(len(people)), new.given_arm]).any():
+        arm = new.given_arm[closed.argmax()]
+        barred = _marked(people, closed & (new.given_arm == arm))
+        raise RowError.about(barred, f"The arm {state.arms[arm]!r} is not open to {WHO}.")
 
 
-def _append(replica: Replica, clock: Clock, newcomers: Arrivals) -> None:
-    if declarations := replica.state.covariate_kinds.due(newcomers.covariates, newcomers.categorical):
+def _treatments(state: ExperimentState, new: Arrivals) -> dict[int, list[str]]:
+    if not state.settings.regimes:
+        return {}
+    # Regimes bring scikit-learn with them, which other experiments never load.
+    from sojourn.experiments.regime_arms import recommendations
+
+    return recommendations(state, new.covariates, new.open_arms)
+
+
+def _append(replica: Replica, clock: Clock, new: Arrivals) -> None:
+    if declarations := replica.state.covariate_kinds.due(new.covariates, new.categorical):
         replica.append(EntryKind.COVARIATE_KIND, detail=[json.dumps(declarations)])
-    state = replica.state
+    state, settings = replica.state, replica.state.settings
     if state.clock.kind is None:
         replica.append(EntryKind.CLOCK, detail=[json.dumps(clock.kind)])
-    treatments = {}
-    if state.settings.regimes:
-        # Regimes bring scikit-learn with them, which other experiments never load.
-        from sojourn.experiments.regime_arms import recommendations
+    treatments = _treatments(state, new)
 
-        treatments = recommendations(state, newcomers.covariates, newcomers.open_arms)
-
-    fields: dict[str, Sequence[Any]] = {"person": newcomers.ids, "moment": newcomers.at.tolist()}
-    if state.settings.covariates:
-        fields["covariates"] = newcomers.covariates
-    if any(newcomers.open_arms):
-        fields["open_arms"] = newcomers.open_arms
-    arms = newcomers.given_arm
-    if arms is None:
+    fields: dict[str, Sequence[Any]] = {"person": new.ids, "moment": new.at.tolist()}
+    if settings.covariates:
+        fields["covariates"] = new.covariates
+    if any(new.open_arms):
+        fields["open_arms"] = new.open_arms
+    details = list(map(Detail, new.memberships)) if settings.is_restricted else []
+    if new.given_arm is not None:
+        fields["arm"] = new.given_arm.tolist()
+    else:
         replica.unsettle()
-        limits = state.completeness.for_decisions(newcomers.at)
-        arms, chances = draw_arms(state, newcomers.at, limits, newcomers.open_arms, newcomers.covariates)
-        fields["probabilities"] = chances.view(f"V{chances[0].nbytes}").ravel().tolist()  # each row's bytes
+        limits = state.complete_to(new.at)
         fields["complete_to"] = limits.tolist()
+        if settings.draws_restricted:
+            draws = _restricted_draws(state, new, limits)
+            details = [
+                Detail(each, draw.target, draw.full)
+                for each, draw in zip(new.memberships, draws, strict=True)
+            ]
+            fields["arm"] = [draw.arm for draw in draws]
+            fields["probabilities"] = [
+                draw.probabilities and np.array(draw.probabilities, STORED_FLOAT).tobytes() for draw in draws
+            ]
+        else:
+            arms, chances = draw_arms(state, new.at, limits, new.open_arms, new.covariates)
+            fields["arm"] = arms.tolist()
+            fields["probabilities"] = (
+                chances.view(f"V{chances[0].nbytes}").ravel().tolist()
+            )  # each row's bytes
     if treatments:
         fields["detail"] = [
-            treatments[arm][row] if arm in treatments else None for row, arm in enumerate(arms.tolist())
+            treatments[arm][row] if arm in treatments else None for row, arm in enumerate(fields["arm"])
         ]
-    replica.append(EntryKind.ASSIGNMENT, arm=arms.tolist(), **fields)
+    if details:
+        given = zip(details, fields.get("detail", [None] * len(details)), strict=True)
+        fields["detail"] = [detail._replace(treatment=treatment).to_json() for detail, treatment in given]
+    replica.append(EntryKind.ASSIGNMENT, **fields)
+
+
+def _restricted_draws(state: ExperimentState, new: Arrivals, limits: Floats) -> list[Draw]:
+    try:
+        return draw_restricted(state, new.at, limits, new.open_arms, new.memberships)
+    except NoRoomError as error:
+        raise ConflictError.about(
+            (new.ids[place] for place in error.places),
+            f"Every arm that is open to {WHO} has reached its capacity in this period. "
+            "Assign them in the next.",
+        ) from None
+
+
+def _marked(ids: list[str], marks: Bools) -> list[str]:
+    return [ids[each] for each in np.flatnonzero(marks)]
 
 
 def _who(ids: list[str], marked: Bools) -> str:
-    return some(repr(ids[each]) for each in np.flatnonzero(marked))
+    return some(map(repr, _marked(ids, marked)))

@@ -1,6 +1,6 @@
 """People who ask for an arm, with their covariates and open arms as the JSON that the log stores."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,6 +12,7 @@ from sojourn.data.covariates import RunningCovariate
 from sojourn.data.open_arms import read_open_arms
 from sojourn.errors import InputError, some
 from sojourn.experiments.clock import Clock
+from sojourn.experiments.inputs.groups import membership_of, memberships_in
 from sojourn.experiments.inputs.names import (
     person_key,
     read_ids,
@@ -20,7 +21,9 @@ from sojourn.experiments.inputs.names import (
     without_zeros,
 )
 from sojourn.experiments.log.covariate_kinds import REMEDY, encoded
+from sojourn.experiments.log.memberships import Membership
 from sojourn.experiments.log.state import ExperimentState
+from sojourn.experiments.results import WHO, RowError
 from sojourn.tables.columns import Column
 from sojourn.tables.labels import several
 from sojourn.tables.reader import Sheet
@@ -34,6 +37,7 @@ class Arrivals:
     at: Floats
     open_arms: list[str | None]
     covariates: list[str | None]
+    memberships: list[Membership]
     given_arm: Ints | None = None
     #: The covariates whose kind is still open, and whose column has a categorical type.
     categorical: Sequence[str] = ()
@@ -48,6 +52,7 @@ class Arrivals:
             self.at[rows],
             [self.open_arms[place] for place in places],
             [self.covariates[place] for place in places],
+            [self.memberships[place] for place in places],
             None if self.given_arm is None else self.given_arm[rows],
             self.categorical,
         )
@@ -57,7 +62,7 @@ def arrivals_of(
     state: ExperimentState, clock: Clock, people: Iterable[Mapping[str, Any]], *, exact_ids: bool
 ) -> Arrivals:
     """Read people given as the arguments of `Experiment.assign`."""
-    ids, moments = [], []
+    ids, moments, memberships = [], [], []
     offers: list[str | None] = []
     covariates: list[str | None] = []
     known = state.covariate_kinds.known()
@@ -68,16 +73,18 @@ def arrivals_of(
             moments.append(float(state.live.entries[row]))
             offers.append(None)
             covariates.append(None)
+            memberships.append(Membership())
             continue
         at, arms = person.get("at"), person.get("open_arms")
         moments.append(clock.now(state.latest) if at is None else clock.read(at))
         offers.append(None if arms is None else _offer(state, map(state.arm_code, several(arms))))
-        values = _covariates_of(known, person.get("covariates"))
+        memberships.append(membership_of(state.settings, person.get("covariates")))
+        values = _covariates_of(known, person.get("covariates"), state.settings.grouping)
         known = list(map(RunningCovariate.after, known, values))
         covariates.append(encoded(values) if known else None)
     if not exact_ids:
-        _refuse_lost_zeros(state, ids)
-    return Arrivals(ids, np.array(moments, float), offers, covariates)
+        _refuse_lost_zeros(state, ids, memberships)
+    return Arrivals(ids, np.array(moments, float), offers, covariates, memberships)
 
 
 def arrivals_in(
@@ -100,8 +107,10 @@ def arrivals_in(
     else:
         moments = np.full(len(sheet), clock.now(state.latest) if at == "now" else clock.read(at))
     ids = read_ids(sheet[id])
+    is_new = [person not in state.row_of for person in ids]
+    memberships = memberships_in(state.settings, sheet, is_new)
     if not exact_ids:
-        _refuse_lost_zeros(state, ids)
+        _refuse_lost_zeros(state, ids, memberships)
     known = state.covariate_kinds.known()
     categorical = [each.name for each in known if each.numeric is None and sheet[each.name].categories]
     known = [replace(each, numeric=False) if each.name in categorical else each for each in known]
@@ -110,9 +119,9 @@ def arrivals_in(
         offers = _open_arms_in(state, sheet[open_arms])
     covariates: list[str | None] = [None] * len(ids)
     if known:
-        covariates = _covariates_in(known, sheet, is_new=[person not in state.row_of for person in ids])
+        covariates = _covariates_in(known, sheet, is_new)
     given = None if given_arm is None else sheet[given_arm].codes(state.arms, required=True)
-    return Arrivals(ids, moments, offers, covariates, given, categorical)
+    return Arrivals(ids, moments, offers, covariates, memberships, given, categorical)
 
 
 def _names_column(sheet: Sheet, at: object) -> bool:
@@ -120,20 +129,37 @@ def _names_column(sheet: Sheet, at: object) -> bool:
     return isinstance(at, str) and (at in sheet or not (at == "now" or any(map(str.isdigit, at))))
 
 
-def _refuse_lost_zeros(state: ExperimentState, ids: list[str]) -> None:
-    """Refuse a new id that is an enrolled one but for leading zeros, unless the batch itself has both."""
-    suspects = ids if state.zero_padded else [person for person in ids if person[0] == "0"]
-    listed = set(ids) if suspects else set()
-    for person in suspects:
-        if person in state.row_of or not person.isdigit():
-            continue
-        digits = without_zeros(person)
-        twin = digits if digits in state.row_of else state.zero_padded.get(digits)
-        if twin is not None and twin not in listed:
-            raise InputError(
-                f"The id {person!r} is new, but {twin!r} is enrolled, and a spreadsheet drops leading zeros. "
-                "Write the ids as they were enrolled; if these are different people, set exact_ids."
-            )
+def _refuse_lost_zeros(state: ExperimentState, ids: list[str], memberships: list[Membership]) -> None:
+    """Refuse a new id or cluster that is an enrolled one but for leading zeros, unless the batch has both."""
+    remedy = (
+        "is enrolled, and a spreadsheet drops leading zeros. Write the ids as they were "
+        "enrolled; if these are "
+        "different, set exact_ids."
+    )
+    if twins := _twins(ids, state.row_of, state.zero_padded):
+        person, twin = next(iter(twins.items()))
+        reason = f"The id {WHO} is new, but one much like it {remedy}"
+        raise RowError(f"The id {person!r} is new, but {twin!r} {remedy}", reason, list(twins))
+    if state.settings.clustered_by is None:
+        return
+    clusters = [membership.cluster or "-" for membership in memberships]
+    if twins := _twins(clusters, state.randomiser.draw_of, state.zero_padded_clusters):
+        members = [person for person, cluster in zip(ids, clusters, strict=True) if cluster in twins]
+        raise RowError.about(
+            members, f"The {state.settings.clustered_by} of {WHO} is new, but one much like it {remedy}"
+        )
+
+
+def _twins(ids: list[str], enrolled: Container[object], zero_padded: Mapping[str, str]) -> dict[str, str]:
+    suspects = ids if zero_padded else [each for each in ids if each[0] == "0"]
+    listed, twins = set(ids) if suspects else set(), {}
+    for each in suspects:
+        if each not in enrolled and each.isdigit():
+            digits = without_zeros(each)
+            twin = digits if digits in enrolled else zero_padded.get(digits)
+            if twin is not None and twin not in listed:
+                twins[each] = twin
+    return twins
 
 
 def _open_arms_in(state: ExperimentState, column: Column) -> list[str | None]:
@@ -151,11 +177,13 @@ def _offer(state: ExperimentState, codes: Iterable[int]) -> str | None:
     return encoded(distinct)
 
 
-def _covariates_of(known: list[RunningCovariate], given: object) -> list[float | str | None]:
+def _covariates_of(
+    known: list[RunningCovariate], given: object, grouping: Sequence[str]
+) -> list[float | str | None]:
     """Read one person's covariates, of which those left out are missing."""
     if given is None and not known:
         return []
-    names = [covariate.name for covariate in known]
+    names = list(dict.fromkeys([*(covariate.name for covariate in known), *grouping]))
     remedy = f"This experiment has {some(names, 12) or 'none'}."
     if not isinstance(given, Mapping):
         raise InputError(f"covariates must give a value, or None, by name. {remedy}")
@@ -182,7 +210,8 @@ def _naming_the_remedy() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{error} {REMEDY}") from None
+        error.args = (f"{error} {REMEDY}",)
+        raise
 
 
 def _storable(values: list[float | str | None]) -> list[float | str | None]:

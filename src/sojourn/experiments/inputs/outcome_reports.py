@@ -1,18 +1,24 @@
 """Reports of how people's follow-up ended."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from sojourn.aliases import Bools, Floats
-from sojourn.errors import InputError, some
+from sojourn.aliases import Bools, Floats, Ints
+from sojourn.errors import InputError, some, warn
 from sojourn.experiments.clock import Clock
-from sojourn.experiments.inputs.names import person_key, read_ids, require_keys
+from sojourn.experiments.inputs.names import person_key, read_ids, require_keys, require_storable
+from sojourn.experiments.results import Ending, RowError
+from sojourn.tables import numerals
 from sojourn.tables.columns import Column, Source
-from sojourn.tables.events import EventCoding
+from sojourn.tables.events import NO, EventCoding
+from sojourn.tables.labels import among, folded, label_key
 from sojourn.tables.reader import Sheet
+
+#: Words that can only mean that somebody is still waiting.
+NOT_YET = ("not yet", "pending", "waiting", "awaiting", "awaited", "outstanding")
 
 
 @dataclass(frozen=True)
@@ -20,23 +26,33 @@ class OutcomeReports:
     """Reports on people's follow-up. The moment is NaN for somebody who is still waiting.
 
     A report that is `alone` was made for its own sake, and is no row of a list that may be out of date.
+    `not_yet` lists those who are said in so many words to be waiting.
     """
 
     ids: list[str]
     at: Floats
-    event: Bools
+    endings: list[Ending]
     alone: bool = False
+    not_yet: Sequence[str] = ()
 
 
-def reports_of(clock: Clock, outcomes: Iterable[Mapping[str, Any]]) -> OutcomeReports:
-    """Read outcomes given as the arguments of `Experiment.record`."""
-    ids, moments, events = [], [], []
-    for outcome in outcomes:
-        require_keys(outcome, ("id", "at", "event"))
-        ids.append(person_key(outcome.get("id")))
-        moments.append(clock.read(outcome.get("at")))
-        events.append(_is_event(outcome.get("event", True)))
-    return OutcomeReports(ids, np.array(moments, float), np.array(events, bool), alone=len(ids) == 1)
+def reports_of(
+    clock: Clock, outcomes: Iterable[tuple[int, Mapping[str, Any]]], alone: bool
+) -> OutcomeReports:
+    """Read outcomes given as the arguments of `Experiment.record`, each with its place in the list."""
+    ids, moments, endings, not_yet = [], [], [], []
+    for place, outcome in outcomes:
+        try:
+            require_keys(outcome, ("id", "at", "event", "competing"))
+            ids.append(person_key(outcome.get("id")))
+            event, cause = outcome.get("event", True), outcome.get("competing")
+            is_waiting = isinstance(event, str) and folded(event) in NOT_YET and cause is None
+            moments.append(np.nan if is_waiting else clock.read(outcome.get("at")))
+            endings.append(False if is_waiting else _is_event(event) if cause is None else _cause(cause))
+            not_yet += ids[-1:] * is_waiting
+        except InputError as error:
+            raise RowError(str(error), places=[place]) from None
+    return OutcomeReports(ids, np.array(moments, float), endings, alone, not_yet)
 
 
 def reports_in(
@@ -47,12 +63,13 @@ def reports_in(
     at: str,
     event: str | bool | None,
     coding: EventCoding,
+    waiting_values: Sequence[str],
     last_seen: str | None,
 ) -> OutcomeReports:
     """Read a table of outcomes, given the arguments of `Experiment.record_batch`."""
     ids, moments = read_ids(sheet[id]), clock.read_column(sheet[at])
-    dated = ~np.isnan(moments)
-    if event is None and ("event" in sheet or coding != EventCoding()):
+    dated, not_yet = ~np.isnan(moments), np.zeros(len(ids), bool)
+    if event is None and ("event" in sheet or coding != EventCoding() or waiting_values):
         event = "event"
     if event is None and last_seen is None:
         used = (sheet.position(id), sheet.position(at))
@@ -63,15 +80,66 @@ def reports_in(
                 "row is one."
             )
     if isinstance(event, str):
-        flags = coding.read(sheet[event], required=False)
-        sheet[event].refuse(dated & (flags < 0), "has no value beside a date", "Say whether it is the event.")
-        sheet[id].refuse(~dated & (flags == 1), f"has people with an event but no {at!r}", "Date each event.")
-        happened = flags == 1
+        column = sheet[event]
+        flags, not_yet = _flags(column, coding, waiting_values)
+        column.refuse(dated & (flags < 0), "has no value beside a date", "Say whether it is the event.")
+        sheet[id].refuse(~dated & (flags > 0), f"has people with an event but no {at!r}", "Date each event.")
+        _warn_of_words_for_dropouts(column[dated & (flags == 0) & ~not_yet], coding)
+        meanings = np.array([False, True, *_cause_names(column, coding)], object)
+        endings = meanings[np.maximum(flags, 0)].tolist()
+    elif coding != EventCoding() or waiting_values:
+        raise InputError("Codes of events need the column that holds them. Name it in event.")
     else:
-        happened = dated & (event is None or _is_event(event))
+        endings = (dated & (event is None or _is_event(event))).tolist()
     if last_seen is not None:
         moments = np.where(dated, moments, clock.read_column(sheet[last_seen]))
-    return OutcomeReports(ids, moments, happened)
+    waiting = [ids[row] for row in np.flatnonzero(not_yet)]
+    return OutcomeReports(ids, np.where(not_yet, np.nan, moments), endings, not_yet=waiting)
+
+
+def _flags(column: Column, coding: EventCoding, waiting_values: Sequence[str]) -> tuple[Ints, Bools]:
+    """Return what `EventCoding.read` does, and mark the rows that say "not yet", whose flag is 0."""
+    codes, keys, _ = column.distinct
+    taken = column.keys_among([*coding.event_value, *coding.no_event_values, *coding.competing_values])
+    named = column.keys_among(waiting_values)
+    if (named & taken).any():
+        raise InputError("A code in waiting_values has another meaning too. Give it one.")
+    not_yet = (named | (among(keys, NOT_YET) & ~taken))[codes]
+    flags = np.zeros(len(column), np.int64)
+    try:
+        flags[~not_yet] = coding.read(column[~not_yet] if not_yet.any() else column, required=False)
+    except RowError as error:
+        # Among other numbers a 1 need not be the event, so the rows that hold it are in doubt as well.
+        if coding.is_unstated and any(numerals.is_number(key) and key not in "01" for key in keys):
+            raise InputError(str(error)) from None
+        raise
+    return flags, not_yet
+
+
+def _warn_of_words_for_dropouts(dropouts: Column, coding: EventCoding) -> None:
+    if coding.no_event_values or coding.censored or dropouts.cells.dtype.kind != "O":
+        return
+    words = [key for key in dropouts.distinct[1] if not numerals.is_number(key)]
+    if words := [word for word in words if folded(word) in NO[1:3] or not among([word], NO)[0]]:
+        warn(
+            f"{words[0]!r} beside a date in column {dropouts.name!r} ends follow-up for "
+            "good. If it means not "
+            "yet, send the file again as a correction with that code in waiting_values; if it means a "
+            "dropout, say so with no_event_values."
+        )
+
+
+def _cause_names(column: Column, coding: EventCoding) -> list[str]:
+    labels = column.codebook.value_labels
+    return [_cause(labels.get(code, code)) for code in coding.competing_values]
+
+
+def _cause(name: object) -> str:
+    if isinstance(name, bool):
+        raise InputError('competing names the cause that ended follow-up, such as "death".')
+    cause = label_key(name)
+    require_storable([cause], "A cause")
+    return folded(cause) or cause
 
 
 def _is_event(value: object) -> bool:
@@ -81,4 +149,6 @@ def _is_event(value: object) -> bool:
     try:
         return bool(EventCoding().read(column)[0])
     except InputError:
-        raise InputError(f"event must be true or false, not {value!r}.") from None
+        raise InputError(
+            f'event must be true, false or "not yet", not {value!r}. Name another cause in competing.'
+        ) from None

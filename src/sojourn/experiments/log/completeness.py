@@ -52,20 +52,23 @@ class Completeness:
             for moment in added.values():
                 insort(self._moments, moment)
 
+    def stated(self, at: Floats) -> Floats:
+        """Return how far the user has said that outcomes are complete at some moments."""
+        by_lag = -inf if self.lag is None else at - self.lag
+        return np.minimum(np.maximum(by_lag, self.declared), at)
+
     def for_decisions(self, at: Floats) -> Floats:
         """Return the limits for assignments in order, on which no outcome dated later has any bearing."""
         if self.lag is not None:
-            limits = np.maximum(at - self.lag, self.declared)
-        else:
-            first = max(bisect_right(self._moments, at[0]) - 1, 0)
-            moments = np.array(self._moments[first : max(bisect_right(self._moments, at[-1]), 1)])
-            limits = moments[np.maximum(np.searchsorted(moments, at, side="right") - 1, 0)]
+            return self.stated(at)
+        first = max(bisect_right(self._moments, at[0]) - 1, 0)
+        moments = np.array(self._moments[first : max(bisect_right(self._moments, at[-1]), 1)])
+        limits = moments[np.maximum(np.searchsorted(moments, at, side="right") - 1, 0)]
         return np.asarray(np.minimum(limits, at))
 
-    def for_analysis(self, as_of: float, present: float) -> float:
-        """Return the limit for looking back, where later outcomes show that earlier ones have come in.
+    def seen_from(self, as_of: float, present: float) -> Floats:
+        """Return whence to look back, since later outcomes show that earlier ones have come in.
 
         An outcome dated after the present shows nothing.
         """
-        seen_from = max(present, as_of) if self.lag is None else as_of
-        return min(float(self.for_decisions(np.array([seen_from]))[0]), as_of)
+        return np.array([max(present, as_of) if self.lag is None else as_of])

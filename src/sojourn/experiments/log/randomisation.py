@@ -9,6 +9,9 @@ from itertools import groupby
 import numpy as np
 
 from sojourn.aliases import Floats, Ints
+from sojourn.bandits.live import BlindState
+from sojourn.bandits.randomiser import Draw
+from sojourn.experiments.log.memberships import Membership
 from sojourn.experiments.log.state import STORED_FLOAT, ExperimentState
 
 _WORDS_PER_COUNT = 4
@@ -66,10 +69,41 @@ def draw_arms(
     return arms, chances
 
 
+def draw_restricted(
+    state: ExperimentState,
+    at: Floats,
+    complete_to: Floats,
+    open_arms: Sequence[str | None],
+    memberships: Sequence[Membership],
+    full: Sequence[tuple[int, ...]] | None = None,
+) -> list[Draw]:
+    """Do as `draw_arms` under strata, clusters, limits or costs. `full` is as for `Randomiser.draw`."""
+    live, randomiser, n_arms = state.live, state.randomiser, len(state.arms)
+    assert isinstance(live, BlindState)
+    moments, limits, costs = at.tolist(), complete_to.tolist(), state.settings.resources.cost_of_each(n_arms)
+    luck = uniforms(state.settings.seed, len(state.people) + len(state.withdrawn_places), len(at))
+
+    def propose(place: int, closed: frozenset[int]) -> tuple[list[float], float] | None:
+        closed |= _closed(state, open_arms[place])
+        return live.propose(moments[place], limits[place], closed, costs, randomiser.design_effect)
+
+    draws = []
+    entrants = list(map(Membership.entering, memberships, moments))
+    for moment, draw in zip(moments, randomiser.draw(entrants, luck.tolist(), propose, full), strict=True):
+        live.extend(draw.arm, moment)
+        padded = draw.probabilities and draw.probabilities + [0.0] * (n_arms - len(draw.probabilities))
+        draws.append(draw._replace(probabilities=padded))  # an arm may be newer than the cluster
+    return draws
+
+
+def _closed(state: ExperimentState, open_arms: str | None) -> set[int]:
+    return set(range(len(state.arms))) - state.retired - set(json.loads(open_arms)) if open_arms else set()
+
+
 @contextmanager
 def _only(state: ExperimentState, open_arms: str | None) -> Iterator[None]:
     """Close the other arms for a block."""
-    closed = set(range(len(state.arms))) - state.retired - set(json.loads(open_arms)) if open_arms else set()
+    closed = _closed(state, open_arms)
     try:
         for arm in closed:
             state.live.set_active(arm, False)

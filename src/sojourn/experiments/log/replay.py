@@ -7,7 +7,8 @@ from itertools import groupby
 import numpy as np
 
 from sojourn.errors import InputError
-from sojourn.experiments.log.randomisation import draw_arms
+from sojourn.experiments.log.memberships import details_in
+from sojourn.experiments.log.randomisation import draw_arms, draw_restricted
 from sojourn.experiments.log.replica import Replica
 from sojourn.experiments.log.state import STORED_FLOAT, ExperimentState
 from sojourn.storage.database.schema import AMENDMENTS, Entries
@@ -44,9 +45,18 @@ def _runs(entries: Entries) -> Iterator[Entries]:
 
 def _compare(state: ExperimentState, entries: Entries) -> None:
     at = np.array(entries.moment)
-    # The version that accepted a limit in the future also used it.
-    limits = np.array(entries.complete_to) if state.declared_ahead else state.completeness.for_decisions(at)
-    arms, chances = draw_arms(state, at, limits, entries.open_arms, entries.covariates)
+    # Before schema 0003 no delay was allowed for, and 0001 accepted and used a limit in the future.
+    is_of_its_time = state.declared_ahead | (state.completeness.for_decisions(at) == entries.complete_to)
+    limits = np.where(is_of_its_time, entries.complete_to, state.complete_to(at))
+    if state.settings.draws_restricted:
+        memberships, _, full, _ = zip(*details_in(entries.detail), strict=True)
+        draws = draw_restricted(state, at, limits, entries.open_arms, memberships, full)
+        arms, chances = (
+            np.array([draw.arm for draw in draws]),
+            np.array([draw.probabilities for draw in draws]),
+        )
+    else:
+        arms, chances = draw_arms(state, at, limits, entries.open_arms, entries.covariates)
     logged = np.frombuffer(b"".join(entries.probabilities), STORED_FLOAT).reshape(chances.shape)
     agree = (arms == entries.arm) & (limits == entries.complete_to)
     agree &= (abs(chances - logged) <= TOLERANCE).all(axis=1)

@@ -9,14 +9,17 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from sojourn.aliases import Bools, Floats
-from sojourn.bandits.goals import goal_from_dict
+from sojourn.bandits.goals import follow_up_of, goal_from_dict
 from sojourn.bandits.policies.base import Policy
+from sojourn.bandits.randomiser import Randomiser
 from sojourn.errors import InputError, some
 from sojourn.experiments.clock import SECONDS_PER_DAY, Clock
-from sojourn.experiments.inputs.names import without_zeros
+from sojourn.experiments.inputs.names import zero_padded
 from sojourn.experiments.log.completeness import Completeness
 from sojourn.experiments.log.covariate_kinds import CovariateKinds, decoded
-from sojourn.experiments.results import Assignment, ConflictError
+from sojourn.experiments.log.delays import PATIENCE, ReportingDelays, Reports
+from sojourn.experiments.log.memberships import Detail, details_in
+from sojourn.experiments.results import WHO, Assignment, ConflictError, Ending, RowError
 from sojourn.experiments.settings import Settings
 from sojourn.storage.database.schema import Entries, EntryKind
 from sojourn.tables.labels import find_label
@@ -58,6 +61,12 @@ class ExperimentState:
         Each person's arm, entry and outcome, and what the policy makes of them.
     people, probabilities, known_to, open_arms, covariates, treatments : list
         The other fields of each assignment as they are stored, in order of entry.
+    details : list of Detail
+        The same, if the settings are restricted.
+    causes : dict
+        By their place, the cause of those whose follow-up ended in a competing event.
+    randomised : set
+        The places of those whose arm is stated to have been drawn at random elsewhere.
     row_of : dict
         Each id's place in that order.
     zero_padded : dict
@@ -69,7 +78,7 @@ class ExperimentState:
     withdrawn_entries : set
         Those assignments and their outcomes, as (kind, id, moment).
     superseded : set
-        Each outcome that was corrected or retracted, as (id, moment, event).
+        Each outcome that was corrected or retracted, as (id, moment, ending).
     steering : list of Steering
     latest : float
         The latest entry.
@@ -89,6 +98,14 @@ class ExperimentState:
         self.live = settings.policy.start(len(self.arms), settings.better, len(settings.covariates))
         self.steering = [Steering("running", self.live.active, 0, -inf)]
         self.completeness = Completeness(settings.reporting_lag)
+        self.delays = ReportingDelays(settings.reporting_lag)
+        self.randomiser = Randomiser(settings.resources)
+        self.details: list[Detail] = []
+        #: The open arms of each cluster, as the log stores them.
+        self.cluster_offers: dict[str | None, str | None] = {}
+        self.zero_padded_clusters: dict[str, str] = {}
+        self.causes: dict[int, str] = {}
+        self.randomised: set[int] = set()
         self.declared_ahead = False
         self.goal_set_after, self.leeway_before_goal = 0, 0.0
         self.latest = -inf
@@ -101,7 +118,7 @@ class ExperimentState:
         self.open_arms: list[str | None] = []
         self.covariates: list[str | None] = []
         self.treatments: list[str | None] = []
-        self.superseded: set[tuple[str, float, bool]] = set()
+        self.superseded: set[tuple[str, float, Ending]] = set()
         self.withdrawn_places: list[int] = []
         self.withdrawn_entries: set[tuple[int, str, float]] = set()
         withdrawals = amendments.of_kind(EntryKind.WITHDRAWAL)
@@ -122,12 +139,32 @@ class ExperimentState:
         """Return the places of people who must have an arm."""
         if unknown := [person for person in people if person not in self.row_of]:
             if self.is_withdrawn(unknown[0]):
-                raise ConflictError(f"The assignment of {unknown[0]!r} has been withdrawn.")
-            raise InputError(
-                f"{some(map(repr, unknown))} {'has' if len(unknown) == 1 else 'have'} not been assigned. "
-                "Check the spelling, with any leading zeros."
-            )
+                raise ConflictError.about(unknown[:1], f"The assignment of {WHO} has been withdrawn.")
+            remedy = "not been assigned. Check the spelling, with any leading zeros."
+            message = f"{some(map(repr, unknown))} {'has' if len(unknown) == 1 else 'have'} {remedy}"
+            raise RowError(message, f"{WHO} has {remedy}", unknown)
         return [self.row_of[person] for person in people]
+
+    def endings(self, rows: list[int]) -> list[Ending]:
+        """Return how some people's follow-up ended; False also if it has not."""
+        events: list[Ending] = self.live.events[rows].tolist()
+        return list(map(self.causes.get, rows, events)) if self.causes else events
+
+    def complete_to(self, at: Floats) -> Floats:
+        """Return how far outcomes count as complete for the next assignments, given the arms' delays."""
+        limits = self.completeness.for_decisions(at)
+        if lateness := self.delays.for_decisions(self.live.arms, self.live.entries, len(self.arms)):
+            limits = lateness.by_arm(limits, self.completeness.stated(at)).min(axis=1)
+        if self.settings.goal is None or (patience := PATIENCE * follow_up_of(self.settings.goal)) == inf:
+            return limits
+        # Until an arm's first report nothing can show that it is late, so that report is awaited.
+        for arm in range(len(self.arms)):
+            if (first_report := self.delays.first_report.get(arm, inf)) > at[0] and arm not in self.retired:
+                first = next(change.after_people for change in self.steering if arm < len(change.active))
+                opened = self.live.entries[first] if first < len(self.people) else at[0]
+                held = np.minimum(limits, np.maximum(opened, self.completeness.stated(at)))
+                limits = np.where(at < min(first_report, opened + patience), held, limits)
+        return limits
 
     def arm_code(self, arm: object) -> int:
         """Return the code of an arm that the experiment must have."""
@@ -184,6 +221,8 @@ class ExperimentState:
                 self._steer(json.loads(entries.detail[-1]), entries.written[-1])
             case EntryKind.GOAL:
                 self._set_goal(json.loads(entries.detail[-1]))
+            case EntryKind.RANDOMISED:
+                self.randomised.update(self.row_of[person] for person in entries.person)
             case EntryKind.ARM_ADDED | EntryKind.ARM_RETIRED:
                 self._change_arms(entries)
 
@@ -199,40 +238,64 @@ class ExperimentState:
             self.describe(covariates)
             self.live.extend(entries.arm, entries.moment, entries.complete_to)
         self.row_of.update(zip(entries.person, range(first, len(self.live)), strict=True))
-        self.zero_padded |= {
-            without_zeros(person): person
-            for person in entries.person
-            if person[0] == "0" and person.isdigit()
-        }
+        self.zero_padded |= zero_padded(entries.person)
         self.people += entries.person
         self.probabilities += entries.probabilities
         self.known_to += entries.complete_to
         self.open_arms += entries.open_arms
         self.covariates += covariates
-        self.treatments += entries.detail
+        self.treatments += self._note_details(entries) if self.settings.is_restricted else entries.detail
         self.latest = entries.moment[-1]
         self.previous = next(filter(None, reversed(entries.probabilities)), self.previous)
+
+    def _note_details(self, entries: Entries) -> list[str | None]:
+        """Take in people's strata and clusters, and return their treatments."""
+        details = details_in(entries.detail)
+        if len(self.randomiser) == len(self.details):  # those whose arms it has just drawn are in it already
+            for detail, at, *drawn in zip(
+                details, entries.moment, entries.arm, entries.probabilities, strict=True
+            ):
+                self.randomiser.note(detail.membership.entering(at), detail.draw(*drawn))
+        self.details += details
+        self.cluster_offers.update(
+            zip((each.membership.cluster for each in details), entries.open_arms, strict=True)
+        )
+        self.zero_padded_clusters |= zero_padded(detail.membership.cluster or "-" for detail in details)
+        return [detail.treatment for detail in details]
 
     def _record(self, entries: Entries, after: Sequence[int] | None = None) -> None:
         """Apply outcomes. Those taken out of turn say `after` how many assignments they came."""
         rows = [self.row_of[person] for person in entries.person]
         ends = [inf if moment is None else moment for moment in entries.moment]
         events = list(map(bool, entries.event))
-        self._note_superseded(rows, ends, events)
-        self.live.record(rows, ends, events, after)
+        endings, competing = list[Ending](events), None
+        if any(entries.detail):
+            endings = [
+                json.loads(cause) if cause else event
+                for cause, event in zip(entries.detail, events, strict=True)
+            ]
+            competing = np.array(list(map(bool, entries.detail)))
+        self._note_superseded(rows, ends, endings)
+        if self.causes or competing is not None:
+            for row, ending in zip(rows, endings, strict=True):
+                self.causes.pop(row, None)
+                self.causes |= {row: ending} if isinstance(ending, str) else {}
+        self.live.record(rows, ends, events, after, competing, self.settings.count)
         self.completeness.observe(rows, entries.complete_to)
+        after = after or [len(self.people)] * len(rows)
+        arms, latest = self.live.arms[rows].tolist(), self.live.entries[np.subtract(after, 1)].tolist()
+        reports = Reports(rows, arms, ends, list(map(bool, endings)), after, latest)
+        self.delays.observe(reports, entries.written, self.completeness.declared)
 
-    def _note_superseded(self, rows: list[int], ends: list[float], events: list[bool]) -> None:
-        earlier_ends, earlier_events = self.live.ends[rows], self.live.events[rows]
+    def _note_superseded(self, rows: list[int], ends: list[float], endings: list[Ending]) -> None:
+        earlier_ends = self.live.ends[rows]
         if len(set(rows)) == len(rows) and (earlier_ends == inf).all():
             return
-        earlier = zip(earlier_ends.tolist(), earlier_events.tolist(), strict=True)
-        standing = dict(zip(rows, earlier, strict=True))
-        for row, end, event in zip(rows, ends, events, strict=True):
-            standing_end, standing_event = standing[row]
-            if standing_end < inf:
-                self.superseded.add((self.people[row], standing_end, standing_event))
-            standing[row] = end, event
+        standing = dict(zip(rows, zip(earlier_ends.tolist(), self.endings(rows), strict=True), strict=True))
+        for row, end, ending in zip(rows, ends, endings, strict=True):
+            if standing[row][0] < inf:
+                self.superseded.add((self.people[row], *standing[row]))
+            standing[row] = end, ending
 
     def _declare_complete(self, moment: float, written: float) -> None:
         day_written = written / SECONDS_PER_DAY
@@ -257,6 +320,10 @@ class ExperimentState:
             self.goal_set_after, self.leeway_before_goal = len(self.people), before.leeway(len(self.arms))
         if policy != before:
             self.live = self.live.handed_to(policy.start(len(self.arms), self.settings.better))
+        if rows := list(self.causes):  # the goal says how they count
+            self.live.record(
+                rows, self.live.ends[rows], False, None, np.ones(len(rows), bool), self.settings.count
+            )
 
     def _change_arms(self, entries: Entries) -> None:
         for kind, arm, name in zip(entries.kind, entries.arm, entries.detail, strict=True):

@@ -17,7 +17,7 @@ from sqlalchemy import (
     Text,
 )
 
-REVISION = "0002"
+REVISION = "0003"
 VERSION_TABLE = "sojourn_version"
 #: The log is read and written in pieces of this size, which bounds the memory and the wait of others.
 ENTRIES_AT_ONCE = 20_000
@@ -40,6 +40,8 @@ class EntryKind(IntEnum):
     COVARIATE_KIND = 9
     #: An experiment without a goal gets one, with its margin and the policy from then on.
     GOAL = 10
+    #: The user states that the person's arm, which was chosen elsewhere, was chosen at random.
+    RANDOMISED = 11
 
 
 #: The kinds that change the meaning of earlier entries.
@@ -104,7 +106,8 @@ class Entries(NamedTuple):
     open_arms: Sequence[Any]
     #: JSON: a list of values in the order of the settings.
     covariates: Sequence[Any]
-    #: JSON: an arm's name, a state, a clock, a covariate's kind, a goal, or a regime's recommendation.
+    #: JSON: an arm's name, a state, a clock, a covariate's kind, a goal, a competing event's cause, a
+    #: regime's recommendation, or an object with that and a person's stratum and cluster.
     detail: Sequence[Any]
 
     @classmethod

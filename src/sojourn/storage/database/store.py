@@ -60,6 +60,8 @@ class Store:
         self._backend = backend
         self._cursor: Any = None
         self._in_transaction = False
+        #: Whether the database is of an earlier schema, and cannot be upgraded.
+        self._is_archive = False
         #: Stands in for the stored seal in a database of schema 0001 that cannot be upgraded.
         self._computed_seal: Seal | None = None
         self._close: Callable[[], object] = lambda: None
@@ -126,7 +128,7 @@ class Store:
 
     def writing(self, size: int) -> AbstractContextManager[None]:
         """Exclude other writers during work on so many entries, and commit it whole or not at all."""
-        if self._computed_seal is not None:
+        if self._is_archive:
             raise StorageError(
                 f"{self.name} is of an earlier version, and you may only read it. Open it once as its owner, "
                 "with the right to write, to upgrade it."
@@ -255,9 +257,10 @@ class Store:
             revision = self._connection.scalar(
                 select(column("version_num")).select_from(table(VERSION_TABLE))
             )
-            is_archive = revision == "0001" and not self._backend.may_upgrade(self._cursor)
+            is_archive = revision in ("0001", "0002") and not self._backend.may_upgrade(self._cursor)
         if is_archive:  # its settings and its log are laid out as today's
-            self._computed_seal = Seal.of_settings(self.document())
+            self._is_archive = True
+            self._computed_seal = Seal.of_settings(self.document()) if revision == "0001" else None
             return
         if not (isinstance(revision, str) and re.fullmatch(r"(?!0000)[0-9]{4}", revision)):
             raise damaged(self.name, "its version cannot be read")

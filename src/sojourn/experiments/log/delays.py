@@ -1,0 +1,195 @@
+"""How late each arm's reports come, as the order of the log shows it.
+
+A report is late by as much as its date lies before the moment to which outcomes seemed complete when it came.
+Outcomes then count as complete only to that moment less the slowest arm's delay. Otherwise the arm whose
+laboratory is slow would seem to have fewer events.
+"""
+
+from array import array
+from collections.abc import Sequence
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from sojourn.aliases import Bools, Floats, Ints
+
+#: An arm's delay is the one that this share of its reports kept, so that a few stragglers hold nothing up.
+SHARE_AWAITED = 0.95
+#: Fewer late reports than this are accidents, and fewer late deliveries may be a history loaded in parts.
+HABIT = 3
+#: Assignments use the count of late reports rounded down to so many binary digits, which bounds their cost.
+DIGITS_KEPT = 6
+#: Assignments await an arm's first report for at most this multiple of the goal's time.
+PATIENCE = 2
+#: An arm is suspiciously silent if so many reports were due from it since its last: a chance of 1 in 1,000.
+SILENT_REPORTS = 7.0
+
+
+class Reports(NamedTuple):
+    """Outcomes as the log has them. Each came `after` so many assignments, the last of them at `entries`.
+
+    A dropout has not `happened`, and a retraction has an infinite date.
+    """
+
+    people: Sequence[int]
+    arms: Sequence[int]
+    dates: Sequence[float]
+    happened: Sequence[bool]
+    after: Sequence[int]
+    entries: Sequence[float]
+
+
+class Delay(NamedTuple):
+    """For each arm, how far its reports trail a limit, and the moment to which they have come in any case."""
+
+    length: Floats
+    reached: Floats
+
+    def before(self, limits: Floats) -> Floats:
+        """Return the limits as they hold for each arm, as (n_limits, n_arms)."""
+        return np.minimum(np.maximum(limits[:, None] - self.length, self.reached), limits[:, None])
+
+
+class Lateness(NamedTuple):
+    """What the reports so far show.
+
+    Attributes
+    ----------
+    behind, broken : Delay
+        Against how far outcomes seemed complete, and against what a lag or a `complete_to` stated.
+    n_broken, n_deliveries : ndarray of shape (n_arms,)
+        The reports that broke such a statement, and the deliveries that held any report.
+    """
+
+    behind: Delay
+    broken: Delay
+    n_broken: Ints
+    n_deliveries: Ints
+
+    def by_arm(self, seeming: Floats, stated: Floats) -> Floats:
+        """Return how far each arm is complete, given how far all seem to be and how far that was stated."""
+        return np.maximum(self.behind.before(seeming), self.broken.before(stated))
+
+
+class ReportingDelays:
+    """Every report of an outcome, in the order of the log."""
+
+    def __init__(self, lag: float | None) -> None:
+        self._lag = lag
+        self._person, self._after, self._happened = array("q"), array("q"), array("B")
+        self._date, self._written, self._declared = array("d"), array("d"), array("d")
+        #: The places of the events that are dated before the assignment that they followed.
+        self._backdated = array("q")
+        #: The earliest date of each arm's events.
+        self.first_report: dict[int, float] = {}
+        self._cached: tuple[tuple[int, int], Lateness] | None = None
+        #: The number of people assigned before the latest report, and the latest date reported since.
+        self._latest = (0, -inf)
+
+    def observe(self, reports: Reports, written: Sequence[float], declared: float) -> None:
+        """Note reports, with when each was written, and how far outcomes had been declared complete."""
+        people, arms, dates, happened, after, entries = reports
+        for place, (arm, date, is_event, entry) in enumerate(
+            zip(arms, dates, happened, entries, strict=True)
+        ):
+            if is_event and date < self.first_report.get(arm, inf):
+                self.first_report[arm] = date
+            if is_event and date < entry:
+                self._backdated.append(len(self._date) + place)
+        self._person.extend(people)
+        self._date.extend(dates)
+        self._happened.extend(happened)
+        self._after.extend(after)
+        self._written.extend(written)
+        self._declared.extend([declared] * len(people))
+        since = (date for date, count in zip(dates, after, strict=True) if count == after[-1] and date < inf)
+        so_far = self._latest[1] if self._latest[0] == after[-1] else -inf
+        self._latest = after[-1], max(so_far, max(since, default=-inf))
+
+    def latest_since(self, n_people: int) -> float:
+        """Return the latest date reported since the last of so many assignments."""
+        return self._latest[1] if self._latest[0] == n_people else -inf
+
+    def for_decisions(self, arms: Ints, entries: Floats, n_arms: int) -> Lateness | None:
+        """Return what was missing when earlier assignments were made, if anything was.
+
+        It depends on the log alone, and on nothing that is dated after the latest assignment.
+        """
+        if not self._backdated:
+            return None
+        dropped = max(len(self._backdated).bit_length() - DIGITS_KEPT, 0)
+        last = self._backdated[(len(self._backdated) >> dropped << dropped) - 1]
+        if self._cached is None or self._cached[0] != (last, n_arms):
+            used = np.flatnonzero(np.array(self._date[: last + 1]) <= entries[self._after[last] - 1])
+            self._cached = (last, n_arms), self._measure(used, arms, entries, n_arms, split_after=-1)
+        return self._cached[1]
+
+    def for_analysis(self, arms: Ints, entries: Floats, n_arms: int) -> Lateness:
+        """Return the same from every report, with each file since the last assignment as a delivery."""
+        return self._measure(np.arange(len(self._date)), arms, entries, n_arms, split_after=len(arms))
+
+    def _measure(self, used: Ints, arms: Ints, entries: Floats, n_arms: int, split_after: int) -> Lateness:
+        fields, n_reports = (
+            (self._person, self._after, self._happened, self._date, self._written, self._declared),
+            len(used),
+        )
+        person, after, happened, date, written, declared = (np.array(each)[used] for each in fields)
+        # Reports between two assignments are one delivery, in whatever order they were typed in.
+        follows_assignment, is_new_call = np.diff(after, prepend=-1) > 0, np.diff(written, prepend=-inf) != 0
+        in_file = ~is_new_call | np.append(~is_new_call[1:], False)[:n_reports]
+        is_new_file = is_new_call & (in_file | np.roll(in_file, 1)) & (after == split_after)
+        first = np.maximum.accumulate(np.where(follows_assignment | is_new_file, np.arange(n_reports), 0))
+
+        stands = np.bincount(person)[person] == 1  # what was corrected says nothing of delays
+        newest = np.maximum.accumulate(np.append(-inf, np.where(stands, date, -inf)))[first]
+        entry = entries[after - 1]
+        newest = np.where(follows_assignment[first], np.minimum(newest, entry), newest)
+        stated = (
+            declared if self._lag is None else np.maximum(declared, np.maximum(entry, newest) - self._lag)
+        )
+        seeming = np.maximum(stated, newest) if self._lag is None else stated
+
+        kept = stands & (happened == 1)  # a dropout is rightly dated back to the last contact
+        arm, date, delivery = arms[person[kept]], date[kept], first[kept]
+        behind, broken = (np.maximum(limit[kept] - date, 0) for limit in (seeming, stated))
+        # Assignments, which awaited an arm's first report, go on waiting while all its reports are late.
+        least = HABIT if split_after >= 0 else np.bincount(arm, minlength=n_arms).clip(1, HABIT)
+        return Lateness(
+            _delay(behind, arm, date, delivery, n_arms, least),
+            _delay(broken, arm, date, delivery, n_arms, least),
+            np.bincount(arm[broken > 0], minlength=n_arms),
+            np.bincount(np.unique(delivery * n_arms + arm) % n_arms, minlength=n_arms),
+        )
+
+
+def _delay(
+    lateness: Floats, arm: Ints, date: Floats, delivery: Ints, n_arms: int, least: Ints | int
+) -> Delay:
+    length, reached = np.zeros(n_arms), np.full(n_arms, -inf)
+    for each in np.flatnonzero(np.bincount(arm[lateness > 0], minlength=n_arms) >= least):
+        own = arm == each
+        length[each] = np.quantile(lateness[own], SHARE_AWAITED, method="inverted_cdf")
+        # A report dated so far back was still missing, so the date before it is the last that is complete.
+        length[each] += np.diff(np.unique(date)).min(initial=length[each]) if np.ptp(date) else 0.0
+        if len(np.unique(delivery[own & (lateness > 0)])) < HABIT:
+            reached[each] = date[own].max()
+    return Delay(length, reached)
+
+
+def silent_since(own: Bools, entry: Floats, end: Floats, happened: Bools, limit: float) -> float:
+    """Return the date of an arm's last report if the other arms' since then make its silence hard to believe.
+
+    Until its first late report comes, nothing else can show that an arm is late. Otherwise return `limit`.
+    """
+    reported = happened & (end <= limit)
+    last = float(end[own & reported].max(initial=entry[own].min(initial=limit)))
+
+    def due(start: float, stop: float) -> float:
+        """Return the reports that the arm would have between two moments, at the others' rate."""
+        exposure = np.maximum(np.minimum(end, stop) - np.maximum(entry, start), 0)
+        n_others = np.count_nonzero(~own & reported & (end > start) & (end <= stop))
+        return float(n_others * exposure[own].sum() / exposure[~own].sum()) if exposure[~own].any() else 0.0
+
+    pace = min((np.count_nonzero(own & reported) + 1) / (due(-inf, last) + 1), 1.0)
+    return last if pace * due(last, limit) > SILENT_REPORTS else limit

@@ -1,0 +1,67 @@
+"""Each person's stratum and cluster, which the log keeps in the detail of their assignment."""
+
+import json
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from sojourn.aliases import Ints
+from sojourn.bandits.randomiser import Draw, Entrant
+from sojourn.experiments.log.covariate_kinds import encoded
+from sojourn.tables.labels import loosely
+
+
+class Membership(NamedTuple):
+    """Somebody's value of each stratifying factor, "" where it is missing, and their cluster."""
+
+    strata: tuple[str, ...] = ()
+    cluster: str | None = None
+
+    @property
+    def stratum(self) -> Hashable:
+        """The same for everybody in one stratum, however its name was typed. None without strata."""
+        return tuple(map(loosely, self.strata)) or None
+
+    def entering(self, at: float) -> Entrant:
+        """Return what the randomiser needs to know."""
+        return Entrant(at, self.stratum, self.cluster)
+
+
+class Detail(NamedTuple):
+    """What an assignment's entry adds in an experiment with strata, clusters, limits or costs.
+
+    `target` and `full` are those of a `Draw`, and `treatment` is a regime's recommendation as JSON.
+    """
+
+    membership: Membership
+    target: list[float] | None = None
+    full: tuple[int, ...] = ()
+    treatment: str | None = None
+
+    def to_json(self) -> str:
+        """Return the text that is stored, which leaves out what is empty."""
+        fields = self.membership._asdict() | self._asdict()
+        return encoded({name: value for name, value in fields.items() if value and name != "membership"})
+
+    @classmethod
+    def of(cls, stored: dict[str, Any]) -> Self:
+        """Rebuild it from the decoded text."""
+        membership = Membership(tuple(stored.get("strata", ())), stored.get("cluster"))
+        return cls(membership, stored.get("target"), tuple(stored.get("full", ())), stored.get("treatment"))
+
+    def draw(self, arm: int, probabilities: bytes | None) -> Draw:
+        """Return the draw that the entry records."""
+        chances = None if probabilities is None else np.frombuffer(probabilities, "<f8").tolist()
+        return Draw(arm, chances, self.target, self.full)
+
+
+def details_in(texts: Sequence[str]) -> list[Detail]:
+    """Read the details of many assignments at once."""
+    return list(map(Detail.of, json.loads(f"[{','.join(texts)}]")))
+
+
+def numbered(values: Sequence[Hashable]) -> Ints:
+    """Number distinct values from 0, in order of first appearance."""
+    return np.asarray(pd.factorize(np.fromiter(values, object, len(values)))[0], np.int64)

@@ -1,0 +1,98 @@
+"""Files as they come: dry runs, rejected rows, repeated events and "not yet"."""
+
+import pandas as pd
+import pytest
+
+from sojourn import Experiment, InputError, SojournWarning
+
+
+@pytest.fixture
+def experiment():
+    experiment = Experiment.create(":memory:", arms=["letter", "kit"], better="shorter", random_state=0)
+    experiment.assign_batch(pd.DataFrame({"id": list("abcdef")}), at="2024-03-04")
+    return experiment
+
+
+def outcomes(experiment):
+    people = experiment.export().query("outcome != 'waiting'")
+    return {row.id: (row.outcome, row.outcome_at.day) for row in people.itertuples()}
+
+
+def test_a_dry_run_changes_nothing_and_shows_no_new_arm(experiment):
+    before = len(experiment.export_log())
+    people = experiment.assign_batch(pd.DataFrame({"id": ["a", "new"]}), at="2024-03-11", dry_run=True)
+    assert people["new"].tolist() == people["arm"].isna().tolist() == [False, True]
+    reports = pd.DataFrame({"id": ["a"], "at": ["2024-03-09"]})
+    rehearsed = experiment.record_batch(reports, complete_to="2024-03-10", dry_run=True)
+    with pytest.raises(InputError, match="before the latest"):
+        experiment.assign_batch(pd.DataFrame({"id": ["new"]}), at="2024-03-01", dry_run=True)
+    assert len(experiment.export_log()) == before
+    assert experiment.record_batch(reports, complete_to="2024-03-10") == rehearsed
+
+
+def test_bad_rows_go_to_a_file_with_their_reasons_and_the_rest_apply(experiment, tmp_path):
+    experiment.record("f", "2024-03-06")
+    file, rejects = tmp_path / "week.csv", tmp_path / "rejects.csv"
+    rows = [
+        "a,2024-03-09,yes",
+        "=zz,2024-03-09,yes",
+        "b,2024-02-30,yes",
+        "c,2024-03-01,yes",
+        "d,2024-03-09,yse",
+    ]
+    rows += ["e,2099-01-01,yes", "f,2024-03-07,yes", ",2024-03-09,yes"]
+    file.write_text("\n".join(["id,at,event", *rows]))
+    with pytest.raises(InputError, match="table itself"):
+        experiment.record_batch(file, rejects=file)
+    with pytest.warns(SojournWarning, match="7 of 8 rows"):
+        done = experiment.record_batch(file, rejects=rejects)
+    assert (done.new, len(done.rejected)) == (1, 7)
+    assert outcomes(experiment) == {"a": ("event", 9), "f": ("event", 6)}
+    written = pd.read_csv(rejects)
+    assert written["id"][0] == "'=zz" and written["rejected_row"].tolist() == list(range(3, 10))
+    causes = [
+        "not been assigned",
+        "not dates",
+        "before entry",
+        "unknown meaning",
+        "future",
+        "different",
+        "no id",
+    ]
+    assert all(cause in reason for cause, reason in zip(causes, written["reason_rejected"], strict=True))
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"at": "2024-03-09", "event": [1, 2]}, "unknown meaning"),
+        ({"at": ["05/04/2024", "04/04/2024"]}, "told apart"),
+    ],
+)
+def test_a_doubt_about_the_whole_file_still_refuses_it(experiment, tmp_path, columns, message):
+    with pytest.raises(InputError, match=message):
+        experiment.record_batch(pd.DataFrame({"id": ["a", "b"]} | columns), rejects=tmp_path / "rejects.csv")
+    assert outcomes(experiment) == {}
+
+
+def test_the_earliest_event_is_kept_however_the_rows_come(experiment, recwarn):
+    visits = pd.DataFrame({"id": ["a", "a", "b", "b"], "at": [f"2024-03-{day}" for day in (20, 10, 12, 25)]})
+    with pytest.raises(InputError, match="set earliest"):
+        experiment.record_batch(visits)
+    experiment.record("a", "2024-03-20")
+    for _ in range(2):
+        experiment.record_batch(visits, earliest=True)
+    experiment.record_batch(visits[3:], earliest=True)
+    assert outcomes(experiment) == {"a": ("event", 10), "b": ("event", 12)} and not recwarn
+    with pytest.raises(InputError, match="two different"):
+        experiment.record_batch(visits.assign(id="c", event=[1, 0, 1, 1]), earliest=True)
+
+
+def test_not_yet_is_no_dropout_and_undoes_one_as_a_correction(experiment):
+    kits = pd.DataFrame({"id": ["a", "b", "c"], "at": "2024-03-09", "event": ["yes", "no", "Not yet"]})
+    with pytest.warns(SojournWarning, match="'no' beside a date.*waiting_values"):
+        experiment.record_batch(kits)
+    assert outcomes(experiment) == {"a": ("event", 9), "b": ("dropout", 9)}
+    done = experiment.record_batch(kits, waiting_values="no", correction=True)
+    assert (done.waiting, done.resumed) == (2, 1)
+    assert experiment.record("b", "2024-03-20") and not experiment.record("c", "2024-03-20", event="not yet")
