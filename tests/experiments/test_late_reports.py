@@ -35,6 +35,16 @@ def test_a_late_arm_is_waited_for_from_the_start_and_shown(tmp_path):
     assert Experiment.open(tmp_path / "late.db").verify() == 2000
 
 
+def test_deaths_that_come_on_time_do_not_hide_results_that_come_late():
+    experiment, rng = create(policy=sj.EqualAllocation()), np.random.default_rng(0)
+    people = experiment.assign_batch(pd.DataFrame({"id": range(2000)}), at=0)
+    people = people.assign(at=np.ceil(rng.exponential(15, 2000)), event=rng.choice([1, 2], 2000))
+    known = people["at"] + 40 * ((people["arm"] == "kit") & (people["event"] == 1))
+    for today in range(7, 70, 7):
+        experiment.record_batch(people[known <= today], event_value=1, competing_values=2)
+        assert experiment.status().best is None
+
+
 def test_reports_on_time_hold_nothing_back():
     statuses = list(weeks(create(), 0))
     assert [(status.complete_to, status.cautions) for status in statuses] == [

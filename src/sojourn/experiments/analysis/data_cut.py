@@ -221,13 +221,11 @@ def _complete_to(
     limit = min(float(limits.min()), as_of)
     silent = np.zeros(len(limits), bool)
     if limit > at_least.min():
-        happened = live.events.copy()
-        happened[list(state.causes)] = True
         for arm in np.flatnonzero(lateness.n_deliveries < HABIT):
-            last = silent_since(live.arms == arm, live.entries, live.ends, happened, float(limits[arm]))
+            last = silent_since(live.arms == arm, live.entries, live.ends, live.events, float(limits[arm]))
             last = max(last, at_least[arm])
             silent[arm], limits[arm] = last < min(limits[arm], limit), last
-    delay = np.where(is_held | (lateness.behind.reached == -inf), lateness.behind.length, 0.0)
+    delay = np.where(is_held | (lateness.behind.reached == -inf), lateness.behind.length, 0.0).max(axis=0)
     allowance = float(np.where(at_least < stated, lateness.broken.length, 0.0).max())
     reporting = Reporting(
         delay[:n_arms], lateness.n_broken[:n_arms], silent[:n_arms], is_held[:n_arms], allowance

@@ -92,11 +92,17 @@ class _SomeRows(Sheet):
         self._whole, self._rows, self.places = whole, rows, whole.places[rows]
 
     def __getitem__(self, name: object) -> Column:
-        column = self._whole[name][self._rows]
-        return _TellingColumn(*(getattr(column, field.name) for field in fields(column)))
+        return _TellingColumn.of(self._whole[name][self._rows])
 
 
 class _TellingColumn(Column):
+    @classmethod
+    def of(cls, column: Column) -> Column:
+        return cls(*(getattr(column, field.name) for field in fields(column)))
+
+    def __getitem__(self, rows: Ints | Bools | slice) -> Column:
+        return self.of(super().__getitem__(rows))
+
     def refuse(self, bad: Bools, problem: str, remedy: str) -> None:
         try:
             super().refuse(bad, problem, remedy)

@@ -14,6 +14,8 @@ import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints
 
+#: The kinds of report. A dropout is rightly dated back to the last contact, so it is never late.
+DROPOUT, EVENT, COMPETING_EVENT = range(3)
 #: An arm's delay is the one that this share of its reports kept, so that a few stragglers hold nothing up.
 SHARE_AWAITED = 0.95
 #: Fewer late reports than this are accidents, and fewer late deliveries may be a history loaded in parts.
@@ -29,26 +31,31 @@ SILENT_REPORTS = 7.0
 class Reports(NamedTuple):
     """Outcomes as the log has them. Each came `after` so many assignments, the last of them at `entries`.
 
-    A dropout has not `happened`, and a retraction has an infinite date.
+    A kind is `DROPOUT`, `EVENT` or `COMPETING_EVENT`, and a retraction has an infinite date.
     """
 
     people: Sequence[int]
     arms: Sequence[int]
     dates: Sequence[float]
-    happened: Sequence[bool]
+    kinds: Sequence[int]
     after: Sequence[int]
     entries: Sequence[float]
 
 
 class Delay(NamedTuple):
-    """For each arm, how far its reports trail a limit, and the moment to which they have come in any case."""
+    """How far reports trail a limit, and the moment to which they have come in any case.
+
+    Both have a column for each arm, and a row for events and one for competing ones, which often come by
+    another route.
+    """
 
     length: Floats
     reached: Floats
 
     def before(self, limits: Floats) -> Floats:
         """Return the limits as they hold for each arm, as (n_limits, n_arms)."""
-        return np.minimum(np.maximum(limits[:, None] - self.length, self.reached), limits[:, None])
+        by_kind = np.maximum(limits[:, None, None] - self.length, self.reached)
+        return np.asarray(np.minimum(by_kind.min(axis=1), limits[:, None]))
 
 
 class Lateness(NamedTuple):
@@ -59,7 +66,7 @@ class Lateness(NamedTuple):
     behind, broken : Delay
         Against how far outcomes seemed complete, and against what a lag or a `complete_to` stated.
     n_broken, n_deliveries : ndarray of shape (n_arms,)
-        The reports that broke such a statement, and the deliveries that held any report.
+        The reports that broke such a statement, and the deliveries that held any event.
     """
 
     behind: Delay
@@ -77,7 +84,7 @@ class ReportingDelays:
 
     def __init__(self, lag: float | None) -> None:
         self._lag = lag
-        self._person, self._after, self._happened = array("q"), array("q"), array("B")
+        self._person, self._after, self._kind = array("q"), array("q"), array("B")
         self._date, self._written, self._declared = array("d"), array("d"), array("d")
         #: The places of the events that are dated before the assignment that they followed.
         self._backdated = array("q")
@@ -89,17 +96,16 @@ class ReportingDelays:
 
     def observe(self, reports: Reports, written: Sequence[float], declared: float) -> None:
         """Note reports, with when each was written, and how far outcomes had been declared complete."""
-        people, arms, dates, happened, after, entries = reports
-        for place, (arm, date, is_event, entry) in enumerate(
-            zip(arms, dates, happened, entries, strict=True)
-        ):
-            if is_event and date < self.first_report.get(arm, inf):
+        people, arms, dates, kinds, after, entries = reports
+        listed = zip(arms, dates, kinds, entries, strict=True)
+        for place, (arm, date, kind, entry) in enumerate(listed):
+            if kind == EVENT and date < self.first_report.get(arm, inf):
                 self.first_report[arm] = date
-            if is_event and date < entry:
+            if kind != DROPOUT and date < entry:
                 self._backdated.append(len(self._date) + place)
         self._person.extend(people)
         self._date.extend(dates)
-        self._happened.extend(happened)
+        self._kind.extend(kinds)
         self._after.extend(after)
         self._written.extend(written)
         self._declared.extend([declared] * len(people))
@@ -131,10 +137,10 @@ class ReportingDelays:
 
     def _measure(self, used: Ints, arms: Ints, entries: Floats, n_arms: int, split_after: int) -> Lateness:
         fields, n_reports = (
-            (self._person, self._after, self._happened, self._date, self._written, self._declared),
+            (self._person, self._after, self._kind, self._date, self._written, self._declared),
             len(used),
         )
-        person, after, happened, date, written, declared = (np.array(each)[used] for each in fields)
+        person, after, kind, date, written, declared = (np.array(each)[used] for each in fields)
         # Reports between two assignments are one delivery, in whatever order they were typed in.
         follows_assignment, is_new_call = np.diff(after, prepend=-1) > 0, np.diff(written, prepend=-inf) != 0
         in_file = ~is_new_call | np.append(~is_new_call[1:], False)[:n_reports]
@@ -150,39 +156,39 @@ class ReportingDelays:
         )
         seeming = np.maximum(stated, newest) if self._lag is None else stated
 
-        kept = stands & (happened == 1)  # a dropout is rightly dated back to the last contact
-        arm, date, delivery = arms[person[kept]], date[kept], first[kept]
+        kept = stands & (kind != DROPOUT)
+        arm, date, delivery, is_event = arms[person[kept]], date[kept], first[kept], kind[kept] == EVENT
+        route = arm + n_arms * ~is_event
         behind, broken = (np.maximum(limit[kept] - date, 0) for limit in (seeming, stated))
         # Assignments, which awaited an arm's first report, go on waiting while all its reports are late.
-        least = HABIT if split_after >= 0 else np.bincount(arm, minlength=n_arms).clip(1, HABIT)
+        least = np.bincount(route, minlength=2 * n_arms).clip(HABIT if split_after >= 0 else 1, HABIT)
         return Lateness(
-            _delay(behind, arm, date, delivery, n_arms, least),
-            _delay(broken, arm, date, delivery, n_arms, least),
+            _delay(behind, route, date, delivery, least),
+            _delay(broken, route, date, delivery, least),
             np.bincount(arm[broken > 0], minlength=n_arms),
-            np.bincount(np.unique(delivery * n_arms + arm) % n_arms, minlength=n_arms),
+            np.bincount(np.unique((delivery * n_arms + arm)[is_event]) % n_arms, minlength=n_arms),
         )
 
 
-def _delay(
-    lateness: Floats, arm: Ints, date: Floats, delivery: Ints, n_arms: int, least: Ints | int
-) -> Delay:
-    length, reached = np.zeros(n_arms), np.full(n_arms, -inf)
-    for each in np.flatnonzero(np.bincount(arm[lateness > 0], minlength=n_arms) >= least):
-        own = arm == each
+def _delay(lateness: Floats, route: Ints, date: Floats, delivery: Ints, least: Ints) -> Delay:
+    """Return the delay of each route on which at `least` so many reports were late."""
+    length, reached = np.zeros(len(least)), np.full(len(least), -inf)
+    for each in np.flatnonzero(np.bincount(route[lateness > 0], minlength=len(least)) >= least):
+        own = route == each
         length[each] = np.quantile(lateness[own], SHARE_AWAITED, method="inverted_cdf")
         # A report dated so far back was still missing, so the date before it is the last that is complete.
         length[each] += np.diff(np.unique(date)).min(initial=length[each]) if np.ptp(date) else 0.0
         if len(np.unique(delivery[own & (lateness > 0)])) < HABIT:
             reached[each] = date[own].max()
-    return Delay(length, reached)
+    return Delay(length.reshape(2, -1), reached.reshape(2, -1))
 
 
-def silent_since(own: Bools, entry: Floats, end: Floats, happened: Bools, limit: float) -> float:
+def silent_since(own: Bools, entry: Floats, end: Floats, event: Bools, limit: float) -> float:
     """Return the date of an arm's last report if the other arms' since then make its silence hard to believe.
 
     Until its first late report comes, nothing else can show that an arm is late. Otherwise return `limit`.
     """
-    reported = happened & (end <= limit)
+    reported = event & (end <= limit)
     last = float(end[own & reported].max(initial=entry[own].min(initial=limit)))
 
     def due(start: float, stop: float) -> float:

@@ -17,7 +17,7 @@ from sojourn.experiments.clock import SECONDS_PER_DAY, Clock
 from sojourn.experiments.inputs.names import zero_padded
 from sojourn.experiments.log.completeness import Completeness
 from sojourn.experiments.log.covariate_kinds import CovariateKinds, decoded
-from sojourn.experiments.log.delays import PATIENCE, ReportingDelays, Reports
+from sojourn.experiments.log.delays import COMPETING_EVENT, PATIENCE, ReportingDelays, Reports
 from sojourn.experiments.log.memberships import Detail, details_in
 from sojourn.experiments.results import WHO, Assignment, ConflictError, Ending, RowError
 from sojourn.experiments.settings import Settings
@@ -284,7 +284,8 @@ class ExperimentState:
         self.completeness.observe(rows, entries.complete_to)
         after = after or [len(self.people)] * len(rows)
         arms, latest = self.live.arms[rows].tolist(), self.live.entries[np.subtract(after, 1)].tolist()
-        reports = Reports(rows, arms, ends, list(map(bool, endings)), after, latest)
+        kinds = [COMPETING_EVENT if isinstance(ending, str) else int(ending) for ending in endings]
+        reports = Reports(rows, arms, ends, kinds, after, latest)
         self.delays.observe(reports, entries.written, self.completeness.declared)
 
     def _note_superseded(self, rows: list[int], ends: list[float], endings: list[Ending]) -> None:
