@@ -8,6 +8,7 @@ from scipy.special import expit, softmax
 
 from sojourn.data.features import Covariate, Features
 from sojourn.data.stages import Ending, Stage
+from sojourn.regimes.stage.boxes import find_boxes
 from sojourn.regimes.stage.censoring import CENSORING_KINDS
 from sojourn.regimes.stage.propensity import chance_received, fit_propensity, held_out_propensity
 from sojourn.regimes.stage.risk_set import RiskSet
@@ -172,6 +173,33 @@ def test_the_flexible_censoring_model_sees_thresholds():
         for kind in ("flexible", "cox")
     )
     assert flexible.mean() < cox.mean() / 2.5
+
+
+def test_a_protocols_boxes_are_found_and_none_in_a_randomised_trial():
+    rng, features, score = by_thresholds(3000)
+    x, even, sampling = features.values, np.full(3000, 0.5), Sampling.simple(3000)
+    boxes = find_boxes(x, rng.random(3000) < expit(score), even, sampling)
+    agreement = [
+        np.mean(truth == boxes.T, axis=1) for truth in (np.abs(x[:, 0]) > 1, x[:, 1:3].min(axis=1) > 0)
+    ]
+    assert boxes.shape[1] == 2 and (np.abs(np.array(agreement) - 0.5).max(axis=1) > 0.48).all()
+    assert find_boxes(x, rng.random(3000) < 0.5, even, sampling).shape == (3000, 0)
+
+
+def test_trees_follow_a_propensity_that_is_neither_straight_nor_a_box():
+    rng, features, _ = by_thresholds(4000)
+    truth = expit(1.5 * features.values[:, 0] * features.values[:, 1] + np.sin(3 * features.values[:, 2]))
+    stage = stage_of(np.ones(4000), np.ones(4000), (rng.random(4000) < truth) * 1)
+    assert (held_out_propensity(RiskSet(stage, features, 2))[:, 1] - truth).std() < 0.5 * truth.std()
+
+
+def test_each_arm_may_have_its_own_causes_of_censoring():
+    rng = np.random.default_rng(0)
+    x, arm = rng.normal(size=(400, 1)), rng.integers(2, size=400)
+    rate = 0.5 * np.exp(x[:, 0] * (2 * arm - 1))
+    event, lost = rng.exponential(size=400), rng.exponential(1 / rate)
+    model = fit_censoring(numbers(x), stage_of(np.minimum(event, lost), event < lost, arm), 3, "flexible")
+    assert np.abs(model.survival(numbers(x), arm, np.ones(400)) - np.exp(-rate)).mean() < 0.05
 
 
 def test_no_trees_are_kept_where_the_simple_models_are_right():

@@ -78,9 +78,8 @@ class BoostedRatio:
         """Return trees for new rows, and each of these rows' log ratio from trees that did not see it."""
         terms = LinearTerms.fit(features)
         x = terms(features)
-        sample = x[bounded_sample(np.arange(len(x)))]
-        edges = np.quantile(sample, np.arange(1, N_BINS) / N_BINS, axis=0, method="lower").T
-        x = _binned(x, edges)
+        edges = bin_edges(x, N_BINS)
+        x = binned(x, edges).astype(np.float64)
         fold_of = sampling.folds(N_FOLDS, observed, np.random.default_rng(0))
         # A row that is censored at once was hardly exposed, and its ratio would have no bound.
         expected = np.maximum(expected, 0.01 * expected.mean())
@@ -95,13 +94,20 @@ class BoostedRatio:
 
     def __call__(self, features: Features) -> Floats:
         """Return each row's log ratio."""
-        return _log_ratio(self.trees, _binned(self.terms(features), self.edges))
+        return _log_ratio(self.trees, binned(self.terms(features), self.edges).astype(np.float64))
 
 
-def _binned(x: Floats, edges: Floats) -> Floats:
+def bin_edges(x: Floats, n_bins: int) -> Floats:
+    """Return each term's quantiles, of shape (n_terms, n_bins - 1)."""
+    ordered = np.sort(x[bounded_sample(np.arange(len(x)))], axis=0)
+    return ordered[np.arange(1, n_bins) * len(ordered) // n_bins].T
+
+
+def binned(x: Floats, edges: Floats) -> Ints:
+    """Return the bin of each value."""
     # The margin keeps values that differ only by rounding in one bin.
     bins = [np.searchsorted(each + 1e-9, column) for each, column in zip(edges, x.T, strict=True)]
-    return np.column_stack(bins).astype(np.float64)
+    return np.column_stack(bins)
 
 
 def _grow(x: Floats, ratio: Floats, weights: Floats, teaching: Ints, checking: Ints) -> Any:

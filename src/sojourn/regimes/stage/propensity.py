@@ -11,6 +11,7 @@ from sojourn.data.design import LinearTerms
 from sojourn.data.features import Features
 from sojourn.data.stages import Stage
 from sojourn.regimes.stage.boosting import LEAST_GAIN, N_FOLDS, BoostedRatio, bounded_sample, shows_pattern
+from sojourn.regimes.stage.boxes import find_boxes
 from sojourn.regimes.stage.risk_set import FLOOR, RiskSet
 from sojourn.regimes.stage.sampling import Sampling
 from sojourn.survival.linear import log_softmax
@@ -28,9 +29,10 @@ def held_out_propensity(entrants: RiskSet, kind: PropensityKind = "flexible") ->
     """Return every entrant's chance of each arm, of shape (n_entrants, n_arms); 0 where it is not open.
 
     No entrant's own arm, or its cluster's, enters the slopes and trees that give its chances. "constant"
-    depends only on which arms are open, "logistic" is multinomial in the history, and "flexible" adds boosted
-    trees where they predict held-out entrants better. A known chance of the arm received is kept, and the
-    other open arms share the rest.
+    depends only on which arms are open, "logistic" is multinomial in the history, and "flexible" adds terms
+    for the boxes of a protocol, whose few edges are found on all entrants, and boosted trees where they
+    predict held-out entrants better. A known chance of the arm received is kept, and the other open arms
+    share the rest.
     """
     stage = entrants.stage
     chances = stage.open_arms.astype(np.float64)
@@ -44,7 +46,7 @@ def held_out_propensity(entrants: RiskSet, kind: PropensityKind = "flexible") ->
     constant = model.constant_chances()
     fitted = constant if kind == "constant" or settled else model.held_out_chances(constant)
     if kind == "flexible" and stage.propensity is None:
-        fitted = _with_trees(features, model, fitted)
+        fitted = _flexible(features, model, fitted)
     chances[choosing] = fitted
     if stage.propensity is not None:
         received = stage.arm[:, None] == np.arange(chances.shape[1])
@@ -187,18 +189,40 @@ class _Logistic:
         return float(design_effect * max(suited / 4, x.shape[1]))
 
 
+def _flexible(features: Features, model: _Logistic, linear: Floats) -> Floats:
+    """Give the logistic model a term for each box that it misses, and then trees for whatever is left."""
+    if not (arms := _patterned_arms(features, model, linear)):
+        return linear
+    boxes = []
+    for arm in arms:
+        rows = model.open_arms[:, arm]
+        found = find_boxes(
+            model.x[rows, 1:], model.received[rows, arm], linear[rows, arm], model.sampling[rows]
+        )
+        boxes.append(np.zeros((len(rows), found.shape[1])))
+        boxes[-1][rows] = (found - found.mean(axis=0)) / np.maximum(found.std(axis=0), 0.1)
+    if (x := np.hstack([model.x, *boxes])).shape != model.x.shape:
+        linear = replace(model, x=x).held_out_chances(model.constant_chances())
+        if not _patterned_arms(features, model, linear):
+            return linear
+    return _with_trees(features, model, linear)
+
+
+def _patterned_arms(features: Features, model: _Logistic, fitted: Floats) -> list[int]:
+    """Return the arms whose residuals show a pattern. Of two arms, one's mirror the other's."""
+    arms, patterned = np.flatnonzero(model.received.any(axis=0)).tolist(), []
+    for arm in arms[len(arms) == 2 :]:
+        rows = model.open_arms[:, arm]
+        if shows_pattern(features[rows], model.received[rows, arm], fitted[rows, arm], model.sampling[rows]):
+            patterned.append(arm)
+    return patterned
+
+
 def _with_trees(features: Features, model: _Logistic, linear: Floats) -> Floats:
     """Blend each arm's held-out logistic chances with boosted ones, by how well each predicts the arm."""
-    arms = np.flatnonzero(model.received.any(axis=0))
-    rows_of = {arm: np.flatnonzero(model.open_arms[:, arm]) for arm in arms}
-    # Of two arms, one's residuals mirror the other's.
-    if not any(
-        shows_pattern(features[rows], model.received[rows, arm], linear[rows, arm], model.sampling[rows])
-        for arm, rows in list(rows_of.items())[len(arms) == 2 :]
-    ):
-        return linear
     blended, gain, constant = linear.copy(), 0.0, model.constant_chances()
-    for arm, rows in rows_of.items():
+    for arm in np.flatnonzero(model.received.any(axis=0)):
+        rows = np.flatnonzero(model.open_arms[:, arm])
         received, sampling = model.received[rows, arm], model.sampling[rows]
         if sampling.n_units < N_FOLDS:
             continue

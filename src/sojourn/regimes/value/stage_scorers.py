@@ -77,14 +77,9 @@ def _neighbours(
     entrants: RiskSet,
     training: Ints,
     indices: Floats,
-    chances: Floats | None,
     targets: list[tuple[Floats, Bools]],
     seed: np.random.SeedSequence,
 ) -> tuple[ArmNeighbours, ...]:
-    """Grow each arm's forests. Its fitted propensity is one more index, since it sums up the confounders."""
-    if chances is not None:
-        varies = np.ptp(chances, axis=0) > 0 if len(chances) else False
-        indices = np.concatenate([indices, (chances * varies).T[..., None]], axis=2)
     return tuple(
         ArmNeighbours.grow(entrants, indices[arm], training, entrants.stage.arm == arm, targets, child)
         for arm, child in enumerate(seed.spawn(len(indices)))
@@ -122,8 +117,7 @@ class TimeScorer:
             targets = [(np.minimum(life, entrants.left), event[stage.patients] & (life <= entrants.left))]
             if moved[rows].any():
                 targets.append((entrants.length, entrants.event | moved))
-            indices, chances = ending_log_risks(design, leaving, rows), study.chances[position].by_arm
-            found = _neighbours(entrants, rows, indices, chances, targets, seed)
+            found = _neighbours(entrants, rows, ending_log_risks(design, leaving, rows), targets, seed)
             self.model: OutcomeModel = ForestOutcomes(found, leaving, grid, rows[moved[rows]])
         else:
             self.model = CoxOutcomes.fit(design, leaving, grid, rows)
@@ -189,8 +183,7 @@ class RewardScorer:
             rank = np.unique(totals[stage.patients], return_inverse=True)[1] + 1.0
             indices = self._regress(np.arange(len(stage)), rank[:, None] / len(rank))
             targets = [(rank, np.ones(len(rank), bool))]
-            entrants, chances = study.risk_sets[position], study.chances[position].by_arm
-            self.neighbours = _neighbours(entrants, self.training, indices, chances, targets, seed)
+            self.neighbours = _neighbours(study.risk_sets[position], self.training, indices, targets, seed)
 
     def predict(self, rows: Ints, later: Floats) -> Floats:
         """See `StageScorer.predict`."""

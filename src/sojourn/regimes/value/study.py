@@ -25,14 +25,12 @@ class StageChances(NamedTuple):
 
     Attributes
     ----------
-    by_arm : ndarray of shape (n_entrants, n_arms) or None
-        Held-out propensities; None where those of the arms received are known.
     received, floored : ndarray of shape (n_entrants,)
+        The known or held-out chance of the arm received, and whether it was raised to the floor.
     censoring : str
         The kind of model to fit in each fold.
     """
 
-    by_arm: Floats | None
     received: Floats
     floored: Bools
     censoring: CensoringKind
@@ -44,9 +42,9 @@ class StageChances(NamedTuple):
             model = entrants.fit_censoring(censoring)
             censoring = "cox" if isinstance(model, ProportionalCensoring) and model.is_plain else censoring
         if entrants.stage.propensity is not None:
-            return cls(None, entrants.stage.propensity, np.zeros(len(entrants), bool), censoring)
+            return cls(entrants.stage.propensity, np.zeros(len(entrants), bool), censoring)
         by_arm = held_out_propensity(entrants, propensity)
-        return cls(by_arm, *of_arm_received(by_arm, entrants.stage), censoring)
+        return cls(*of_arm_received(by_arm, entrants.stage), censoring)
 
 
 @dataclass(frozen=True)
