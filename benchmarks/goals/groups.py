@@ -42,6 +42,7 @@ def cases():
     yield both("30 clusters, a share", 0.8, SHARE, **CLINICS)
     yield both("30 clusters, a hazard ratio", 0.8, RATIO, **CLINICS)
     yield both("30 clusters in strata", 0.8, **CLINICS, strata=[-0.5, 0, 0.5])
+    yield both("30 clusters, one after another", 1.0, cluster_size=33, cluster_sd=0.5, drift=0.5)
     yield both("households", 0.4, **HOUSEHOLDS)
     yield both("strata whose mix drifts", 0.3, **STRATA)
     yield both("the same, ignored", 0.3, options={"stratify": False}, **STRATA)

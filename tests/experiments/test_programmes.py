@@ -129,6 +129,16 @@ def test_a_later_member_gets_the_clusters_arm_unless_that_cannot_be():
         experiment.assign("d", 14, covariates={"home": "007"})
 
 
+def test_a_limit_does_not_favour_an_arm_when_lists_are_sorted_and_vary_in_length():
+    experiment, rng = create(policy=sj.EqualAllocation(), **KITS), np.random.default_rng(0)
+    for week in range(120):
+        size = 80 if week % 2 else 20
+        people = experiment.assign_batch(pd.DataFrame({"id": np.arange(size) + 100 * week}), at=7 * week)
+        keen = rng.random(size) < np.linspace(1, 0, size)  # the keenest come first, whatever their arm
+        experiment.record_batch(people[keen][["id"]].assign(at=7 * week + 1), complete_to=7 * week + 7)
+    assert abs(experiment.status().arms.loc["kit", "difference"]) < 0.04
+
+
 def test_when_every_arm_is_full_nobody_is_assigned(tmp_path):
     experiment = create(capacity={"kit": 3, "letter": 4}, capacity_period=7)
     with pytest.raises(InputError, match="reached its capacity"):
@@ -195,8 +205,8 @@ def test_the_best_arm_is_the_best_net_of_cost():
     ]
 
 
-def test_arms_chosen_elsewhere_earn_a_verdict_only_once_stated_to_be_randomised():
-    experiment = loaded(UPTAKE, randomised=False)
+def test_arms_chosen_elsewhere_earn_a_verdict_only_once_stated_to_be_randomised(tmp_path):
+    experiment = loaded(UPTAKE, randomised=False, database=tmp_path / "e.db")
     status = experiment.status()
     assert (status.best, status.leader, set(status.arms["decision"])) == (None, None, {""})
     assert "chosen elsewhere" in status.verdict and status.arms.loc["kit", "value"] == pytest.approx(
@@ -206,7 +216,8 @@ def test_arms_chosen_elsewhere_earn_a_verdict_only_once_stated_to_be_randomised(
     experiment.assign_batch(pd.DataFrame({"id": ["x", "y"]}), at=30)
     assert experiment.status().best is None and "randomised: 2,000" in experiment.status().verdict
     experiment.assign_batch(pilot, given_arm="arm", randomised=True)
-    assert experiment.status().best == "kit"
+    experiment.withdraw("x")
+    assert experiment.status().best == Experiment.open(tmp_path / "e.db").status().best == "kit"
 
 
 @pytest.mark.parametrize(

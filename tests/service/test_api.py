@@ -208,7 +208,10 @@ def test_a_misspelt_query_is_refused_rather_than_answered_for_the_present(client
 def test_weekly_outcomes_can_be_rehearsed_and_sifted(client, experiment):
     rehearsal = client.post("/assignments/batch", json={"people": [arrival("a")], "dry_run": True}).json()
     assert (rehearsal[0]["arm"], len(experiment)) == (None, 0)
-    client.post("/assignments/batch", json={"people": list(map(arrival, "abc"))})
+    people = [arrival("x", "soon"), *map(arrival, "abc"), arrival("y", "2099-01-01")]
+    answers = client.post("/assignments/batch", json={"people": people, "keep_good": True}).json()
+    assert [answer["id"] for answer in answers if answer["arm"]] == list("abc")
+    assert "soon" in answers[0]["rejected"] and "future" in answers[4]["rejected"]
     outcomes = [
         {"id": id, "at": f"2024-03-{day}"} for id, day in (("a", 19), ("a", 12), ("z", 12), ("b", 99))
     ]

@@ -5,8 +5,8 @@ gives probabilities, from which one uniform draw picks the arm, so the logged on
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from math import exp, floor, sqrt
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from math import exp, floor, log, sqrt
 from typing import NamedTuple, TypeAlias
 
 from sojourn.bandits.resources import Resources
@@ -17,6 +17,8 @@ from sojourn.survival.ties import TIME_TOLERANCE
 LEAST_KEPT = 0.25
 #: An arm's odds grow by a factor of e for each person that it lacks in the stratum, up to so many.
 MOST_SHORTFALL = 20.0
+#: Chances of a limited arm count as alike within steps of this much in their log odds.
+OFFER_STEP = 0.25
 #: The policy supposes a correlation of this over √m within clusters of m: 0.35 in pairs, 0.07 among fifty.
 CORRELATION_SCALE = 0.5
 
@@ -61,6 +63,16 @@ class Draw(NamedTuple):
     probabilities: list[float] | None
     target: list[float] | None = None
     full: tuple[int, ...] = ()
+
+    def offer(self, limited: Iterable[int]) -> Hashable:
+        """Return what is the same for those who had about the same chance of each limited arm.
+
+        Only they may be compared, since who had a chance can depend on their place in a period's list.
+        """
+        if (chances := self.target or self.probabilities) is None:
+            return None
+        own = [chances[arm] for arm in limited]
+        return tuple(round(log(p / (1 - p)) / OFFER_STEP) if 0 < p < 1 else str(p) for p in own)
 
 
 class Randomiser:

@@ -1,6 +1,6 @@
 """One simulated run of a policy that sees no covariates."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from math import inf
 from typing import Literal, TypeAlias
 
@@ -74,7 +74,7 @@ def run_restricted(
 ) -> tuple[People, Ints]:
     """Put a cohort through the `Randomiser` of a live experiment, whose policy sees outcomes after a `wait`.
 
-    Also returns a code for the arms that had room for each person.
+    Also returns a code for each person's `Draw.offer`.
     """
     (durations, events), n = cohort.outcomes, len(uniforms)
     groups = ([None] * n if codes is None else codes.tolist() for codes in (cohort.stratum, cohort.cluster))
@@ -98,10 +98,10 @@ def run_restricted(
             )
         return proposals[closed]
 
-    offers, codes = np.zeros(n, np.int64), dict[tuple[int, ...], int]()
+    offers, codes = np.zeros(n, np.int64), dict[Hashable, int]()
     for person, draw in enumerate(randomiser.draw(entrants, uniforms.tolist(), propose)):
         arms[person] = draw.arm
-        offers[person] = codes.setdefault(draw.full, len(codes))
+        offers[person] = codes.setdefault(draw.offer(resources.capacity), len(codes))
     return cohort.given(arms), offers
 
 

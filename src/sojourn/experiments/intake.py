@@ -1,9 +1,9 @@
 """The methods of an `Experiment` that take in people and their outcomes."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,10 @@ from sojourn.storage.database.store import Store
 from sojourn.tables.events import Codes, event_column
 from sojourn.tables.labels import label_key, several, spelling
 from sojourn.tables.reader import Sheet, Where, read_table
+
+Result = TypeVar("Result")
+#: People or outcomes as dictionaries, each with its place in the list that was given.
+Listed: TypeAlias = list[tuple[int, Mapping[str, Any]]]
 
 
 class Intake:
@@ -66,22 +70,28 @@ class Intake:
         exact_ids: bool = False,
         correction: bool = False,
         dry_run: bool = False,
+        keep_good: bool = False,
         date_order: str | None = None,
     ) -> list[Assignment]:
-        """Assign people, each given as the arguments of `assign`. Otherwise like `assign_batch`."""
-        listed = list(people)
+        """Assign people, each given as the arguments of `assign`. Otherwise like `assign_batch`.
 
-        def work(state: ExperimentState) -> list[Assignment]:
+        With `keep_good`, those who would be refused get no arm, and their answer says why.
+        """
+        listed = list(enumerate(people))
+
+        def work(state: ExperimentState, some: Listed) -> list[Assignment]:
             clock = Clock(state.clock.kind, date_order)
-            arrivals = arrivals_of(state, clock, listed, exact_ids=exact_ids)
+            arrivals = arrivals_of(state, clock, some, exact_ids=exact_ids)
             if dry_run:
-                return exports.rehearsed(
-                    state, clock, arrivals, enrolment.rehearse(state, clock, arrivals, correction)
-                )
+                new = enrolment.rehearse(state, clock, arrivals, correction)
+                return exports.rehearsed(state, clock, arrivals, new)
             rows, new = enrolment.enrol(self._replica, clock, arrivals, correction)
             return list(map(self._replica.state.assignment, rows.tolist(), new.tolist()))
 
-        return self._replica.change(work, len(listed))
+        answers, rejected = self._take_list(listed, work, keep_good)
+        for place, (id, reason) in rejected.items():
+            answers.insert(place, Assignment(id, None, None, None, False, None, reason))  # type: ignore[arg-type]
+        return answers
 
     def assign_batch(
         self,
@@ -221,18 +231,12 @@ class Intake:
         """
         listed, how = list(enumerate(reports)), outcomes.Handling(complete_to, correction, earliest, dry_run)
 
-        def work(state: ExperimentState, some: list[tuple[int, Mapping[str, Any]]]) -> Recorded:
+        def work(state: ExperimentState, some: Listed) -> Recorded:
             clock = Clock(state.clock.kind, date_order)
             return outcomes.record(self._replica, clock, reports_of(clock, some, len(listed) == 1), how)
 
-        def attempt(rows: Iterable[int]) -> Recorded:
-            return self._replica.change(partial(work, some=[listed[row] for row in rows]), len(listed))
-
-        if not keep_good:
-            return attempt(range(len(listed)))
-        ids = [spelling(report.get("id")) for _, report in listed]
-        done, reasons = sift(ids, np.arange(len(listed)), attempt)
-        return done._replace(rejected=tuple((ids[row], reason) for row, reason in reasons.items()))
+        done, rejected = self._take_list(listed, work, keep_good)
+        return done._replace(rejected=tuple(rejected.values()))
 
     def record_batch(
         self,
@@ -332,6 +336,21 @@ class Intake:
         """
         people = list(map(person_key, several(id)))
         return self._replica.change(lambda _: enrolment.withdraw(self._replica, people))
+
+    def _take_list(
+        self, listed: Listed, work: Callable[[ExperimentState, Listed], Result], keep_good: bool
+    ) -> tuple[Result, dict[int, tuple[str, str]]]:
+        """Apply a list whole, or its good items. Also return the others' ids and reasons, by place."""
+
+        def attempt(places: Iterable[int]) -> Result:
+            some = [listed[place] for place in places]
+            return self._replica.change(lambda state: work(state, some), len(listed))
+
+        if not keep_good:
+            return attempt(range(len(listed))), {}
+        ids = [spelling(item.get("id")) for _, item in listed]
+        result, reasons = sift(ids, np.arange(len(listed)), attempt)
+        return result, {place: (ids[place], reason) for place, reason in reasons.items()}
 
 
 def _tell_notes(sheet: Sheet) -> None:

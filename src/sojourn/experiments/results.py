@@ -51,6 +51,8 @@ class Assignment(NamedTuple):
         False if this id already had its arm.
     treatment : Label or None
         If the arm is a regime, what it recommends for this person.
+    rejected : str or None
+        With `keep_good`, why somebody was given no arm.
     """
 
     id: str
@@ -59,6 +61,7 @@ class Assignment(NamedTuple):
     probabilities: dict[Label, float] | None
     new: bool
     treatment: Label | None = None
+    rejected: str | None = None
 
 
 class Recorded(NamedTuple):

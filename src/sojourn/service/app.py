@@ -73,7 +73,7 @@ def _add_writing_routes(app: FastAPI, experiment: Experiment) -> None:
     async def assign(arrival: messages.SingleArrival) -> Response:
         """Give one person an arm. Asking again returns the recorded arm."""
         assignment = await queue.take(lambda: experiment.assign(**dict(arrival)))
-        return _json(assignment._asdict())
+        return _json(_answer(assignment))
 
     @app.post("/assignments/batch", response_model=list[messages.Assigned])
     def assign_many(batch: messages.Arrivals) -> Response:
@@ -83,8 +83,9 @@ def _add_writing_routes(app: FastAPI, experiment: Experiment) -> None:
             exact_ids=batch.exact_ids,
             correction=batch.correction,
             dry_run=batch.dry_run,
+            keep_good=batch.keep_good,
         )
-        return _json([assignment._asdict() for assignment in assignments])
+        return _json(list(map(_answer, assignments)))
 
     @app.post("/assignments/withdraw", response_model=messages.Changed)
     def withdraw(person: messages.Person) -> Response:
@@ -180,6 +181,13 @@ def _add_reading_routes(app: FastAPI, experiment: Experiment) -> None:
     @app.get("/docs", include_in_schema=False)
     def docs(request: Request) -> HTMLResponse:
         return pages.api(experiment, app.openapi(), str(request.base_url))
+
+
+def _answer(assignment: Assignment) -> dict[str, Any]:
+    answer = assignment._asdict()
+    if assignment.rejected is None:
+        del answer["rejected"]
+    return answer
 
 
 def _rows(table: pd.DataFrame) -> list[dict[Any, Any]]:

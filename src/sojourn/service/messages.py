@@ -47,6 +47,7 @@ class Arrivals(Request):
     people: list[Arrival]
     exact_ids: bool = Field(False, description="Whether 7 is somebody new even if 007 is enrolled.")
     dry_run: bool = Field(False, description="Check the people, but change nothing and draw no arm.")
+    keep_good: bool = Field(False, description="Assign those who can be, and say why the others cannot.")
     correction: bool = Field(False, description="Whether people who were withdrawn may be enrolled afresh.")
 
 
@@ -121,11 +122,12 @@ class Assigned(BaseModel):
     """The arm that somebody has."""
 
     id: str
-    arm: Name | None = Field(description="Null for somebody new in a dry run.")
-    at: Moment
+    arm: Name | None = Field(description="Null for somebody new in a dry run, or rejected.")
+    at: Moment | None
     probabilities: dict[str, float] | None = Field(description="Null if the arm was chosen elsewhere.")
     new: bool = Field(description="False if this id already had its arm.")
     treatment: Name | None = Field(description="If the arm is a regime, what it recommends; otherwise null.")
+    rejected: str | None = Field(None, description="Only with keep_good: why there is no arm.")
 
 
 class Changed(BaseModel):

@@ -43,7 +43,7 @@ class Groups(NamedTuple):
     Attributes
     ----------
     block : ndarray
-        Those who were randomised at about the same time, among the same arms.
+        Those who were randomised at about the same time, with about the same chances.
     stratum : ndarray
     cluster : ndarray or None
     competing : ndarray
@@ -57,7 +57,7 @@ class Groups(NamedTuple):
 
     @classmethod
     def of(cls, competing: Bools, stratum: Ints | None, cluster: Ints | None, offer: Ints | None) -> Self:
-        """Form the blocks. `offer` codes the arms that had room, and a cluster goes by its first member."""
+        """Form the blocks. `offer` codes the chances of limited arms. A cluster goes by its first member."""
         n_people = len(competing)
         nobody = np.zeros(n_people, np.int64)
         block, offer = np.arange(n_people) // BLOCK_SIZE, nobody if offer is None else offer

@@ -104,6 +104,7 @@ def assign(
                 [person], exact_ids=True, correction=correction, dry_run=dry_run, date_order=date_order
             )
             row = assignment._asdict()
+            del row["rejected"]
             row |= {f"probability_{arm}": chance for arm, chance in (row.pop("probabilities") or {}).items()}
             answers = pd.DataFrame([row]).drop(columns=["treatment"] * (row["treatment"] is None))
     write_table(answers, out, private=True)

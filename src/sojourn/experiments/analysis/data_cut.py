@@ -14,7 +14,7 @@ from sojourn.bandits.verdicts.hazard_ratios import read_people
 from sojourn.errors import some, warn
 from sojourn.experiments.clock import Clock
 from sojourn.experiments.log.delays import HABIT, silent_since
-from sojourn.experiments.log.memberships import numbered
+from sojourn.experiments.log.memberships import Detail, numbered
 from sojourn.experiments.log.randomisation import past_uniforms
 from sojourn.experiments.log.state import ExperimentState, Steering
 from sojourn.experiments.settings import Settings
@@ -60,7 +60,7 @@ class DataCut:
     causes, cause : tuple of str, and ndarray of shape (n_people,)
         The competing events so far, and each person's as a position among them, or -1.
     stratum, cluster, offer : ndarray of shape (n_people,) or None
-        Codes. `offer` is that of the arms that had room.
+        Codes. `offer` is that of the chances of limited arms.
     drawn, by_chance : ndarray of shape (n_people,)
         Those whose arm was drawn here, and those together with any who were randomised elsewhere.
     comparable : ndarray of shape (n_people,)
@@ -127,7 +127,6 @@ class DataCut:
         )
         drawn, by_chance = _by_chance(state, size, cluster)
         comparable = _comparable(state, size, n_arms, by_chance & ~drawn)
-        offers = zip(details, drawn.tolist(), strict=False)
         return cls(
             settings=state.settings,
             steering=steering,
@@ -147,9 +146,7 @@ class DataCut:
             cause=cause,
             stratum=numbered([each.membership.stratum for each in details]) if settings.strata else None,
             cluster=cluster,
-            offer=numbered([(each.full, is_drawn) for each, is_drawn in offers])
-            if settings.capacity
-            else None,
+            offer=_offers(state, size) if settings.capacity else None,
             drawn=drawn,
             by_chance=by_chance,
             comparable=comparable & by_chance if by_chance.any() else comparable,
@@ -241,6 +238,11 @@ def _by_chance(state: ExperimentState, size: int, cluster: Ints | None) -> tuple
     stated[list(state.randomised)] = True
     first = slice(size) if cluster is None else np.unique(cluster, return_index=True)[1][cluster]
     return drawn[first], drawn[first] | stated[first]
+
+
+def _offers(state: ExperimentState, size: int) -> Ints:
+    draws = map(Detail.draw, state.details[:size], state.live.arms.tolist(), state.probabilities)
+    return numbered([draw.offer(state.settings.resources.capacity) for draw in draws])
 
 
 def _room(state: ExperimentState, moment: float, size: int) -> dict[int, int]:

@@ -10,6 +10,7 @@ from sojourn.aliases import Floats
 from sojourn.bandits.goals import HazardRatio
 from sojourn.bandits.scenarios.replay import without_the_event
 from sojourn.bandits.verdicts.boundaries import Boundary
+from sojourn.bandits.verdicts.differences import arm_values
 from sojourn.bandits.verdicts.grouped import GroupedLook
 from sojourn.bandits.verdicts.hazard_ratios import compare_arms
 from sojourn.experiments.analysis.data_cut import DataCut
@@ -85,11 +86,13 @@ def incidence(cut: DataCut, by: float | None, level: float) -> pd.DataFrame:
         if by is None:
             shares.append(np.full((n_arms, 3), np.nan))
             continue
-        people, groups = cut.people(moment, failed=ended_so)
-        assert groups is not None
-        shares.append(
-            1 - GroupedLook(people, groups, inf, SurvivalAt(by)).values(n_arms, boundary)[:, [0, 2, 1]]
-        )
+        people, groups = cut.people(moment, failed=ended_so if cut.causes else None)
+        without: Floats = np.zeros((n_arms, 3))
+        if groups is None:
+            arm_values(people, inf, (float(by), True), boundary, without)
+        else:
+            without = GroupedLook(people, groups, inf, SurvivalAt(by)).values(n_arms, boundary)
+        shares.append(1 - without[:, [0, 2, 1]])
     rows = [(cause, arm) for cause in (None, *cut.causes) for arm in cut.labels]
     names = pd.DataFrame(rows, columns=["competing", "arm"], dtype=object)
     return names.assign(**dict(zip(("share", "lower", "upper"), np.concatenate(shares).T, strict=True)))

@@ -59,29 +59,32 @@ class Arrivals:
 
 
 def arrivals_of(
-    state: ExperimentState, clock: Clock, people: Iterable[Mapping[str, Any]], *, exact_ids: bool
+    state: ExperimentState, clock: Clock, people: Iterable[tuple[int, Mapping[str, Any]]], *, exact_ids: bool
 ) -> Arrivals:
-    """Read people given as the arguments of `Experiment.assign`."""
+    """Read people given as the arguments of `Experiment.assign`, each with its place in the list."""
     ids, moments, memberships = [], [], []
     offers: list[str | None] = []
     covariates: list[str | None] = []
     known = state.covariate_kinds.known()
-    for person in people:
-        require_keys(person, ("id", "at", "open_arms", "covariates"))
-        ids.append(person_key(person.get("id")))
-        if (row := state.row_of.get(ids[-1])) is not None:
-            moments.append(float(state.live.entries[row]))
-            offers.append(None)
-            covariates.append(None)
-            memberships.append(Membership())
-            continue
-        at, arms = person.get("at"), person.get("open_arms")
-        moments.append(clock.now(state.latest) if at is None else clock.read(at))
-        offers.append(None if arms is None else _offer(state, map(state.arm_code, several(arms))))
-        memberships.append(membership_of(state.settings, person.get("covariates")))
-        values = _covariates_of(known, person.get("covariates"), state.settings.grouping)
-        known = list(map(RunningCovariate.after, known, values))
-        covariates.append(encoded(values) if known else None)
+    for place, person in people:
+        try:
+            require_keys(person, ("id", "at", "open_arms", "covariates"))
+            ids.append(person_key(person.get("id")))
+            if (row := state.row_of.get(ids[-1])) is not None:
+                moments.append(float(state.live.entries[row]))
+                offers.append(None)
+                covariates.append(None)
+                memberships.append(Membership())
+                continue
+            at, arms = person.get("at"), person.get("open_arms")
+            moments.append(clock.now(state.latest) if at is None else clock.read(at))
+            offers.append(None if arms is None else _offer(state, map(state.arm_code, several(arms))))
+            memberships.append(membership_of(state.settings, person.get("covariates")))
+            values = _covariates_of(known, person.get("covariates"), state.settings.grouping)
+            known = list(map(RunningCovariate.after, known, values))
+            covariates.append(encoded(values) if known else None)
+        except InputError as error:
+            raise RowError(str(error), places=[place]) from None
     if not exact_ids:
         _refuse_lost_zeros(state, ids, memberships)
     return Arrivals(ids, np.array(moments, float), offers, covariates, memberships)

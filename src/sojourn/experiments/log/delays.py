@@ -24,6 +24,8 @@ HABIT = 3
 DIGITS_KEPT = 6
 #: Assignments await an arm's first report for at most this multiple of the goal's time.
 PATIENCE = 2
+#: Single reports that are written so far apart belong to different deliveries.
+SECONDS_BETWEEN_SITTINGS = 12 * 3600
 #: An arm is suspiciously silent if so many reports were due from it since its last: a chance of 1 in 1,000.
 SILENT_REPORTS = 7.0
 
@@ -144,7 +146,8 @@ class ReportingDelays:
         # Reports between two assignments are one delivery, in whatever order they were typed in.
         follows_assignment, is_new_call = np.diff(after, prepend=-1) > 0, np.diff(written, prepend=-inf) != 0
         in_file = ~is_new_call | np.append(~is_new_call[1:], False)[:n_reports]
-        is_new_file = is_new_call & (in_file | np.roll(in_file, 1)) & (after == split_after)
+        is_new_day = np.diff(written, prepend=-inf) > SECONDS_BETWEEN_SITTINGS
+        is_new_file = is_new_call & (in_file | np.roll(in_file, 1) | is_new_day) & (after == split_after)
         first = np.maximum.accumulate(np.where(follows_assignment | is_new_file, np.arange(n_reports), 0))
 
         stands = np.bincount(person)[person] == 1  # what was corrected says nothing of delays

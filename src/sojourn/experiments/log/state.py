@@ -177,7 +177,14 @@ class ExperimentState:
         """Apply the log's next entries, of whatever kinds."""
         if self.withdrawn_at:
             entries = self._without_withdrawn(entries)
+        self._read_standing(entries)
+
+    def _read_standing(self, entries: Entries) -> None:
         kinds = np.array(entries.kind)
+        if (is_statement := kinds == EntryKind.RANDOMISED).any():  # they are many, and their order is nothing
+            self._read_standing(entries.take(np.flatnonzero(~is_statement).tolist()))
+            self.apply(entries.of_kind(EntryKind.RANDOMISED))
+            return
         is_rare = (kinds != EntryKind.ASSIGNMENT) & (kinds != EntryKind.OUTCOME)
         start = 0
         for rare in np.flatnonzero(is_rare).tolist():
