@@ -41,7 +41,9 @@ from .regimes.evaluation.result import Evaluation as Evaluation
 from .regimes.explanation.explain import Explanation as Explanation
 from .regimes.explanation.explain import explain as explain
 from .regimes.explanation.patient import explain_patient as explain_patient
+from .regimes.explanation.sql.statements import tree_sql as tree_sql
 from .regimes.explanation.tree import RegimeTree as RegimeTree
+from .regimes.explanation.tree_inputs import tree_columns as tree_columns
 from .regimes.learner import RegimeLearner as RegimeLearner
 from .regimes.models.cox import CoxModel as CoxModel
 from .regimes.regime import Regime as Regime
@@ -63,6 +65,7 @@ from .reports.regime_plots import plot_patient as plot_patient
 from .reports.regime_plots import plot_values as plot_values
 from .reports.regime_report import write_report as write_report
 from .reports.survival_plots import plot_survival as plot_survival
+from .reports.tree_page import write_tree_page as write_tree_page
 from .storage.regime_file import load as load
 from .storage.regime_file import save as save
 from .survival.criteria import RestrictedMean as RestrictedMean

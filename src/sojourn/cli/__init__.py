@@ -23,6 +23,7 @@ for name, module, summary in (
     ("evaluate", "regimes.evaluate", "Estimate what a regime is worth."),
     ("compare", "regimes.compare", "Estimate what several methods' regimes are worth."),
     ("explain", "regimes.explain", "Show what drives a regime's choices."),
+    ("tree", "regimes.tree", "Hand a rule tree to a clinic, as SQL or as a page to print."),
 ):
     app.command(f"sojourn.cli.{module}:{name}", name=name, help=summary)
 

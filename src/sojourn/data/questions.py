@@ -12,6 +12,8 @@ from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.features import Covariate, Features
 
 MISSING = -1
+#: The values of a covariate that says no or yes.
+NO_OR_YES = (0, 1)
 _N_CUTS = 64
 #: More categories than this in one question could not be read.
 _MOST_LISTED = 12
@@ -22,12 +24,20 @@ SplitCost: TypeAlias = Callable[[Floats, Floats], Floats]
 
 @dataclass(frozen=True)
 class Question:
-    """A condition on one column. A missing value fails it, unless `codes` lists `MISSING`."""
+    """A condition on one column. A missing value fails it, unless `codes` lists `MISSING`.
+
+    Beside a cut, `codes` is `NO_OR_YES` if the column had no other values. That changes only the wording.
+    """
 
     column: int
     kind: Literal["at most", "above", "among", "known"]
     cut: float = 0.0
     codes: tuple[int, ...] = ()
+
+    @property
+    def is_yes_or_no(self) -> bool:
+        """Whether it cuts a column of zeros and ones."""
+        return self.kind != "among" and self.codes == NO_OR_YES
 
     def holds(self, features: Features, rows: Ints) -> Bools:
         """Answer for some rows."""
@@ -43,8 +53,10 @@ class Question:
         """Return the condition in the user's names and labels."""
         if self.kind == "known":
             return f"{covariate.name} is known"
+        if self.is_yes_or_no:
+            return f"{covariate.name} is {'no (0)' if self.kind == 'at most' else 'yes (1)'}"
         if self.kind != "among":
-            return f"{covariate.name} {'<=' if self.kind == 'at most' else '>'} {self.cut:.15g}"
+            return f"{covariate.name} {'<=' if self.kind == 'at most' else '>'} {in_digits(self.cut)}"
         labels = [str((covariate.levels or ())[code]) for code in self.codes if code != MISSING]
         return f"{covariate.name} is {' or '.join(labels + ['missing'] * (MISSING in self.codes))}"
 
@@ -60,11 +72,13 @@ class Binned:
         0 if missing; otherwise one more than the category's code, or than the number of cuts below the value.
     cuts : ndarray or None
         Round numbers, so that a printed tree is the tree itself. None for categories.
+    is_yes_or_no : bool
     """
 
     column: int
     bins: Ints
     cuts: Floats | None
+    is_yes_or_no: bool
 
     @classmethod
     def of(cls, features: Features, column: int) -> Self:
@@ -76,7 +90,7 @@ class Binned:
             marks = np.unique(np.quantile(seen, np.linspace(0, 1, _N_CUTS + 1), method="nearest"))
             cuts = np.array([roundest(low, high) for low, high in pairwise(marks.tolist())])
         codes = values if cuts is None else np.searchsorted(cuts, values)
-        return cls(column, np.where(missing, 0, codes + 1).astype(np.int64), cuts)
+        return cls(column, np.where(missing, 0, codes + 1).astype(np.int64), cuts, says_yes_or_no(values))
 
     def best(self, rows: Ints, amounts: Floats, cost: SplitCost, least: int) -> tuple[float, Question] | None:
         """Return the cheapest question that leaves `least` rows on each side, and its cost."""
@@ -113,9 +127,20 @@ class Binned:
     def _question(self, bins: Ints) -> Question:
         if self.cuts is None or bins[0] == 0:
             return Question(self.column, "among", codes=tuple(sorted((bins - 1).tolist())))
+        codes = NO_OR_YES if self.is_yes_or_no else ()
         if bins[0] == 1:
-            return Question(self.column, "at most", float(self.cuts[bins[-1] - 1]))
-        return Question(self.column, "above", float(self.cuts[bins[-1] - 2]))
+            return Question(self.column, "at most", float(self.cuts[bins[-1] - 1]), codes)
+        return Question(self.column, "above", float(self.cuts[bins[-1] - 2]), codes)
+
+
+def says_yes_or_no(values: Floats) -> bool:
+    """Say whether every known value is 0 or 1."""
+    return bool(np.isin(values[~np.isnan(values)], NO_OR_YES).all())
+
+
+def in_digits(number: float) -> str:
+    """Return the shortest decimal that reads back as this very number."""
+    return repr(float(number)).removesuffix(".0")
 
 
 def roundest(low: float, high: float) -> float:
