@@ -84,7 +84,8 @@ def test_the_commands_give_the_librarys_answer(trial, tmp_path):
     model = sj.SurvivalForest(9, max_features=1, max_samples=0.5, time_grid=[1, 2, 5], bootstrap=True)
     learner = sj.RegimeLearner(sj.SurvivalAt(5, horizon=10), model, random_state=3)
     expected = learner.fit(sj.TumourWorld("small").trajectories(300, 0)).recommend(trial)
-    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "advice.csv"), expected, check_dtype=False)
+    written = pd.read_csv(tmp_path / "advice.csv", dtype={"caution": str}).fillna({"caution": ""})
+    pd.testing.assert_frame_equal(written, expected, check_dtype=False)
 
 
 @pytest.mark.parametrize(

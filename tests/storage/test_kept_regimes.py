@@ -15,14 +15,29 @@ from sojourn.storage.regime_format.records import from_plain, map_records
 from sojourn.storage.regime_format.upgrades import upgrade
 
 KEPT = Path(__file__).with_name("kept")
+#: The format in which each later tag first appeared.
+SINCE = dict.fromkeys(
+    [
+        "coverage",
+        "coverage/gap",
+        "coverage/positivity",
+        "default/averaging",
+        "values/binning",
+        "values/posterior",
+    ],
+    2,
+)
 
 
 @pytest.mark.parametrize(
     "file", sorted(KEPT.glob("**/*.sojourn")), ids=lambda file: str(file.relative_to(KEPT))
 )
 def test_a_regime_saved_in_any_format_opens_and_recommends_as_it_did(file):
-    advice, expected = sj.load(file).recommend(file.with_name("patients.csv")), file.with_suffix(".csv")
-    pd.testing.assert_frame_equal(advice, pd.read_csv(expected), check_dtype=False, rtol=1e-5)
+    advice = sj.load(file).recommend(file.with_name("patients.csv"))
+    expected = pd.read_csv(file.with_suffix(".csv"), dtype={"caution": str}).fillna({"caution": ""})
+    # Later formats add columns, and their limits are sums in single precision.
+    pd.testing.assert_frame_equal(advice.iloc[:, :6], expected.iloc[:, :6], check_dtype=False, rtol=1e-5)
+    pd.testing.assert_frame_equal(advice[expected.columns], expected, check_dtype=False, atol=1e-4)
 
 
 def stored_fields(files):
@@ -38,7 +53,7 @@ def stored_fields(files):
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_every_format_has_a_kept_regime_with_each_tag(version):
     kept = stored_fields((KEPT / f"format_{version}").rglob("*.sojourn"))
-    assert {tag for tag, _ in kept} == set(tags.PATHS)
+    assert {tag for tag, _ in kept} == {tag for tag in tags.PATHS if SINCE.get(tag, 1) <= version}
 
 
 def test_what_is_stored_does_not_change_without_a_new_format():

@@ -96,7 +96,7 @@ def recommendations(
             )
         treatments[code] = ["null"] * len(offers)
         if len(rows):
-            chosen = regime.choose(_awaiting_decision(regime, table, rows, open_treatments), 0).arm
+            chosen = regime.decide(_awaiting_decision(regime, table, rows, open_treatments), 0).arm
             for row, treatment in zip(rows.tolist(), chosen.tolist(), strict=True):
                 treatments[code][row] = json.dumps(names[treatment])
     return treatments

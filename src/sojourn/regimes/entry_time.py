@@ -8,7 +8,7 @@ from sojourn.aliases import Floats
 from sojourn.data.features import Covariate, Features
 from sojourn.data.trajectories import Trajectories
 from sojourn.regimes.models.fitted_stage import FittedStage
-from sojourn.regimes.models.stage_model import StageFit
+from sojourn.regimes.models.stage_model import StageFit, StagePrediction, predict_stage
 
 ENTRY = Covariate("time of entry")
 
@@ -35,7 +35,11 @@ class AtMedianEntry:
 
     def curves(self, features: Features, start: Floats, n_jobs: int | None = None) -> Floats:
         """Return float32 survival curves of shape (n_rows, n_arms, n_knots)."""
-        return self.fit.curves(features.with_column(ENTRY, np.zeros(len(features))), start, n_jobs)
+        return self.with_errors(features, start, n_jobs).curves
+
+    def with_errors(self, features: Features, start: Floats, n_jobs: int | None = None) -> StagePrediction:
+        """Return the curves and, if the model has them, their errors."""
+        return predict_stage(self.fit, features.with_column(ENTRY, np.zeros(len(features))), start, n_jobs)
 
 
 def without_entry(stages: tuple[FittedStage, ...], data: Trajectories) -> tuple[FittedStage, ...]:

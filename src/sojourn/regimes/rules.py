@@ -13,6 +13,7 @@ from sojourn.data.stages import StageSchema
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, some
 from sojourn.regimes.regime import Choice, Regime
+from sojourn.regimes.unhandled import EVERYTHING
 from sojourn.tables.labels import CodedLabel, codes_of, comparable, find_label, several
 
 StageRule: TypeAlias = Callable[[pd.DataFrame], Any] | Label
@@ -87,6 +88,12 @@ class StatedRegime(Regime):
     """A regime that takes only names and labels from the data, and so may be evaluated on any patients."""
 
     fallback: Label | Sequence[Label] | None
+
+    def _handled(self) -> tuple[str, ...]:
+        return EVERYTHING
+
+    def _cover(self, data: Trajectories) -> tuple[()]:
+        return ()
 
     @abstractmethod
     def _rules(self) -> Sequence[Any]:

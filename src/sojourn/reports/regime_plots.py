@@ -107,7 +107,7 @@ def plot_curves(
 
 
 def plot_patient(patient: PatientExplanation, ax: Axes | None = None) -> Axes:
-    """Draw one patient's curve under each open arm, if the regime is followed afterwards.
+    """Draw one patient's curve under each open arm, with any band, if the regime is followed afterwards.
 
     Parameters
     ----------
@@ -124,6 +124,9 @@ def plot_patient(patient: PatientExplanation, ax: Axes | None = None) -> Axes:
     ax, lines = axes(ax), []
     for index, (_, curve) in enumerate(patient.curves.items()):
         lines += ax.plot(curve.index, curve, color=colour(index), linestyle=dashes(index))
+        if patient.lower is not None and patient.upper is not None:
+            edges = patient.lower.iloc[:, index], patient.upper.iloc[:, index]
+            ax.fill_between(curve.index, *edges, color=colour(index), alpha=0.15, linewidth=0)
     _label_survival(ax, patient.curves.index[-1], patient.better)
     ax.set_title(f"Patient {_tick(patient.id)}, stage {_tick(patient.stage)}")
     names = [f"{arm} (recommended)" if arm == patient.arm else arm for arm in patient.curves]

@@ -71,7 +71,13 @@ def test_the_rule_turns_round_where_shorter_is_better(name):
 @every_method
 def test_only_open_arms_are_given_or_valued_and_the_arm_has_the_best_value(name):
     advice, barred = fitted(name).recommend(NEW), (NEW.groupby("id")["open"].last() == "usual").to_numpy()
-    assert list(advice.columns) == ["id", "stage", "arm", "value_new", "value_usual", "tied"]
+    assert list(advice.columns[:6]) == ["id", "stage", "arm", "value_new", "value_usual", "tied"]
+    assert list(advice.columns[6:]) == ["margin", "margin_lower", "margin_upper", "clear", "caution"]
+    np.testing.assert_allclose(
+        advice["margin"], (advice["value_new"] - advice["value_usual"]).abs(), atol=1e-5
+    )
+    assert advice[["margin_lower", "margin_upper"]].isna().all(axis=None)
+    assert not advice["clear"].any()
     assert barred.any() and (advice["arm"][barred] == "usual").all()
     assert advice["value_new"][barred].isna().all()
     gain = (advice["value_new"] - advice["value_usual"]) * np.where(advice["arm"] == "new", 1, -1)

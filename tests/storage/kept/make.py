@@ -51,7 +51,11 @@ def regimes():
         "gaussian_outcome_weighted": sj.OutcomeWeightedLearning(MEAN, random_state=0, kernel="gaussian"),
     }
     fitted = {name: learner.fit(small) for name, learner in learners.items()}
+    barred = sample(300, 0).assign(arm=lambda table: table["arm"].mask(table["site"] == "east", "mild"))
+    roles = {name: name for name in ("id", "stage", "arm", "time", "event")}
+    with_gap = sj.Trajectories.from_long(barred, covariates=["z1", "age", "site"], **roles)
     return fitted | {
+        "with_gap": sj.RegimeLearner(MEAN, random_state=0, modifiers=["z1"]).fit(with_gap),
         "default": default,
         "q_learning": sj.QLearning().fit(trial(200, reward="time")),
         "tree": sj.explain(fitted["cox"], small, max_depth=2).tree,

@@ -1,7 +1,7 @@
 """`sojourn explain`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
@@ -25,6 +25,7 @@ def explain(
     /,
     *,
     patient: str | None = None,
+    measurements: Path | None = None,
     plot: Path | None = None,
     max_depth: int = 3,
     out: Path | None = None,
@@ -46,6 +47,8 @@ def explain(
         --patient, a file as for `sojourn recommend`.
     patient
         Explain the open decision of the patient with this id instead.
+    measurements
+        The patients' dated covariates, if the training data had such a file.
     plot
         With --patient: draw each arm's curve to this PNG, SVG or PDF file.
     max_depth
@@ -65,19 +68,20 @@ def explain(
     from sojourn.cli.terminal import working
     from sojourn.regimes.explanation.explain import given_up
 
-    check_outputs(out, plot, inputs=(regime, file))
+    check_outputs(out, plot, inputs=(regime, file, measurements or file))
     has_goal = goal != CriterionOptions()
     if (plot and patient is None) or (has_goal and not evaluate):
         raise InputError("--plot needs --patient, and --horizon and --survival-at need --evaluate.")
     if patient is not None and (out or evaluate):
         raise InputError("--out and --evaluate concern the tree: leave them out, or leave out --patient.")
-    fitted = sojourn.load(regime)
+    fitted, reading = sojourn.load(regime), table.table_arguments()
+    reading["measurements"] = measurements
     if patient is not None:
-        _explain_patient(fitted, file, patient, plot, table)
+        _explain_patient(fitted, file, patient, plot, reading)
         return
     try:
         patients = sojourn.Trajectories.from_schema(
-            file, fitted.schema_, fitted.better_, drop_unassigned=drop_unassigned, **table.table_arguments()
+            file, fitted.schema_, fitted.better_, drop_unassigned=drop_unassigned, **reading
         )
     except InputError as error:
         raise InputError(f"{error} (For a patient who awaits a decision, give --patient.)") from error
@@ -116,13 +120,13 @@ def _print_explanation(explanation: "Explanation") -> None:
 
 
 def _explain_patient(
-    regime: "Regime", file: Path, patient: str, plot: Path | None, table: TableOptions
+    regime: "Regime", file: Path, patient: str, plot: Path | None, reading: dict[str, Any]
 ) -> None:
     import sojourn
     from sojourn.cli.terminal import print_table, working
 
     with working("Explaining"):
-        reasons = sojourn.explain_patient(regime, file, patient, **table.table_arguments())
+        reasons = sojourn.explain_patient(regime, file, patient, **reading)
     if plot:
         from sojourn.reports.style import save
 

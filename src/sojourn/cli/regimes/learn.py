@@ -31,7 +31,7 @@ def learn(
     """
     from sojourn.cli.terminal import print_table, working
 
-    check_outputs(out, reporting.report, inputs=(file,))
+    check_outputs(out, reporting.report, inputs=data.inputs(file))
     reporting.check()
     needless = data.reward is not None or learning.method in WITHOUT_CRITERION
     judged = reporting.report is not None and data.reward is None  # a report needs a criterion for any method

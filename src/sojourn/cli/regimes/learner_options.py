@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from sojourn.cli.lists import flag, numbers
+from sojourn.cli.lists import flag, items, numbers
 from sojourn.cli.regimes.method_options import METHODS, WITHOUT_CRITERION, Method, MethodOptions
 from sojourn.errors import InputError, require_choice
 
@@ -29,20 +29,24 @@ class CriterionOptions:
         Judge arms by the restricted mean to this time since entry, in the unit of the data.
     survival_at
         Judge arms by the chance of no event by this time. With --horizon too, the mean breaks ties.
+    count
+        Whether a competing event counts as the event (any), or means that the event never comes (event). By
+        default it is never a success.
     """
 
     horizon: float | None = None
     survival_at: float | None = None
+    count: Literal["any", "event"] | None = None
 
     def criterion(self) -> "Criterion":
         """Return the criterion that the flags describe."""
         from sojourn.survival.criteria import RestrictedMean, SurvivalAt
 
         if self.survival_at is not None:
-            return SurvivalAt(self.survival_at, self.horizon)
+            return SurvivalAt(self.survival_at, self.horizon, count=self.count)
         if self.horizon is None:
             raise InputError("Say what to aim for: --horizon for a restricted mean, --survival-at, or both.")
-        return RestrictedMean(self.horizon)
+        return RestrictedMean(self.horizon, count=self.count)
 
 
 @Parameter(name="*", group="With --model forest or --regressor forest")
@@ -126,8 +130,11 @@ class LearningOptions:
     ties
         Which of several equally good arms regime-learner recommends; by default the first.
     censoring
-        The model of censoring: cox, kaplan-meier or forest within each stage, or for some methods marginal
-        (one curve on the study's clock) or logistic (DWSurv as published). Each method has its default.
+        The model of censoring: flexible, cox, kaplan-meier or forest within each stage, or for some methods
+        marginal (one curve on the study's clock) or logistic (DWSurv as published). Each method has its
+        default.
+    modifiers
+        Covariates that were believed beforehand to change the arms' effects, as er,age.
     seed
         One seed gives one result. By default one is drawn and printed.
     n_jobs
@@ -137,7 +144,8 @@ class LearningOptions:
     model: Literal["default", "forest", "cox"] | None = None
     history: Literal["full", "current"] | None = None
     ties: Literal["first", "last", "random"] | None = None
-    censoring: Literal["cox", "kaplan-meier", "forest", "marginal", "logistic"] | None = None
+    censoring: Literal["flexible", "cox", "kaplan-meier", "forest", "marginal", "logistic"] | None = None
+    modifiers: str | None = None
     seed: Annotated[int | None, Parameter(alias="--random-state")] = None
     n_jobs: int = -1
     forest: ForestOptions = ForestOptions()
@@ -146,7 +154,7 @@ class LearningOptions:
     @property
     def shared_censoring(self) -> str:
         """The model of censoring for an evaluation, which has only those within a stage."""
-        return "cox" if self.censoring in (None, "marginal", "logistic") else str(self.censoring)
+        return "flexible" if self.censoring in (None, "marginal", "logistic") else str(self.censoring)
 
     def learners(self, methods: Sequence[str], criterion: "Criterion | None") -> dict[str, "Regime"]:
         """Return each method with the flags that it takes; a flag that none takes is an error.
@@ -155,6 +163,7 @@ class LearningOptions:
         """
         flags = {name: getattr(self, name) for name in ("model", "history", "ties", "censoring")}
         flags = {name: value for name, value in flags.items() if value is not None}
+        flags |= {} if self.modifiers is None else {"modifiers": items(self.modifiers)}
         flags |= self.forest.settings() | self.others.settings()
         built = {method: self._build(method, flags, criterion) for method in methods}
         if ignored := [name for name in flags if not any(name in used for _, used in built.values())]:

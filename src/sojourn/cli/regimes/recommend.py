@@ -8,7 +8,13 @@ from sojourn.cli.table_options import TableOptions
 
 
 def recommend(
-    regime: Path, file: Path, /, *, out: Path | None = None, table: TableOptions = TableOptions()
+    regime: Path,
+    file: Path,
+    /,
+    *,
+    out: Path | None = None,
+    measurements: Path | None = None,
+    table: TableOptions = TableOptions(),
 ) -> None:
     """Recommend an arm for each patient's open decision.
 
@@ -20,14 +26,20 @@ def recommend(
         Patients in the layout of the training data. Each one's last row is the open decision.
     out
         Where to write the CSV; by default to standard output.
+    measurements
+        The patients' dated covariates, if the training data had such a file.
     """
     from sojourn import load
     from sojourn.cli.terminal import working
 
-    check_outputs(out, inputs=(regime, file))
+    check_outputs(out, inputs=(regime, file, measurements or file))
     with working("Recommending"):
-        advice = load(regime).recommend(file, **table.table_arguments())
+        advice = load(regime).recommend(file, measurements=measurements, **table.table_arguments())
     write_table(advice, out)
     for note in advice.attrs["notes"]:
         print(note, file=sys.stderr)
     print(f"Recommended for {len(advice):,} patients; {advice.attrs['better']} is better.", file=sys.stderr)
+    if advice["margin_lower"].notna().any():
+        print(f"The margin is clear for {advice['clear'].sum():,}.", file=sys.stderr)
+    if n_cautioned := (advice["caution"] != "").sum():
+        print(f"Read the caution for {n_cautioned:,}, whom the training data do not cover.", file=sys.stderr)

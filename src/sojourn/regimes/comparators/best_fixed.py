@@ -31,6 +31,8 @@ class BestFixedRegime(Regime):
         The arm of each stage, or its arms for different open sets, as `FixedRegime` takes them.
     """
 
+    withholds_unsupported = False
+
     def __init__(self, criterion: Criterion | None = None, *, censoring: CensoringKind = "flexible") -> None:
         self.criterion = criterion
         self.censoring = censoring

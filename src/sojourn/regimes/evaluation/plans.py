@@ -25,7 +25,7 @@ def plan_of(regime: Regime, data: Trajectories) -> Plan:
         chunk = data.take(patients)
         for position, stage in enumerate(chunk.stages):
             if len(stage):
-                arms[position].append(regime.choose(chunk, position).arm)
+                arms[position].append(regime.decide(chunk, position).arm)
     return tuple(map(np.concatenate, arms))
 
 

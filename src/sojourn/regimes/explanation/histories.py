@@ -68,7 +68,7 @@ class Histories:
     @cached_property
     def choice(self) -> Choice:
         """The regime's decisions."""
-        return self.regime.choose(self.patients, self.stage)
+        return self.regime.decide(self.patients, self.stage)
 
     @cached_property
     def has_values(self) -> bool:
@@ -94,7 +94,7 @@ class Histories:
         """Decide again after each row has taken some columns of `features` from its donor."""
         cells, moved = self._cells.copy(), self._cell_of_column[columns]
         cells[:, moved] = cells[donors[:, None], moved]
-        return self.regime.choose(self._with_cells(self.patients, cells), self.stage)
+        return self.regime.decide(self._with_cells(self.patients, cells), self.stage)
 
     @cached_property
     def _cells(self) -> Floats:

@@ -10,14 +10,13 @@ from sojourn.errors import InputError, some
 from sojourn.regimes.explanation.explain import require_regime
 from sojourn.regimes.learner import RegimeLearner
 from sojourn.regimes.regime import Regime, open_decisions
-from sojourn.survival.grid import interpolate
 from sojourn.tables.labels import arm_in_words, find_label
 from sojourn.tables.reader import Where
 
 
 @dataclass(frozen=True, repr=False)
 class PatientExplanation:
-    """What a regime expects of each arm for one patient. These are its own estimates, without intervals.
+    """What a regime expects of each arm for one patient. These are the regime's own estimates.
 
     Attributes
     ----------
@@ -25,10 +24,13 @@ class PatientExplanation:
         The patient, their open decision, and the arm recommended.
     arms : pandas.DataFrame
         By open arm, best first: its `value`, as in `recommend`, and how far it is `behind` the one
-        recommended. Both are empty where the method gives no value.
-    tied : bool
-    curves : pandas.DataFrame or None
-        By time since study entry, a column for each arm; None unless the regime is a `RegimeLearner`.
+        recommended. Both are empty where the method gives no value. Arms that the data do not support come
+        last.
+    tied, margin, margin_lower, margin_upper, caution
+        As in `recommend`.
+    curves, lower, upper : pandas.DataFrame or None
+        By time since study entry, a column for each arm; None unless the regime is a `RegimeLearner`. The
+        pointwise 95% limits are empty unless its model is the default.
     better : {"longer", "shorter"}
     notes : tuple of str
         What was skipped in reading.
@@ -39,30 +41,37 @@ class PatientExplanation:
     arm: Label
     arms: pd.DataFrame
     tied: bool
+    margin: float
+    margin_lower: float
+    margin_upper: float
+    caution: str
     curves: pd.DataFrame | None
+    lower: pd.DataFrame | None
+    upper: pd.DataFrame | None
     better: Better
     notes: tuple[str, ...]
 
     @property
-    def margin(self) -> float:
-        """How far the next best arm is behind; NaN if there is none, or no values."""
-        return float(self.arms["behind"].iloc[1:].min())
-
-    @property
     def verdict(self) -> str:
-        """The recommendation and its margin in a sentence."""
-        opening = f"Patient {self.id} at stage {self.stage}: give {arm_in_words(self.arm)}"
+        """The recommendation, its margin and how sure that is, with any caution."""
+        return f"Patient {self.id} at stage {self.stage}: {self._advice()} {self.caution}".rstrip()
+
+    def _advice(self) -> str:
+        opening = f"give {arm_in_words(self.arm)}"
         if len(self.arms) == 1:
             return f"{opening}, the only open arm."
         runner_up = arm_in_words(self.arms.index[1])
         if self.tied:
             return f"{opening}, though the regime cannot tell it from {runner_up}."
         if np.isnan(self.margin):
-            return f"{opening}. The regime has no value to compare for another arm."
-        return (
-            f"{opening}, which by the regime's own estimate is ahead of {runner_up} by "
-            f"{self.margin:.3g} ({self.better} is better)."
-        )
+            value = "supported value" if self.arms["value"].iloc[1:].notna().any() else "value"
+            return f"{opening}. The regime has no {value} to compare for another arm."
+        lead = f"{opening}, which by the regime's own estimate is ahead of {runner_up} by {self.margin:.3g}"
+        if np.isnan(self.margin_lower):
+            return f"{lead} ({self.better} is better)."
+        doubt = "" if self.margin_lower > 0 else " The data do not show clearly which is better."
+        limits = f"95% limits {self.margin_lower:.3g} to {self.margin_upper:.3g}"
+        return f"{lead} ({limits}; {self.better} is better).{doubt}"
 
     def __repr__(self) -> str:
         return f"{self.verdict}\n{self.arms.to_string(float_format='{:.4g}'.format, na_rep='')}"
@@ -73,6 +82,7 @@ def explain_patient(
     table: Table,
     patient: Label | None = None,
     *,
+    measurements: Table | None = None,
     where: Where = None,
     encoding: str | None = None,
 ) -> PatientExplanation:
@@ -86,7 +96,7 @@ def explain_patient(
         As for `recommend`: the patient's last row is the open decision.
     patient : label, optional
         The id, unless the table holds only one patient.
-    where, encoding : optional
+    measurements, where, encoding : optional
         As for `recommend`.
 
     Returns
@@ -94,7 +104,7 @@ def explain_patient(
     PatientExplanation
     """
     require_regime(regime)
-    patients = regime.read_patients(table, where, encoding)
+    patients = regime.read_patients(table, where, encoding, measurements)
     if patient is None and len(patients) > 1:
         raise InputError(f"The table holds {len(patients):,} patients: name one of {some(patients.ids)}.")
     row = 0 if patient is None else find_label(patient, patients.ids.tolist())
@@ -104,27 +114,33 @@ def explain_patient(
     schema, stage, choice = (
         regime.schema_.stages[position],
         one.stages[position],
-        regime.choose(one, position),
+        regime.decide(one, position),
     )
     values, chosen = choice.values[0], int(choice.arm[0])
-    behind = np.abs(values - values[chosen])
-    order = np.lexsort([behind, np.arange(len(values)) != chosen])
+    behind = (values[chosen] - values) * (1 if regime.better_ == "longer" else -1) + 0.0
+    withheld = np.zeros(len(values), bool) if choice.allowed is None else ~choice.allowed[0]
+    order = np.lexsort([behind, withheld, np.arange(len(values)) != chosen])
     order = order[stage.open_arms[0, order]]
     labels = pd.Index([schema.arms[code] for code in order], name="arm")
-    curves = None
+    curves = {}
     if isinstance(regime, RegimeLearner):
-        fitted, times = regime.stages_[position], np.linspace(0, regime.criterion.end, 101)
-        known = np.isfinite(values[order])
-        own = fitted.predict(one.features(position, regime.history), stage.start, 1)[0, order[known]]
-        drawn = interpolate(fitted.grid, own, times - stage.start.repeat(len(own))[:, None])
-        curves = pd.DataFrame(drawn.T, pd.Index(times, name="time"), labels[known])
+        known = labels[np.isfinite(values[order])]
+        for name, frame in regime.curves_of(one, None, bands=True).items():
+            curves[name] = frame.droplevel("id").T.reindex(columns=known)
+    lower, upper = [np.nan] * 2 if choice.margin_limits is None else choice.margin_limits[0].tolist()
     return PatientExplanation(
         id=one.ids.tolist()[0],
         stage=schema.label,
         arm=schema.arms[chosen],
         arms=pd.DataFrame({"value": values[order], "behind": behind[order]}, labels),
         tied=bool(choice.tied[0]),
-        curves=curves,
+        margin=float(choice.runner_up(regime.better_)[1][0]),
+        margin_lower=lower,
+        margin_upper=upper,
+        caution=regime.coverage_[position].cautions(one, position)[0] if regime.coverage_ else "",
+        curves=curves.get("survival"),
+        lower=curves.get("lower"),
+        upper=curves.get("upper"),
         better=regime.better_,
         notes=patients.notes,
     )

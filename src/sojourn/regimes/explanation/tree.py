@@ -71,6 +71,8 @@ class RegimeTree(Regime):
     seed_ : int
     """
 
+    withholds_unsupported = False
+
     def __init__(self, learner: Regime, max_depth: int = 3, random_state: int | None = None) -> None:
         self.learner = learner
         self.max_depth = max_depth
@@ -86,7 +88,7 @@ class RegimeTree(Regime):
         """Return the fitted tree of a fitted regime, whose training patients it inherits."""
         tree = cls(clone(regime), max_depth, seed)
         tree.schema_, tree.better_ = regime.schema_, regime.better_
-        tree.training_sample_ = regime.training_sample_
+        tree.training_sample_, tree.coverage_ = regime.training_sample_, regime.coverage_
         tree._keep(stages, seed)
         return tree
 

@@ -13,7 +13,9 @@ from sojourn.parallel import chunks
 from sojourn.regimes.models.stage_model import (
     Curves,
     StageFit,
+    StagePrediction,
     StageProblem,
+    predict_stage,
 )
 from sojourn.regimes.stage.censoring import CensoringKind, CensoringModel
 from sojourn.regimes.stage.risk_set import RiskSet
@@ -41,18 +43,22 @@ class FittedStage:
     tried: Ints
     fit: StageFit | None
 
-    def predict(self, features: Features, start: Floats, n_jobs: int | None = None) -> Floats:
-        """Return curves of shape (n_rows, n_arms, n_knots), which are 1 for an arm not tried."""
+    def predict(self, features: Features, start: Floats, n_jobs: int | None = None) -> StagePrediction:
+        """Predict for every arm. One that was not tried has a curve of 1, and errors that are NaN."""
         if self.fit is None:
-            return np.ones((len(features), self.n_arms, len(self.grid)), np.float32)
-        return self.for_all_arms(self.fit.curves(features, start, n_jobs))
+            return StagePrediction(np.ones((len(features), self.n_arms, len(self.grid)), np.float32))
+        curves, errors, shape_variance = predict_stage(self.fit, features, start, n_jobs)
+        if errors is None or shape_variance is None:
+            return StagePrediction(self.for_all_arms(curves))
+        shape_variance = self.for_all_arms(shape_variance[None], np.nan)[0]
+        return StagePrediction(self.for_all_arms(curves), self.for_all_arms(errors, np.nan), shape_variance)
 
-    def for_all_arms(self, curves: Floats) -> Floats:
-        """Make room among the curves of the arms tried for those of the others."""
+    def for_all_arms(self, of_tried: Floats, filling: float = 1.0) -> Floats:
+        """Make room, on the second of three axes, for the arms that were not tried."""
         if len(self.tried) == self.n_arms:
-            return curves
-        padded = np.ones((len(curves), self.n_arms, len(self.grid)), np.float32)
-        padded[:, self.tried] = curves
+            return of_tried
+        padded = np.full((len(of_tried), self.n_arms, of_tried.shape[2]), filling, np.float32)
+        padded[:, self.tried] = of_tried
         return padded
 
 

@@ -42,6 +42,8 @@ class StageProblem:
     censoring : callable
         Gives the stage's censoring model.
     criterion : Criterion
+    later_residuals : ndarray or None
+        For the rows that moved on, how far their later outcomes lay above the values of their arms.
     """
 
     risk_set: RiskSet
@@ -51,6 +53,7 @@ class StageProblem:
     later: Curves | None
     censoring: Callable[[], CensoringModel]
     criterion: Criterion
+    later_residuals: Floats | None = None
 
     @property
     def features(self) -> Features:
@@ -73,6 +76,32 @@ class StageFit(Protocol):
 
     def curves(self, features: Features, start: Floats, n_jobs: int | None = None) -> Floats:
         """Return float32 survival curves of shape (n_rows, n_arms, n_knots)."""
+
+
+class StagePrediction(NamedTuple):
+    """Curves, and how sure they are.
+
+    Attributes
+    ----------
+    curves : ndarray of shape (n_rows, n_arms, n_knots)
+    errors : ndarray of shape (n_rows, n_arms, n_parts) or None
+        Independent parts of the error of each arm's value. Their squares add up to its variance, and the
+        squares of two arms' differences to the variance of the margin between them.
+    shape_variance : ndarray of shape (n_arms, n_knots) or None
+        That of the log odds of each arm's survival, for all patients alike.
+    """
+
+    curves: Floats
+    errors: Floats | None = None
+    shape_variance: Floats | None = None
+
+
+def predict_stage(fit: StageFit, features: Features, start: Floats, n_jobs: int | None) -> StagePrediction:
+    """Predict with errors if the fit has a method `with_errors`, and otherwise without."""
+    if hasattr(fit, "with_errors"):
+        prediction: StagePrediction = fit.with_errors(features, start, n_jobs)
+        return prediction
+    return StagePrediction(fit.curves(features, start, n_jobs))
 
 
 #: The curves of a run of training rows, as from `StageFit.curves` but with each row left out of its own.

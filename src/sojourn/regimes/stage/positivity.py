@@ -22,8 +22,8 @@ from sojourn.tables.labels import arm_in_words
 
 #: In a small study every arm has few, so an arm must also have less than this share of the commonest.
 SHARE_OF_COMMONEST = 1 / 3
-#: A subgroup lacks an arm if few received it, and at most this share.
-RARE = 0.02
+#: A subgroup lacks an arm if fewer than this received it, and at most this share.
+HANDFUL, RARE = 5, 0.01
 #: The chance of finding such a subgroup in a randomised trial is below this.
 FALSE_ALARM = 0.005
 #: An arm's follow-up is too short if this share of its endings, and this number, are expected after it.
@@ -60,6 +60,8 @@ class Gap:
         """Say what is lacking, as in "none of the 1,436 patients with nodes <= 0 received arm 1"."""
         subgroup = " and ".join(each.words(columns[each.column]) for each in self.conditions)
         where, arm = f" in whom {subgroup}" if subgroup else "", arm_in_words(schema.arms[self.arm])
+        if not self.n_patients:
+            return f"nobody received {arm} before the horizon"
         if self.unfollowed:
             return f"the {self.n_received:,} patients{where} who received {arm} were followed too briefly"
         count = f"only {self.n_received:,}" if self.n_received else "none"
@@ -87,7 +89,7 @@ class Positivity:
             for conditions in search.subgroups(received, eligible & followed):
                 inside = eligible & _meeting(conditions, entrants.features)
                 n_inside, n_received = int(inside.sum()), int(received[inside].sum())
-                unfollowed = n_received > max(FEW, RARE * n_inside)
+                unfollowed = n_received > max(HANDFUL, RARE * n_inside)
                 gaps.append(Gap(arm, conditions, n_inside, n_received, unfollowed))
         return cls(n_arms, tuple(gaps))
 
@@ -97,6 +99,11 @@ class Positivity:
         for gap in self.gaps:
             supported[:, gap.arm] &= ~gap.covers(features)
         return supported
+
+    def allowed(self, features: Features, open_arms: Bools) -> Bools:
+        """Mark the open arms that may be recommended: the supported ones, or all if none is."""
+        supported = self.supported(features) & open_arms
+        return np.where(supported.any(axis=1, keepdims=True), supported, open_arms)
 
 
 def _meeting(conditions: tuple[Question, ...], features: Features) -> Bools:
@@ -131,7 +138,7 @@ def _share_unseen(entrants: RiskSet, received: Bools, others: Bools) -> float:
         return 0.0
     uncensored = fit_kaplan_meier(length[received], censored[received])
     # Follow-up has run out once it would hold only a handful, and in a small arm under a quarter.
-    gone = uncensored.times[uncensored.survival < min(FEW / 2 / received.sum(), 1 / 4)]
+    gone = uncensored.times[uncensored.survival < min(HANDFUL / received.sum(), 1 / 4)]
     if not len(gone):
         return 0.0
     ended = ~censored & (length < entrants.left)
@@ -176,7 +183,7 @@ class _SubgroupSearch:
         sides = self._sides(received, rows)
         if sides.evidence.max() < self.least_evidence:
             return None
-        lacking = (sides.received < FEW) & (sides.received <= RARE * sides.patients)
+        lacking = (sides.received < HANDFUL) & (sides.received <= RARE * sides.patients)
         lacking &= sides.received < sides.patients * received[rows].mean()
         if (sides.evidence * lacking).max() >= self.least_evidence:
             return (self._question(sides.evidence * lacking, rows),)

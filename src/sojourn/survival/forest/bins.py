@@ -35,11 +35,11 @@ class Bins:
             raise ValueError("the bins do not fit their columns")
 
     @classmethod
-    def fit(cls, features: Features) -> Self:
+    def fit(cls, features: Features, most_bins: int = MOST_BINS) -> Self:
         """Put edges between distinct values, at quantiles if there are too many."""
         sample = features.values[:: len(features) // MOST_ROWS_SORTED + 1]
         columns = [
-            np.empty(0) if n_levels else _edges(values)
+            np.empty(0) if n_levels else _edges(values, most_bins)
             for values, n_levels in zip(sample.T, features.n_levels, strict=True)
         ]
         edges = np.full((len(columns), RUN * (max(map(len, columns), default=0) // RUN + 1)), np.inf)
@@ -57,14 +57,14 @@ class Bins:
         return codes
 
 
-def _edges(values: Floats) -> Floats:
+def _edges(values: Floats, most_bins: int) -> Floats:
     ordered = np.sort(values)
     ordered = ordered[: np.searchsorted(ordered, np.nan)]
     gaps = np.diff(ordered)
     # Values that differ only by rounding, such as sums of stage lengths, share a bin.
     after = np.flatnonzero(gaps > 1e-12 * np.abs(ordered[1:]))
-    if len(after) >= MOST_BINS:
-        quantiles = np.arange(1, MOST_BINS) * len(ordered) // MOST_BINS
+    if len(after) >= most_bins:
+        quantiles = np.arange(1, most_bins) * len(ordered) // most_bins
         after = after[np.unique(np.minimum(np.searchsorted(after, quantiles), len(after) - 1))]
     # Just off the middle, where a new value on the same lattice would lie and rounding would pick its side.
     edges: Floats = ordered[after] + 0.500123 * gaps[after]

@@ -121,6 +121,8 @@ class Candidates:
         Whether the candidate is one stage's departure from an effect that several could share.
     historic : ndarray of shape (n_effects,)
         Whether the effect reads an earlier stage.
+    odds : ndarray of shape (n_effects, n_scopes)
+        Multiplies the prior odds of being there, by what is known of the terms beforehand.
     """
 
     def __init__(self, stack: Stack, scopes: Scopes, effects: list[Effect]) -> None:
@@ -141,6 +143,10 @@ class Candidates:
         shared = scopes.covers.sum(axis=1) > 1
         self.possible = present.astype(np.int64) @ scopes.covers.T > shared
         self.possible[self.kind == LEVEL] &= scopes.is_contrast
+        self.odds = np.where(
+            scopes.is_contrast, np.append(stack.contrast_odds, 1)[self.terms].prod(axis=0)[:, None], 1
+        )
+        self.possible &= self.odds > 0
         within = (scopes.covers @ scopes.covers.T) & (scopes.is_contrast[:, None] == scopes.is_contrast)
         self.departs = self.possible @ (within & shared[:, None] & ~shared)
         self.historic = ~np.append(stack.current, True)[self.terms].all(axis=0)

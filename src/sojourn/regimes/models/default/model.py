@@ -15,14 +15,18 @@ from sojourn.data.features import Features
 from sojourn.data.stages import Ending
 from sojourn.data.trajectories import Trajectories
 from sojourn.kernels import kernel_array
+from sojourn.parallel import chunks
+from sojourn.regimes.models.bending import bend, shape_variance
+from sojourn.regimes.models.completing import Completed, complete
+from sojourn.regimes.models.default.averaging import Averaging
 from sojourn.regimes.models.default.basis import LogRisk
 from sojourn.regimes.models.default.correction import Correction
 from sojourn.regimes.models.default.hazards import AfterMove, Hazard
 from sojourn.regimes.models.default.regression import fit_log_risks
-from sojourn.regimes.models.default.stacking import StageRows
-from sojourn.regimes.models.stage_model import HeldOut, StageProblem
+from sojourn.regimes.models.default.stacking import StageRows, columns_of
+from sojourn.regimes.models.stage_model import HeldOut, StagePrediction, StageProblem
 from sojourn.regimes.stage.composing import compose
-from sojourn.regimes.stage.risk_set import RiskSet
+from sojourn.regimes.stage.risk_set import RiskSet, in_time
 from sojourn.survival.curve_cox import proportional_curves
 from sojourn.survival.grid import is_instant, make_grid
 from sojourn.survival.outcome_curves import OutcomeCurves
@@ -30,6 +34,8 @@ from sojourn.survival.ties import reaches
 
 #: Cells spread evenly, and as many at quantiles of the times.
 N_TIMES = 40
+#: The hazard models' values are refined on at most this many rows of a stage.
+MOST_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -41,15 +47,30 @@ class DefaultFit:
     moving: Hazard | None = None
     after_move: AfterMove | None = None
     correction: Correction | None = None
+    averaging: Averaging | None = None
+    shape_variance: Floats | None = None
 
     def curves(self, features: Features, start: Floats, n_jobs: int | None = None) -> Floats:
         """Return curves of shape (n_rows, n_arms, n_knots)."""
-        curves = self.uncorrected(features)
-        return (
-            self.correction.apply(self.grid, curves, features, start, n_jobs) if self.correction else curves
-        )
+        return self.with_errors(features, start, n_jobs).curves
 
-    def uncorrected(self, features: Features) -> Floats:
+    def with_errors(self, features: Features, start: Floats, n_jobs: int | None = None) -> StagePrediction:
+        """Return the hazard models' curves, bent to the averaged and corrected values, and their errors."""
+        curves, errors, refinement = self.of_hazards(features), None, self.averaging or self.correction
+        if refinement is None:
+            return StagePrediction(curves)
+        values = refinement.criterion.of_arms(self.grid, curves, start)
+        if self.averaging is not None:
+            values, errors = self.averaging.apply(values, features, start)
+        if self.correction is not None:
+            changes = self.correction.changes(features, values, n_jobs)
+            values = values + changes
+            # A forest has no error of its own to give, so all that it changes is counted as doubt.
+            errors = None if errors is None else np.dstack([errors, changes.astype(np.float32)])
+        bent = bend(refinement.criterion, self.grid, curves, start, values)
+        return StagePrediction(bent, errors, self.shape_variance)
+
+    def of_hazards(self, features: Features) -> Floats:
         """Return the curves of the hazard models alone."""
         if self.moving is None or self.after_move is None:
             return proportional_curves(self.event.baselines, self.event.log_risk(features))
@@ -74,7 +95,9 @@ class DefaultFit:
 
 @dataclass(frozen=True)
 class DefaultModel:
-    """The default stage model, which has no settings."""
+    """The default stage model. `modifiers` names covariates that are believed to change the arms' effects."""
+
+    modifiers: tuple[str, ...] = ()
 
     def stage_models(
         self, data: Trajectories, risk_sets: Sequence[RiskSet], seed: np.random.SeedSequence
@@ -85,7 +108,9 @@ class DefaultModel:
             stage = risk_set.stage
             n_current.append(len(nobody.features(position, "current").columns))
             move_times.append(stage.length[stage.ending == Ending.MOVED_ON])
-            rows_with = partial(StageRows, risk_set.features, n_current[-1], stage.arm, schema.arms)
+            rows_with = partial(
+                StageRows, risk_set.features, n_current[-1], stage.arm, schema.arms, modifiers=self.modifiers
+            )
             if len(risk_set):
                 event_times = stage.length[stage.ending == Ending.EVENT]
                 events[position] = rows_with(risk_set.event_steps(_grid(risk_set.horizon, event_times)))
@@ -95,9 +120,15 @@ class DefaultModel:
             dict(zip(stages, fit_log_risks(list(stages.values()), seed), strict=True)) if stages else {}
             for stages in (events, moves)
         )
+        arms = [schema.arms for schema in data.schema.stages]
         return [
             _DefaultStage(
-                event.get(position), moving.get(position), move_times[position], n_current[position]
+                event.get(position),
+                moving.get(position),
+                move_times[position],
+                n_current[position],
+                self.modifiers,
+                arms.count(arms[position]) > 1,
             )
             for position in range(len(risk_sets))
         ]
@@ -111,6 +142,8 @@ class _DefaultStage:
     moving: LogRisk | None
     move_times: Floats
     n_current: int
+    modifiers: tuple[str, ...]
+    shares_arms: bool
 
     def grid(self, horizon: float, event_times: Floats) -> Floats:
         """Return the knots on which the stage's curves live."""
@@ -126,7 +159,7 @@ class _DefaultStage:
             problem.stage,
             problem.outcomes.grid,
         )
-        seeds = seed.spawn(2)
+        seeds = seed.spawn(4)
 
         def hazard(log_risk: LogRisk, steps: OutcomeCurves) -> Hazard:
             tried = replace(log_risk, coefficients=log_risk.coefficients[:, problem.tried])
@@ -141,12 +174,48 @@ class _DefaultStage:
                 problem.later.grid, later, (risk_set.left - stage.length)[rows]
             )
             movers = StageRows(
-                features[rows], self.n_current, problem.arm[rows], tuple(range(problem.n_arms)), outcomes
+                features[rows],
+                self.n_current,
+                problem.arm[rows],
+                tuple(range(problem.n_arms)),
+                outcomes,
+                self.modifiers,
             )
             after_move = AfterMove.fit(movers, stage.length[rows], grid, seeds[0])
             fit = replace(fit, moving=hazard(self.moving, risk_set.move_steps(grid)), after_move=after_move)
-        fit = replace(fit, correction=Correction.fit(problem, fit.uncorrected, seeds[1], n_jobs))
+        fit = self._refined(fit, problem, seeds[1:], n_jobs)
         return fit, lambda rows: fit.curves(features[rows], stage.start[rows], n_jobs)
+
+    def _refined(
+        self, fit: DefaultFit, problem: StageProblem, seeds: list[np.random.SeedSequence], n_jobs: int | None
+    ) -> DefaultFit:
+        """Average the hazard models with the regression, and correct what both miss."""
+        rows = np.flatnonzero(in_time(problem.stage, problem.criterion.judged_at))
+        rows = np.sort(np.random.default_rng(seeds[0]).permutation(rows)[:MOST_ROWS])
+        if not problem.outcomes.masses.events[rows].any():
+            return fit
+        features, start, own = (
+            problem.features[rows],
+            problem.stage.start[rows],
+            (np.arange(len(rows)), problem.arm[rows]),
+        )
+        parts = [complete(problem, rows[part], fit.of_hazards(features[part])) for part in chunks(len(rows))]
+        completed = Completed(*map(np.concatenate, zip(*parts, strict=True)))
+        modifiers = columns_of(self.modifiers, features.columns)
+        averaging = Averaging.fit(
+            problem, rows, completed, modifiers, self.shares_arms or fit.moving is not None, seeds[1]
+        )
+        values = np.vstack(
+            [
+                averaging.apply(completed.values[part], features[part], start[part]).values
+                for part in chunks(len(rows))
+            ]
+        )
+        residual = completed.residual + (completed.values - values)[own]
+        correction = Correction.fit(problem, rows, values, residual, seeds[2], n_jobs)
+        return replace(
+            fit, averaging=averaging, correction=correction, shape_variance=shape_variance(problem)
+        )
 
 
 def _grid(horizon: float, times: Floats) -> Floats:

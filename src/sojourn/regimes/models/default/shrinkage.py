@@ -47,7 +47,7 @@ class Shrinkage:
     """
 
     def __init__(self, candidates: Candidates, odds: Floats) -> None:
-        self._candidates, self._odds = candidates, odds.reshape(-1, 1)
+        self._candidates, self._odds = candidates, (odds * candidates.odds).clip(1e-12).reshape(-1, 1)
         # A class is a value of each of four traits, which are the axes of `present`.
         present = np.einsum("kc,d,h->kcdh", PRESENT, [1, DEPARTURE], [1, HISTORIC])
         traits = (

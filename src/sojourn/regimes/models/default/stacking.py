@@ -1,25 +1,34 @@
 """The rows of several stages as one data set, so that the stages can share what they have in common."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints, Label
 from sojourn.data.design import LinearTerms
-from sojourn.data.features import Features
+from sojourn.data.features import Covariate, Features
 from sojourn.regimes.models.default.basis import N_SHAPES, LogRisk, Shapes
+from sojourn.regimes.models.values.factors import IS_MISSING, trust
 from sojourn.survival.outcome_curves import OutcomeCurves
+
+#: How much likelier a stated modifier is to change the arms' effects.
+MODIFIER_ODDS = 5.0
 
 
 @dataclass(frozen=True)
 class StageRows:
-    """One stage's rows. The first `n_current` features are its own; the rest come from earlier stages."""
+    """One stage's rows. The first `n_current` features are its own; the rest come from earlier stages.
+
+    The features named in `modifiers` are believed to change the arms' effects.
+    """
 
     features: Features
     n_current: int
     arm: Ints
     arms: tuple[Label, ...]
     outcomes: OutcomeCurves
+    modifiers: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.arm)
@@ -44,6 +53,8 @@ class Stack:
         The column of each block's features that a term reads, or -1.
     current : ndarray of shape (n_terms,)
         Whether a term is some stage's own.
+    contrast_odds : ndarray of shape (n_terms,)
+        Multiplies the prior odds that a term changes the arms' effects.
     """
 
     def __init__(self, blocks: list[StageRows]) -> None:
@@ -70,6 +81,13 @@ class Stack:
         ]
         self.basis = self.shapes(joined)
         self.place, self.current = place[self.shapes.terms.column], current[self.shapes.terms.column]
+        terms = self.shapes.terms
+        named = np.isin(terms.column, columns_of(blocks[0].modifiers, columns))
+        is_missing, wary = (
+            terms.level == LinearTerms.MISSING,
+            trust(_n_unusual(terms(joined, missing=np.nan))),
+        )
+        self.contrast_odds = wary * np.select([is_missing, named], [IS_MISSING, MODIFIER_ODDS], 1)
 
     def log_risk(self, block: int, factors: Ints, coefficients: Floats) -> LogRisk:
         """Return a log risk that reads one block's own features; terms that it lacks count for 0."""
@@ -81,6 +99,21 @@ class Stack:
         shapes = replace(shapes, terms=replace(shapes.terms, column=self.place[kept, block]))
         factors = np.where(varies, 1 + np.searchsorted(kept, term) * N_SHAPES + shape, 0)
         return LogRisk(shapes, factors, coefficients * usable[:, None])
+
+
+def columns_of(names: Collection[str], columns: tuple[Covariate, ...]) -> list[int]:
+    """Return the features that hold these covariates, now or at an earlier stage."""
+    return [
+        position
+        for position, column in enumerate(columns)
+        if column.name in names or column.name.rpartition(" at stage ")[0] in names
+    ]
+
+
+def _n_unusual(values: Floats) -> Floats:
+    """Count, in each column, the known values that differ from the median."""
+    ordered, n_known = np.sort(values, axis=0), np.count_nonzero(~np.isnan(values), axis=0)
+    return np.asarray(n_known - (values == ordered[n_known // 2, np.arange(len(n_known))]).sum(axis=0))
 
 
 def _runs(sizes: list[int]) -> list[slice]:

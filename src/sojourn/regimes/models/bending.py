@@ -1,0 +1,59 @@
+"""Moving a curve up or down in its log odds: to a given value, and to the edges of its band."""
+
+import numpy as np
+from scipy.special import expit, logit
+
+from sojourn.aliases import Floats
+from sojourn.regimes.models.stage_model import StagePrediction, StageProblem
+from sojourn.survival.criteria import Criterion
+
+N_BENDS = 3
+
+
+def bend(criterion: Criterion, grid: Floats, curves: Floats, start: Floats, wanted: Floats) -> Floats:
+    """Bend curves of shape (n_rows, n_arms, n_knots) to these values, so that curves and values agree."""
+    values = criterion.of_arms(grid, curves, start)
+    # S + b S (1 − S) is a survival curve for any b from −1 to 1, and its value is linear in b.
+    for _ in range(N_BENDS):
+        room = curves * (1 - curves)
+        reach = criterion.of_arms(grid, curves + room, start) - values
+        change = np.clip(np.divide(wanted - values, reach, out=np.zeros_like(reach), where=reach > 0), -1, 1)
+        curves, values = curves + change[:, :, None].astype(np.float32) * room, values + change * reach
+        if np.abs(change).max(initial=0) < 1:
+            break
+    return curves
+
+
+def shape_variance(problem: StageProblem) -> Floats:
+    """Return Greenwood's variance of the log odds of each arm's curve, of shape (n_arms, n_knots)."""
+    variances = []
+    for arm in range(problem.n_arms):
+        at_risk, events = problem.outcomes.totals(problem.arm == arm)
+        # Half an event at the start keeps the variance finite before the first.
+        events[0] += 0.5 * at_risk[0] / (at_risk[0] + 0.5)
+        hazard = events / (at_risk + 1)
+        of_log_survival = np.cumsum(hazard / (at_risk + 1) / (1 - hazard))
+        variances.append(of_log_survival / (1 - np.cumprod(1 - hazard)) ** 2)
+    return np.array(variances, np.float32)
+
+
+def band(
+    criterion: Criterion, grid: Floats, prediction: StagePrediction, start: Floats, width: float
+) -> Floats:
+    """Return the curves so many standard errors below and above, stacked; NaN if there are no errors.
+
+    A patient's log odds at a time are in doubt by as much as would explain the doubt in their value, and
+    further by the doubt in the shape of the arm's curve.
+    """
+    curves, errors, shape = prediction
+    if errors is None or shape is None:
+        return np.full((2, *curves.shape), np.nan, np.float32)
+    reach = criterion.of_arms(grid, curves * (2 - curves), start) - criterion.of_arms(grid, curves, start)
+    of_level = np.divide(np.sum(errors**2, axis=2), reach**2, out=np.zeros_like(reach), where=reach > 0)
+    margin = width * np.sqrt(of_level[:, :, None] + shape)
+    lower, upper = (expit(logit(curves.clip(0, 1)) + side * margin) for side in (-1, 1))
+    # A survival curve falls, so a bound at one time also holds before or after it.
+    return np.array(
+        [np.maximum.accumulate(lower[..., ::-1], axis=2)[..., ::-1], np.minimum.accumulate(upper, axis=2)],
+        np.float32,
+    )

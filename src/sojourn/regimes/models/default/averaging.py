@@ -1,0 +1,134 @@
+"""The hazard models' values, averaged with a Bayesian regression of the completed outcomes.
+
+The hazard models pool their evidence over time and over stages. The regression assumes nothing of the
+hazards, sees thresholds, adjusts for the propensity, and says how sure it is.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from sojourn.aliases import Floats, Ints
+from sojourn.data.features import Features
+from sojourn.parallel import chunks
+from sojourn.regimes.models.completing import Completed
+from sojourn.regimes.models.stage_model import StageProblem
+from sojourn.regimes.models.values.chain import Sample, draw_posterior
+from sojourn.regimes.models.values.posterior import ValuePosterior
+from sojourn.regimes.stage.propensity import held_out_propensity
+from sojourn.survival.criteria import Criterion
+from sojourn.survival.linear import ridge_regression
+
+#: The regression is fitted to at most this many rows.
+MOST_ROWS = 30_000
+#: More sweeps steady the regression's estimate, where that is most of the answer and the rows are not many.
+SWEEPS_PER_DRAW, MANY_ROWS = 2, 5_000
+#: Added to μ (1 − μ) in a weight, so that no nearly certain outcome counts for too much.
+LEAST_SLOPE = 0.02
+#: The hazard models' share of the average before the data speak: for a stage alone, and for one whose
+#: hazard models draw on other stages. Then its standard deviation.
+SHARE_ALONE, SHARE_POOLED, SHARE_SPREAD = 0.2, 0.95, 0.15
+#: Pooled hazard models' levels are moved only by what exceeds this many times the shift expected by chance.
+BY_CHANCE = 4.0
+
+
+class Averaged(NamedTuple):
+    """Values of shape (n_rows, n_arms), and their errors as `StagePrediction` has them."""
+
+    values: Floats
+    errors: Floats
+
+
+@dataclass(frozen=True)
+class Averaging:
+    """How the two are combined.
+
+    Attributes
+    ----------
+    criterion : Criterion
+    posterior : ValuePosterior
+    hazard_share : float
+    levels : ndarray of shape (n_arms,)
+        Added to each arm's log odds, so that the mean gain is the doubly robust one.
+    """
+
+    criterion: Criterion
+    posterior: ValuePosterior
+    hazard_share: float
+    levels: Floats
+
+    @classmethod
+    def fit(
+        cls,
+        problem: StageProblem,
+        rows: Ints,
+        completed: Completed,
+        modifiers: Collection[int],
+        pooled: bool,
+        seed: np.random.SeedSequence,
+    ) -> Self:
+        """Fit to some rows of a stage, whose hazard models may be `pooled` with those of others."""
+        entrants, arm, criterion = problem.risk_set[rows], problem.arm[rows], problem.criterion
+        features, start, own = entrants.features, entrants.stage.start, (np.arange(len(rows)), arm)
+        least, span = _range(criterion, start)
+        by_hazards = (completed.values - least) / span
+        # With the later stages' residuals, the limits hold the doubt in what those stages are worth too.
+        outcome = by_hazards[own] + (completed.residual + completed.later) / span[:, 0]
+        propensity = held_out_propensity(entrants)[:, problem.tried]
+        weights = completed.precision
+        some = np.sort(np.random.default_rng(seed).permutation(len(rows))[:MOST_ROWS])
+        sample = Sample(features[some], arm[some], outcome[some], weights[some], problem.n_arms)
+        posterior = draw_posterior(
+            sample, modifiers, 1 if pooled or len(rows) > MANY_ROWS else SWEEPS_PER_DRAW, seed
+        )
+
+        mean = np.vstack([posterior.draws(features[part])[:, 0].T for part in chunks(len(rows))])
+        # Each is regressed on the arm less its propensity, so that what all arms share cannot confound it.
+        surprise = (arm[:, None] == np.arange(problem.n_arms)) - propensity
+        slope = (mean * (1 - mean) * propensity).sum(axis=1)
+        levels, apart = surprise * slope[:, None], (surprise * (by_hazards - mean)).sum(axis=1)
+        residual, weights = outcome - mean[own], weights / (slope + LEAST_SLOPE)
+        share = _hazard_share(levels, apart, residual, weights, SHARE_POOLED if pooled else SHARE_ALONE)
+        shift = _level_shift(levels, residual - share * apart, weights, BY_CHANCE * pooled)
+        return cls(criterion, posterior, share, shift)
+
+    def apply(self, values: Floats, features: Features, start: Floats) -> Averaged:
+        """Average with the hazard models' values."""
+        (least, span), share = _range(self.criterion, start), self.hazard_share
+        draws = self.posterior.draws(features).transpose(2, 0, 1)
+        mean, errors = draws[:, :, 0], draws[:, :, 1:]
+        apart = (values - least) / span - mean
+        averaged = mean + share * apart
+        averaged = np.clip(averaged + self.levels * averaged * (1 - averaged), 0, 1)
+        # By the regression's lights, a step away from its mean adds that step's square to the error.
+        errors -= errors.mean(axis=2, keepdims=True)
+        errors *= (span / np.sqrt(errors.shape[2]))[:, :, None].astype(np.float32)
+        between = share * apart * span
+        return Averaged(least + averaged * span, np.dstack([errors, between.astype(np.float32)]))
+
+
+def _dispersion(residual: Floats, weights: Floats) -> float:
+    return float(weights @ residual**2 / len(residual) + 1e-12)
+
+
+def _hazard_share(levels: Floats, apart: Floats, residual: Floats, weights: Floats, expected: float) -> float:
+    """Return the slope of the regression's residuals on how far the hazard models' contrasts lie from it."""
+    ridge = _dispersion(residual, weights) * np.append(np.ones(levels.shape[1]), SHARE_SPREAD**-2)
+    change = ridge_regression(np.column_stack([levels, apart]), residual - expected * apart, ridge, weights)
+    return float(np.clip(expected + change[-1], 0, 1))
+
+
+def _level_shift(levels: Floats, residual: Floats, weights: Floats, by_chance: float) -> Floats:
+    """Return the change in each arm's log odds that leaves the residuals unrelated to the arm."""
+    dispersion, n_arms = _dispersion(residual, weights), levels.shape[1]
+    shift = ridge_regression(levels, residual, np.full(n_arms, dispersion), weights)
+    chi_square = weights @ (levels @ shift) ** 2 / dispersion
+    return np.asarray(shift * max(1 - by_chance * (n_arms - 1) / (chi_square + 1e-12), 0))
+
+
+def _range(criterion: Criterion, start: Floats) -> tuple[Floats, Floats]:
+    """Return columns of the least value that each row can still have, and of how much more it can gain."""
+    least = criterion.secured(start)[:, None]
+    return least, np.maximum(criterion.ceiling - least, 1e-12 * criterion.ceiling)
