@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from functools import partial
 from math import floor, isfinite, log10
+from os.path import commonprefix
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex, to_rgb
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import FuncFormatter, NullLocator, PercentFormatter
 
@@ -14,11 +16,12 @@ from sojourn.experiments.analysis.spelling import duration, moment_in_words, num
 from sojourn.experiments.analysis.status import Status
 from sojourn.experiments.analysis.verdict import DIFFERENCES, NET_DIFFERENCES, RATIOS, VALUES
 from sojourn.reports.pages import picture, templates
-from sojourn.reports.style import GREY, axes, colour, dashes, plain, shortened
+from sojourn.reports.style import COLOURS, GREY, axes, colour, dashes, plain, shortened
 from sojourn.survival.criteria import Criterion
 
 _CURVE_POINTS = 400
 _LONGEST_TICK = 18
+_PALING = 0.45
 
 
 class Form(NamedTuple):
@@ -65,7 +68,7 @@ def status_page(status: Status, *, form: Form | bool = False) -> str:
         estimates=[] if is_withheld else [*_shares(status), *_goal_estimates(status)],
         contrast="Hazard ratio" if status.value_in_words is None else "Gain",
         pictures=pictures,
-        colour=colour,
+        colour=_arm_colour,
         form=Form({}, {}) if form is True else form,
     )
 
@@ -139,11 +142,20 @@ def _plain_tick(value: float, _: float) -> str:
     return number(round(value, 12), 6)
 
 
+def _arm_colour(index: int) -> str:
+    """Return an arm's colour, which grows paler each time that the palette runs out."""
+    strength = _PALING ** (index // len(COLOURS))
+    return to_hex(tuple(1 - strength * (1 - np.array(to_rgb(colour(index))))))
+
+
 def _name_rows(status: Status, ax: Axes) -> None:
     """Label a row for each arm but the first. Its number keeps it distinct however its name is cut."""
-    names = [
-        plain(f"{place}. {shortened(arm, _LONGEST_TICK)}") for place, arm in enumerate(status.arms.index, 1)
-    ]
+    names = list(map(str, status.arms.index))
+    if max(map(len, names)) > _LONGEST_TICK:  # leave out the words with which all begin and end
+        start = commonprefix(names).rfind(" ") + 1  # noqa: RUF071
+        n_last = commonprefix([name[::-1] for name in names]).rfind(" ") + 1  # noqa: RUF071
+        names = [name[start : len(name) - n_last] or name for name in names]
+    names = [plain(f"#{place} {shortened(name, _LONGEST_TICK)}") for place, name in enumerate(names, 1)]
     ax.set_yticks(range(len(names) - 1), names[1:])
     ax.set_ylim(len(names) - 1.5, -0.5)
 
@@ -157,7 +169,7 @@ def _draw_event_curves(status: Status, ax: Axes) -> Axes:
         step = -(-len(curve.times) // _CURVE_POINTS)
         ages = np.concatenate([curve.times[::step], curve.times[-1:]])
         shares = 1 - curve.at(ages)
-        ax.step([0, *ages], [0, *shares], where="post", c=colour(index), ls=dashes(index))
+        ax.step([0, *ages], [0, *shares], where="post", c=_arm_colour(index), ls=dashes(index))
     if status.by is not None and ax.lines and status.by <= ax.get_xlim()[1]:
         ax.axvline(status.by, color=GREY, linewidth=0.8, linestyle=":")
     ax.set(
@@ -181,7 +193,7 @@ def _draw_entrants(status: Status, ax: Axes) -> Axes:
     tops = shares.cumsum(axis=1)
     left, width = starts.to_numpy(), (ends - starts).to_numpy()
     for index, (share, top) in enumerate(zip(shares.T, tops.T, strict=True)):
-        ax.bar(left, share, width, top - share, align="edge", color=colour(index))
+        ax.bar(left, share, width, top - share, align="edge", color=_arm_colour(index))
     if status.in_days:
         locator = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
         ax.xaxis.set_major_locator(locator)
@@ -200,8 +212,8 @@ def _draw_differences(status: Status, ax: Axes) -> Axes:
     for row, (gain, lower, upper) in enumerate(
         _gains(status, NET_DIFFERENCES if is_net else DIFFERENCES)[1:]
     ):
-        ax.plot([lower, upper], [row, row], color=colour(row + 1), linewidth=2)
-        ax.plot(gain, row, "o", color=colour(row + 1))
+        ax.plot([lower, upper], [row, row], color=_arm_colour(row + 1), linewidth=2)
+        ax.plot(gain, row, "o", color=_arm_colour(row + 1))
     ax.axvline(0, color=GREY, linewidth=0.8)
     ax.set_xlabel(f"Gain in {_unit(status)}{', net of cost' * is_net}")
     ax.xaxis.set_major_formatter(_plain_tick)
@@ -219,11 +231,11 @@ def _draw_hazard_ratios(status: Status, ax: Axes) -> Axes:
     least, most = 2.0**-reach, 2.0**reach
     for row, (ratio, lower, upper) in enumerate(limits):
         shown = np.clip([lower, upper], least, most)
-        ax.plot(shown, [row, row], color=colour(row + 1), linewidth=2)
-        ax.plot(ratio, row, "o", color=colour(row + 1))
+        ax.plot(shown, [row, row], color=_arm_colour(row + 1), linewidth=2)
+        ax.plot(ratio, row, "o", color=_arm_colour(row + 1))
         for end, marker, beyond in ((least, "<", lower < least), (most, ">", upper > most)):
             if beyond:
-                ax.plot(end, row, marker, color=colour(row + 1), clip_on=False)
+                ax.plot(end, row, marker, color=_arm_colour(row + 1), clip_on=False)
     ax.axvline(1, color=GREY, linewidth=0.8)
     side = "Above" if status.better == "shorter" else "Below"
     ax.set(xscale="log", xlim=(least, most), xlabel=f"{side} 1 beats the first arm")

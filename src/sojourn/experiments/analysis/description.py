@@ -38,7 +38,8 @@ def goal_in_words(cut: DataCut) -> str:
             f"The {'longest' if longer else 'shortest'} average time to the event, counting at "
             f"most {most} from entry"
         )
-    return text + ", net of each arm's cost" * bool(settings.costs) + "."
+    text += ", net of each arm's cost" * bool(settings.costs) + "."
+    return text + " A competing event counts as the event." * bool(cut.causes and settings.count == "any")
 
 
 def lead_in_words(look: Look, verdict: Verdict) -> str:
@@ -52,7 +53,7 @@ def lead_in_words(look: Look, verdict: Verdict) -> str:
     opening = f"{cut.labels[leader]} leads {cut.labels[rival]}"
     opening += ", its closest rival," * (int(verdict.contenders.sum()) > 2)
     gain, least, most = gains.estimate[leader, rival], gains.lower[leader, rival], -gains.lower[rival, leader]
-    if not isfinite(gain) or gain <= 0:
+    if not isfinite(gain):
         return (
             f"{opening} over the ages seen, but too few have been followed for long enough "
             "to say by how much."
@@ -66,6 +67,11 @@ def lead_in_words(look: Look, verdict: Verdict) -> str:
         f"{number(100 * (1 - look.plan.alpha))}% interval {number(limits[0], 3)} to {number(limits[1], 3)}"
     )
     sureness = "That is more than chance explains." if verdict.best == leader else "That may still be chance."
+    if gain <= 0:
+        return (
+            f"No arm is ahead of all the others: {cut.labels[leader]} is level with "
+            f"{cut.labels[rival]} ({interval})."
+        )
     return f"{opening} by {size} ({interval}). {sureness}"
 
 
