@@ -32,11 +32,11 @@ def one_run(world, estimator, seed):
     return pd.DataFrame(rows).T
 
 
-def truths(world):
+def truths(world, n=1_000_000):
     """Return the true value of each of those rows."""
     example = world.population(50, np.random.default_rng(0))
     regimes = world.rule.fit(example), None, sj.FixedRegime(world.rival_arms).fit(example)
-    own, observed, rival = (pd.Series(world.value(regime)) for regime in regimes)
+    own, observed, rival = (pd.Series(world.value(regime, n)) for regime in regimes)
     quantities = {"value": own, "observed": observed, "minus observed": own - observed}
     return pd.DataFrame(quantities | {f"minus {world.rival}": own - rival}).stack()
 

@@ -5,7 +5,9 @@ from sojourn.errors import InputError, require_choice
 from sojourn.regimes.regime import Choice, Regime
 from sojourn.regimes.rules import fixed_arm
 from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind
+from sojourn.regimes.stage.risk_set import as_counted
 from sojourn.regimes.support import check_support
+from sojourn.regimes.unhandled import EVERYTHING
 from sojourn.regimes.value.doubly_robust import observed_terms
 from sojourn.regimes.value.fixed_regimes import FixedRegimes
 from sojourn.regimes.value.study import Study
@@ -37,10 +39,13 @@ class BestFixedRegime(Regime):
         self.criterion = criterion
         self.censoring = censoring
 
+    def _handled(self) -> tuple[str, ...]:
+        return EVERYTHING
+
     def _learn(self, data: Trajectories) -> None:
         require_choice("censoring", self.censoring, CENSORING_KINDS)
         if self.criterion is not None:
-            check_support(data, self.criterion)
+            check_support(as_counted(data, self.criterion), self.criterion)
         elif data.stages[0].reward is None:
             raise InputError(
                 "Say what to aim for: give a criterion, RestrictedMean(horizon) or SurvivalAt(time)."
