@@ -46,6 +46,8 @@ from .regimes.explanation.tree import RegimeTree as RegimeTree
 from .regimes.explanation.tree_inputs import tree_columns as tree_columns
 from .regimes.learner import RegimeLearner as RegimeLearner
 from .regimes.models.cox import CoxModel as CoxModel
+from .regimes.planning.design import SmartDesign as SmartDesign
+from .regimes.planning.size import plan_smart as plan_smart
 from .regimes.regime import Regime as Regime
 from .regimes.rules import FixedRegime as FixedRegime
 from .regimes.rules import Rule as Rule

@@ -23,9 +23,10 @@ for name, module, summary in (
     ("evaluate", "regimes.evaluate", "Estimate what a regime is worth."),
     ("compare", "regimes.compare", "Estimate what several methods' regimes are worth."),
     ("explain", "regimes.explain", "Show what drives a regime's choices."),
+    ("plan-smart", "regimes.plan_smart", "Find how many patients a SMART needs."),
     ("tree", "regimes.tree", "Hand a rule tree to a clinic, as SQL or as a page to print."),
 ):
-    app.command(f"sojourn.cli.{module}:{name}", name=name, help=summary)
+    app.command(f"sojourn.cli.{module}:{name.replace('-', '_')}", name=name, help=summary)
 
 
 @app.meta.default
