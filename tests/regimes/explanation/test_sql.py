@@ -237,6 +237,7 @@ def test_users_text_stays_text(database):
         (("low dose", "high dose", "none"), ["none", "none | low dose", "high dose, none", "low", None]),
         ((0, 1, 10), ["0|1", "10|1", "1.0", "0,1", "2", None]),
         ((0, 1, 10), [0.0, 1.0, 10.0, None]),
+        (tuple(range(20)), ["0|19", "7|12|7", "20", "1|1x"]),
         ((False, True), ["True", "false|true", "0", None]),
         ((0.1, 2.5), ["0.1", "2.5|0.1", None]),
     ],
@@ -286,6 +287,21 @@ def test_a_query_derives_the_history_from_a_wide_table(database):
     tree = planted(data, *later_roots("marker1 at stage 1"))
     waiting = [wide.drop(columns=[*arms[stage:], *times[stage:], "event3"]) for stage in range(3)]
     assert database.query(tree, wide) == recommended(tree, *waiting)
+
+
+def test_the_deepest_tree_at_many_stages_fits_the_parser(database):
+    rng, n, n_stages = np.random.default_rng(0), 20, 10
+    table = pd.DataFrame({"id": np.repeat(range(n), n_stages), "stage": [*range(1, n_stages + 1)] * n})
+    table = table.assign(arm=rng.integers(2, size=len(table)), time=rng.random(len(table)), event=0, open="")
+    table = table.assign(site=table["id"] % 3, event=(table["stage"] == n_stages) * 1)
+    data = sj.Trajectories.from_long(
+        table, id="id", stage="stage", **ROLES, open_arms="open", covariates=["site"], categorical=["site"]
+    )
+    root = (("site", "among", 0, (1,)), 0, 1)
+    for cut in (4, 5, 6):
+        root = (("time elapsed", "above", cut), cut % 2, root)
+    tree = planted(data, *[0] * (n_stages - 1), root)
+    assert recommended(tree, table).items() <= database.query(tree, table).items()
 
 
 def test_an_expression_reads_a_prepared_history(database):

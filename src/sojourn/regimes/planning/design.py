@@ -212,12 +212,13 @@ class SmartDesign:
 
     def uncensored(self, n: int, time: Floats) -> Floats:
         """Return the chance, in a trial of `n`, of being followed until each time since entry."""
-        retained = np.exp(-self.dropout * time)
+        retained: Floats = np.exp(-self.dropout * time)
         if self.follow_up is None:
             return retained
         if not self.accrual:
             return retained * (time <= self.follow_up)
-        return retained * np.clip(1 - (time - self.follow_up) / self.accrual_time(n), 0, 1)
+        entered_in_time: Floats = np.clip(1 - (time - self.follow_up) / self.accrual_time(n), 0, 1)
+        return retained * entered_in_time
 
     def sample(self, n: int, random_state: int | None = None) -> pd.DataFrame:
         """Simulate the trial.

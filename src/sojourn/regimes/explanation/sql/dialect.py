@@ -154,9 +154,12 @@ class ArmList:
 
     def is_unreadable(self, listed: str) -> str:
         """Return the condition that something other than arms is on the list."""
-        for each in self.spelt:
-            listed = f"replace({listed}, {self._item(each)}, '')"
-        return f"replace({listed}, '|', '') <> ''"
+        # Nested replacements would overflow SQLite's parser, so each arm's letters are counted.
+        letters = f"length(replace({listed}, '|', ''))"
+        without = [
+            f"length(replace(replace({listed}, {self._item(each)}, ''), '|', ''))" for each in self.spelt
+        ]
+        return f"{' + '.join(f'({letters} - {rest})' for rest in without)} <> {letters}"
 
     def is_open(self, listed: str, arm: int) -> str:
         """Return the condition that an arm is open."""
@@ -177,7 +180,10 @@ def spellings_of(labels: Sequence[Label]) -> dict[str, int]:
                 candidates += [spelling(number), str(number), _TRUTH.get(number, key)]
     keys = list(dict.fromkeys(candidates))
     found = find_labels([spelling(key) for key in keys], labels)
-    return {key: code for key, code in zip(keys, found, strict=True) if code >= 0}
+    spelt = {key: code for key, code in zip(keys, found, strict=True) if code >= 0}
+    if not case_is_idle(spelt):
+        return spelt
+    return dict({key.lower(): (key, code) for key, code in spelt.items()}.values())
 
 
 def case_is_idle(spelt: dict[str, int]) -> bool:

@@ -89,11 +89,12 @@ class TrialTable(PreparedRow):
         return self._read_time(self.cell(at_stage(self.schema.layout.time, stage), stage))
 
     def _covariate(self, covariate: Covariate, stage: int) -> str:
-        value = self._read(self.cell(covariate.name, stage), covariate)
-        if self.schema.layout.wide or covariate.name not in self.schema.stages[stage].repeated:
-            return value
-        # It never changed in the training data, so it need not be typed again.
-        return f"coalesce({value}, {self._covariate(covariate, stage - 1)})"
+        stages = [stage]
+        # What never changed in the training data need not be typed again.
+        while not self.schema.layout.wide and covariate.name in self.schema.stages[stages[-1]].repeated:
+            stages.append(stages[-1] - 1)
+        values = [self._read(self.cell(covariate.name, each), covariate) for each in stages]
+        return f"coalesce({', '.join(values)})" if len(values) > 1 else values[0]
 
     def clauses(self, table: Sequence[str]) -> list[str]:
         """Return the FROM, JOIN and WHERE clauses that find the rows of the stage, and their past."""
