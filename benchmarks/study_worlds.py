@@ -23,7 +23,8 @@ NEVER = 1e-12
 class World:
     """Two stages, in which arms and censoring depend on the history. Subclasses change one thing each."""
 
-    n: int = 1000
+    #: The patients to draw for a study, of whom about 500 are seen unless it says otherwise.
+    n: int = 500
     better: str = "longer"
     criterion = sj.SurvivalAt(1.5, horizon=2)
     n_stages, names, causes, interval = 2, ("x", "z"), (), np.inf
@@ -158,12 +159,12 @@ class Clustered(World):
 
 
 class Monthly(World):
-    """Treatment may start in any of six months. A marker drives the start, and treatment lowers it."""
+    """Treatment may start in any of four months. A marker drives the start, and treatment lowers it."""
 
-    criterion = sj.SurvivalAt(5, horizon=6)
-    n_stages, names, interval = 6, ("marker",), 1.0
+    criterion = sj.SurvivalAt(4.5, horizon=5)
+    n_stages, names, interval = 4, ("marker",), 1.0
     #: Start at once if the marker is high, and otherwise within a month.
-    rule, rival, rival_arms = sj.Rule([lambda history: history["marker"] > 0, 1, 1, 1, 1, 1]), "always 0", 0
+    rule, rival, rival_arms = sj.Rule([lambda history: history["marker"] > 0, 1, 1, 1]), "always 0", 0
 
     def covariates(self, stage, rng, n, before, arm):
         noise = rng.normal(size=(n, 1))
@@ -221,8 +222,8 @@ class Thresholds(World):
 WORLDS = {
     "competing-longer": Competing(),
     "competing-shorter": Competing(better="shorter"),
-    "late-entry": LateEntry(1300),
-    "weights": Weighted(1700),
+    "late-entry": LateEntry(650),
+    "weights": Weighted(850),
     "clusters": Clustered(),
     "monthly": Monthly(),
     "heavy-censoring": HeavyCensoring(200),

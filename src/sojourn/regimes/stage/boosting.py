@@ -7,6 +7,7 @@ keeps them as far as they predict held-out rows. Every seed is fixed, and none o
 
 from dataclasses import dataclass
 from functools import cache
+from math import log
 from typing import Any, Self
 
 import numpy as np
@@ -24,8 +25,8 @@ N_FOLDS = 5
 MOST_ROWS = 20_000
 #: With fewer rows than this that count 1, or that count 0, trees would find only noise.
 LEAST_COUNT = 25
-#: The forest's z-score beyond which boosting is tried.
-LEAST_PATTERN = 1.5
+#: The forest's z-score beyond which boosting is tried. Chance passes it about one time in twenty.
+LEAST_PATTERN = 2.0
 #: The gain in held-out log likelihood for which boosting is kept.
 LEAST_GAIN = 2.0
 N_BINS = 64
@@ -36,8 +37,13 @@ def bounded_sample(rows: Ints, most: int = MOST_ROWS) -> Ints:
     return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 
 
-def shows_pattern(features: Features, observed: Bools, expected: Floats, sampling: Sampling) -> bool:
-    """Return whether a forest predicts, out of bag, how observed counts differ from those expected."""
+def shows_pattern(
+    features: Features, observed: Bools, expected: Floats, sampling: Sampling, n_looks: int = 1
+) -> bool:
+    """Return whether a forest predicts, out of bag, how observed counts differ from those expected.
+
+    More evidence is needed if this is one of several looks, as at each of many arms.
+    """
     rows = bounded_sample(np.arange(len(features)))
     features, observed, sampling = features[rows], observed[rows], sampling[rows]
     if min(observed.sum(), (~observed).sum()) < LEAST_COUNT or sampling.n_units < N_FOLDS:
@@ -52,7 +58,7 @@ def shows_pattern(features: Features, observed: Bools, expected: Floats, samplin
         forest = trainer.regression_forest(features, residual, sampling.weights, np.random.SeedSequence(0))
     finally:
         backend.reset(token)
-    return sampling.z_score(forest.out_of_bag(features, None) * residual) > LEAST_PATTERN
+    return sampling.z_score(forest.out_of_bag(features, None) * residual) > LEAST_PATTERN + log(n_looks) / 2
 
 
 @dataclass(frozen=True)

@@ -203,25 +203,27 @@ def _flexible(features: Features, model: _Logistic, linear: Floats) -> Floats:
         boxes[-1][rows] = (found - found.mean(axis=0)) / np.maximum(found.std(axis=0), 0.1)
     if (x := np.hstack([model.x, *boxes])).shape != model.x.shape:
         linear = replace(model, x=x).held_out_chances(model.constant_chances())
-        if not _patterned_arms(features, model, linear):
-            return linear
-    return _with_trees(features, model, linear)
+        arms = _patterned_arms(features, model, linear)
+    given = np.flatnonzero(model.received.any(axis=0)).tolist()
+    return _with_trees(features, model, linear, given if len(given) == 2 else arms) if arms else linear
 
 
 def _patterned_arms(features: Features, model: _Logistic, fitted: Floats) -> list[int]:
     """Return the arms whose residuals show a pattern. Of two arms, one's mirror the other's."""
     arms, patterned = np.flatnonzero(model.received.any(axis=0)).tolist(), []
-    for arm in arms[len(arms) == 2 :]:
+    arms = arms[1:] if len(arms) == 2 else arms
+    for arm in arms:
         rows = model.open_arms[:, arm]
-        if shows_pattern(features[rows], model.received[rows, arm], fitted[rows, arm], model.sampling[rows]):
+        received, expected = model.received[rows, arm], fitted[rows, arm]
+        if shows_pattern(features[rows], received, expected, model.sampling[rows], len(arms)):
             patterned.append(arm)
     return patterned
 
 
-def _with_trees(features: Features, model: _Logistic, linear: Floats) -> Floats:
-    """Blend each arm's held-out logistic chances with boosted ones, by how well each predicts the arm."""
+def _with_trees(features: Features, model: _Logistic, linear: Floats, arms: list[int]) -> Floats:
+    """Blend these arms' held-out logistic chances with boosted ones, by how well each predicts the arm."""
     blended, gain, constant = linear.copy(), 0.0, model.constant_chances()
-    for arm in np.flatnonzero(model.received.any(axis=0)):
+    for arm in arms:
         rows = np.flatnonzero(model.open_arms[:, arm])
         received, sampling = model.received[rows, arm], model.sampling[rows]
         if sampling.n_units < N_FOLDS:
