@@ -248,6 +248,12 @@ def test_only_an_open_arm_is_given(database, arms, cells):
     assert database.expression(tree, patients, open_arms="open_arms") == one_by_one(tree, patients)
 
 
+def test_a_list_that_may_be_a_number_gets_no_arm(database):
+    tree = one_stage((("x", "above", 0.5), 0, 1), (0, 1), x=[0.0, 1.5])
+    patients = pd.DataFrame({"open": ["1,0", "0,1"], "x": 1})
+    assert database.expression(tree, patients, open_arms="open") == [None, 0]
+
+
 def three_stages():
     rng, n = np.random.default_rng(0), 80
     table = pd.DataFrame({"id": np.repeat(range(n), 3), "stage": [1, 2, 3] * n, "event": [0, 0, 1] * n})
