@@ -96,3 +96,9 @@ def test_not_yet_is_no_dropout_and_undoes_one_as_a_correction(experiment):
     done = experiment.record_batch(kits, waiting_values="no", correction=True)
     assert (done.waiting, done.resumed) == (2, 1)
     assert experiment.record("b", "2024-03-20") and not experiment.record("c", "2024-03-20", event="not yet")
+
+
+def test_a_mistyped_code_beside_not_yet_is_not_taken_for_a_dropout(experiment):
+    kits = pd.DataFrame({"id": ["a", "b", "c"], "at": "2024-03-09", "event": ["back", "bakc", "out"]})
+    with pytest.raises(InputError, match="bakc"):
+        experiment.record_batch(kits, event_value="back", waiting_values="out")

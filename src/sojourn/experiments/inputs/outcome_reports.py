@@ -1,7 +1,8 @@
 """Reports of how people's follow-up ended."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -105,6 +106,10 @@ def _flags(column: Column, coding: EventCoding, waiting_values: Sequence[str]) -
     if (named & taken).any():
         raise InputError("A code in waiting_values has another meaning too. Give it one.")
     not_yet = (named | (among(keys, NOT_YET) & ~taken))[codes]
+    if (waiting_values or not_yet.any()) and coding.event_value and not coding.no_event_values:
+        # Beside a code for "not yet", one more code is likelier a slip than the word for a dropout.
+        named_already = [*coding.event_value, *coding.competing_values]
+        coding = replace(coding, no_event_values=tuple(compress(NO, ~among(NO, named_already))))
     flags = np.zeros(len(column), np.int64)
     try:
         flags[~not_yet] = coding.read(column[~not_yet] if not_yet.any() else column, required=False)
