@@ -7,6 +7,7 @@ import pytest
 import sojourn as sj
 from sojourn.cli import main
 from tests.regimes.test_evaluate import read, trial
+from tests.regimes.test_evaluation_studies import relapse_or_death
 
 ROLES = ["--arm", "arm", "--time", "time", "--event", "event", "--covariates", "x", "--outcome-model", "cox"]
 
@@ -58,3 +59,12 @@ def test_a_mistake_gets_one_message(run, flags, message):
     status, _, error = run(f"training.csv {flags}")
     assert status == 1
     assert message in error
+
+
+def test_competing_events_are_printed_by_cause(run):
+    relapse_or_death(400).to_csv("causes.csv", index=False)
+    status, out, _ = run(
+        "causes.csv --event-value relapse --competing-values death --fixed new|old --horizon 2 --count event"
+    )
+    assert status == 0
+    assert "By cause:" in out and "time lost to death by 2" in out and "(only the event counts)" in out

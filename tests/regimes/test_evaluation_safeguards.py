@@ -158,6 +158,7 @@ def test_an_arm_on_which_nobody_was_followed_has_no_value():
         lambda table: table,
         lambda table: table.assign(x=table.x > 0),
         lambda table: table.assign(time=np.ceil(table.time * 4)),
+        lambda table: table.assign(time=1 + (table.time > 1)),
     ],
 )
 def test_rows_repeated_by_a_join_are_refused(coarsen):

@@ -168,7 +168,13 @@ def _value_rows(evaluation: Evaluation, measure: str | None = None) -> list[dict
     rows = []
     for name in summary.index:
         gain = cells(contrasts, name, "+") if name != LEARNED else None
-        row = {"name": _row_name(evaluation, name), "value": cells(summary, name, ""), "gain": gain}
+        same = name != LEARNED and not contrasts.loc[name].any(skipna=False)
+        row = {
+            "same": same,
+            "name": _row_name(evaluation, name),
+            "value": cells(summary, name, ""),
+            "gain": gain,
+        }
         rows.append(row | {"reason": evaluation.unsupported.get(name)})
     return rows
 

@@ -19,6 +19,8 @@ LEAST_REPEATED, LEAST_SHARE = 10, 0.05
 COARSE = 0.5
 #: How many times as many copies as by chance mean a fault. Coarse times tie more where covariates matter.
 FINE_EXCESS, COARSE_EXCESS = 1.5, 3.0
+#: With this many records, it is a fault too if like covariates never come with different outcomes.
+LEAST_SETTLED = 50
 
 
 def refuse_repeats(data: Trajectories) -> None:
@@ -44,7 +46,8 @@ def refuse_repeats(data: Trajectories) -> None:
     within_arms = np.lexsort([np.random.default_rng(0).random(len(rows)), first.arm[rows]])
     by_chance = len(rows) - len(np.unique(history * len(times) + time[within_arms]))
     excess = COARSE_EXCESS if len(times) < COARSE * len(distinct) else FINE_EXCESS
-    if n_copies > excess * by_chance + 4 * np.sqrt(by_chance):
+    settled = len(distinct) == history.max() + 1 >= LEAST_SETTLED and n_copies > by_chance + LEAST_REPEATED
+    if settled or n_copies > excess * by_chance + 4 * np.sqrt(by_chance):
         example = data.ids[np.sort(rows[record == distinct[counts.argmax()]])]
         raise InputError(
             f"{n_copies:,} of the {len(rows):,} patients whose outcome is known are identical copies of "
