@@ -149,6 +149,12 @@ class GainWorld:
         values = [np.minimum(self.quantile(parts, arm, draws), self.horizon).mean(axis=0) for arm in (0, 1)]
         return _frame(x), np.column_stack(values)
 
+    def survival(self, people, times):
+        """Return these people's true curves, of shape (n, 2, n_times)."""
+        parts, draws = self.parts(people.to_numpy()), (np.arange(1000)[:, None] + 0.5) / 1000
+        lives = np.stack([self.quantile(parts, arm, draws) for arm in (0, 1)], axis=2)
+        return (lives[..., None] > times + 1e-9).mean(axis=0)
+
     def __str__(self):
         return f"{self.effect_kind}, {self.time_kind}, {self.source}" + ", confounded" * bool(
             self.selection.any()

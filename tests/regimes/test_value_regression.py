@@ -27,20 +27,21 @@ def test_the_sweep_visits_each_product_as_often_as_its_exact_posterior_says():
         patterns=np.array([[1, 1], [0, 1]], np.float32),
         variances=np.array([0.1, 0.5]),
         kinds=np.array([[0.7, 0.3]]),
+        taper=0.3,
     )
     exact = Counter({((), 0): 0.1 * multivariate_normal(cov=np.diag(1 / weights)).pdf(outcome)})
     for order, kind in product((1, 2, 3), (0, 1)):
         for factors in product(range(4), repeat=order):
             x = np.prod([tables[f // 2, codes[f // 2], f % 2] for f in factors], axis=0)
             x = (x - np.average(x, weights=weights)) * prior.patterns[kind, arm]
-            covariance = np.diag(1 / weights) + prior.variances[kind] * np.outer(x, x)
+            covariance = np.diag(1 / weights) + prior.variances[kind] * 0.3 ** (order - 1) * np.outer(x, x)
             repeats = sum(one // 2 == other // 2 for i, one in enumerate(factors) for other in factors[:i])
             chance = prior.orders[0, order] * prior.kinds[0, kind] * prior.factors.take(factors).prod()
             exact[tuple(sorted(factors)), kind] += (
                 chance * SAME_TERM**repeats * multivariate_normal(cov=covariance).pdf(outcome)
             )
 
-    rows = Rows(codes, tables, arm, weights.astype(np.float32), outcome.astype(np.float32))
+    rows = Rows(codes, tables, arm, *np.array([weights, outcome, outcome, outcome, weights], np.float32))
     slots = Slots(
         np.full((1, 3), -1),
         np.zeros(1, np.int64),
@@ -50,11 +51,47 @@ def test_the_sweep_visits_each_product_as_often_as_its_exact_posterior_says():
     )
     work, visits, n_sweeps = Work.for_chain(rows, prior), Counter(), 40_000
     for _ in range(n_sweeps):
-        sweep(rows, prior, slots, rng.random((1, N_CHOICES)), rng.normal(size=1), work)
+        sweep(rows, prior, slots, rng.random((1, N_CHOICES)), rng.normal(size=1), False, work)
         factors = tuple(sorted(slots.factors[slots.factors >= 0].tolist()))
         visits[factors, int(slots.kind[0]) * bool(factors)] += 1
     assert max(abs(visits[key] / n_sweeps - mass / exact.total()) for key, mass in exact.items()) < 0.01
     np.testing.assert_allclose(rows.residuals + slots.fits[0], outcome, atol=1e-3)
+
+
+def test_the_metropolis_step_gives_the_logistic_models_posterior():
+    """Two events among ten patients who seldom have any, which the normal model overstates."""
+    rng, n, usual = np.random.default_rng(0), 100, -3.5
+    codes, arm, outcome = (
+        (np.arange(n) < 10).astype(np.uint16)[None],
+        np.zeros(n, np.int64),
+        np.isin(np.arange(n), [0, 1, 50]),
+    )
+    tables, slope = np.array([[[0], [1]]], np.float32), expit(usual) * expit(-usual)
+    working = usual + (outcome - expit(usual)) / slope
+    one = np.ones((1, 1))
+    prior = Prior(one, one, 0.0, np.array([[0.9, 0.1, 0, 0]]), one.astype(np.float32), np.array([4.0]), one)
+    coefficients = np.linspace(-10, 10, 2001)
+    log_odds = usual + np.outer(coefficients, codes[0] - 0.1)
+    likelihood = np.exp((outcome * log_odds - np.log1p(np.exp(log_odds))).sum(axis=1))
+    mass = 0.1 * likelihood / likelihood[1000] * multivariate_normal(cov=4).pdf(coefficients) * 0.01
+    means = []
+    for exact in (True, False):
+        rows = Rows(
+            codes,
+            tables,
+            arm,
+            *np.array([np.full(n, slope), working - usual, working, outcome, np.ones(n)], np.float32),
+        )
+        slots = Slots(
+            np.full((1, 3), -1), arm[:1].copy(), np.zeros((1, 2)), np.zeros(1), np.zeros((1, n), np.float32)
+        )
+        work, total = Work.for_chain(rows, prior), 0
+        for _ in range(30_000):
+            sweep(rows, prior, slots, rng.random((1, N_CHOICES)), rng.normal(size=1), exact, work)
+            total += slots.coefficient[0, 1]
+        means.append(total / 30_000)
+    assert means[0] == pytest.approx(mass @ coefficients / (mass.sum() + 0.9), abs=0.1)
+    assert means[1] > 2 * means[0]
 
 
 def sample(n, n_columns, n_arms, seed=0):

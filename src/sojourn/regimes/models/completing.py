@@ -30,14 +30,14 @@ class Completed(NamedTuple):
         The outcome less the value of the arm received, where a move counts as the next stage's best value.
     later : ndarray of shape (n_rows,)
         What the later stages' residuals add to that.
-    precision : ndarray of shape (n_rows,)
-        The share of an uncensored outcome's precision that censoring is expected to leave.
+    variance : ndarray of shape (n_rows,)
+        That of the completed outcome, by the model.
     """
 
     values: Floats
     residual: Floats
     later: Floats
-    precision: Floats
+    variance: Floats
 
 
 def complete(problem: StageProblem, rows: Ints, curves: Floats) -> Completed:
@@ -51,10 +51,9 @@ def complete(problem: StageProblem, rows: Ints, curves: Floats) -> Completed:
     uncensored = problem.censoring().survival(features, stage.arm, midpoints(grid)[None])
     residual = ((at_risk * hazard - events) * to_gain / np.maximum(uncensored, LEAST_UNCENSORED)).sum(axis=1)
     # A cell adds S h W² / G to the variance. The true G counts here, since less of it leaves less known.
-    variances = survival * np.maximum(hazard, 0) * to_gain**2 + 1e-12 * problem.criterion.ceiling**2
-    precision = variances.sum(axis=1) / (variances / np.maximum(uncensored, FLOOR)).sum(axis=1)
+    variance = (survival * np.maximum(hazard, 0) * to_gain**2 / np.maximum(uncensored, FLOOR)).sum(axis=1)
     values = problem.criterion.of_arms(grid, curves, stage.start)
-    return Completed(values, residual, _later(problem, rows), precision)
+    return Completed(values, residual, _later(problem, rows), variance)
 
 
 def _later(problem: StageProblem, rows: Ints) -> Floats:

@@ -27,9 +27,11 @@ MOST_ROWS = 30_000
 SWEEPS_PER_DRAW, MANY_ROWS = 2, 5_000
 #: Added to μ (1 − μ) in a weight, so that no nearly certain outcome counts for too much.
 LEAST_SLOPE = 0.02
+#: The hazard models' own variances are mixed with this much of their mean.
+STEADYING = 0.1
 #: The hazard models' share of the average before the data speak: for a stage alone, and for one whose
 #: hazard models draw on other stages. Then its standard deviation.
-SHARE_ALONE, SHARE_POOLED, SHARE_SPREAD = 0.2, 0.95, 0.15
+SHARE_ALONE, SHARE_POOLED, SHARE_SPREAD = 0.1, 0.95, 0.12
 #: Pooled hazard models' levels are moved only by what exceeds this many times the shift expected by chance.
 BY_CHANCE = 4.0
 
@@ -77,7 +79,7 @@ class Averaging:
         # With the later stages' residuals, the limits hold the doubt in what those stages are worth too.
         outcome = by_hazards[own] + (completed.residual + completed.later) / span[:, 0]
         propensity = held_out_propensity(entrants)[:, problem.tried]
-        weights = completed.precision
+        weights = _precision(by_hazards[own], completed.variance / span[:, 0] ** 2)
         some = np.sort(np.random.default_rng(seed).permutation(len(rows))[:MOST_ROWS])
         sample = Sample(features[some], arm[some], outcome[some], weights[some], problem.n_arms)
         posterior = draw_posterior(
@@ -107,6 +109,14 @@ class Averaging:
         errors *= (span / np.sqrt(errors.shape[2]))[:, :, None].astype(np.float32)
         between = share * apart * span
         return Averaged(least + averaged * span, np.dstack([errors, between.astype(np.float32)]))
+
+
+def _precision(mean: Floats, variance: Floats) -> Floats:
+    """Return μ (1 − μ) over the variance of each share, drawn towards that of all rows."""
+    greatest = mean * (1 - mean) + 1e-9
+    return np.asarray(
+        (greatest + STEADYING * greatest.mean()) / (variance + STEADYING * variance.mean() + 1e-9)
+    )
 
 
 def _dispersion(residual: Floats, weights: Floats) -> float:

@@ -17,9 +17,10 @@ from sojourn.survival.forest.predictors import MeanForest
 from sojourn.survival.forest.trainer import ForestTrainer
 
 N_TREES = 100
-LEAST_ROWS = 100
+#: With fewer rows, what forests find beyond the other models is noise more often than not.
+LEAST_ROWS = 2_500
 #: A forest is kept if its slope on the residuals is this many standard errors above 0.
-LEAST_EVIDENCE = 2.5
+LEAST_EVIDENCE = 3.5
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ N_SLOTS, SLOTS_PER_ARM, MOST_SLOTS = 14, 2, 30
 #: The chance that a slot holds 0, 1, 2 and 3 factors.
 ORDERS = (0.45, 0.37, 0.16, 0.02)
 #: The chance that a product acts on all arms alike, on one alone, and on one against the rest.
-PATTERNS = (0.74, 0.23, 0.03)
+PATTERNS = (0.70, 0.28, 0.02)
 #: Sizes below are standard deviations of a coefficient, in standard deviations of the outcome.
 SHARED_SIZES, ARM_SIZES = np.array([0.06, 0.12, 0.24, 0.48]), np.array([0.08, 0.16, 0.3, 0.55])
 SIZE_CHANCES = np.array([0.3, 0.35, 0.25, 0.1])
@@ -35,10 +35,12 @@ SIZE_CHANCES = np.array([0.3, 0.35, 0.25, 0.1])
 LEVEL_SIZE, LINE_SIZE = 3.0, 0.05
 #: What is prognostic is likelier to change the effect: see `Prior.heredity`.
 HEREDITY = 1.0
+#: See `Prior.taper`.
+TAPER = 0.3
 #: A stated modifier has a slot of its own, in which it is this likely to hold a factor.
 MODIFIER_CHANCE = 0.6
 #: Log odds are expanded no further out than this, or than `BEYOND_MEAN` past their mean.
-MOST_LOG_ODDS, BEYOND_MEAN = 3.0, 1.5
+MOST_LOG_ODDS, BEYOND_MEAN = 3.5, 2.0
 
 
 class Sample(NamedTuple):
@@ -68,7 +70,7 @@ def draw_posterior(
     for index in range(N_SETTLING):
         # The working model follows the chain closely at first, and then comes to rest at its average.
         chain.expand(1 / max(index - N_SETTLING // 3, 2))
-        chain.step(rng.standard_normal(len(chain.always)), rng)
+        chain.step(rng.standard_normal(len(chain.always)), rng, exact=index > N_SETTLING // 3)
     # Noise with exactly the right mean and spread keeps the seed out of the mean gain and its error.
     noise = rng.standard_normal((N_DRAWS, sweeps_per_draw, len(chain.always)))
     noise = (noise - noise.mean(axis=0)) / noise.std(axis=0)
@@ -97,22 +99,20 @@ class _Chain:
         factors = self.factors = Factors.fit(sample.features, sample.outcome, sample.arm, modifiers)
         mean = np.clip(np.average(sample.outcome, weights=sample.weights), 0.5 / n_rows, 1 - 0.5 / n_rows)
         self.offset = float(logit(mean))
-        # One standard deviation of the outcome, in log odds. One imagined event keeps it above 0.
-        self.unit = np.sqrt(sample.outcome.var() + mean * (1 - mean) / n_rows) / (mean * (1 - mean))
         lines = np.take_along_axis(factors.tables[:, :, 0], factors.codes, axis=1)
         levels = sample.arm == np.arange(self.n_arms)[:, None]
         self.always = np.vstack([levels, lines], dtype=np.float64)
-        sizes = np.repeat([LEVEL_SIZE, LINE_SIZE], [self.n_arms, len(lines)])
-        self.ridge, self.coefficients = (sizes * self.unit) ** -2, np.zeros(len(sizes))
+        self.coefficients, self.squares = np.zeros(len(self.always)), (sample.outcome - mean) ** 2
         self.expanded_at = np.full(n_rows, self.offset)
 
-        self.prior = _prior(factors, self.n_arms, modifiers, self.unit)
+        self.prior = _prior(factors, self.n_arms, modifiers)
+        self.unit_variances = self.prior.variances
         n_slots = len(self.prior.orders)
         self.rows = Rows(
             factors.codes,
             factors.tables,
             kernel_array(sample.arm, np.int64),
-            *np.zeros((2, n_rows), np.float32),
+            *np.zeros((5, n_rows), np.float32),
         )
         self.slots = Slots(
             np.full((n_slots, MOST_FACTORS), -1),
@@ -131,15 +131,23 @@ class _Chain:
         self.expanded_at = np.clip((1 - share) * self.expanded_at + share * present, *bounds)
         mean = expit(self.expanded_at)
         slope = mean * (1 - mean)
+        # Residuals about a draw, unlike those about the mean, are not too small for having been fitted.
+        self.squares = (1 - share) * self.squares + share * (outcome - expit(present)) ** 2
         # One imagined row of the greatest possible spread keeps a small sample from seeming exact.
-        dispersion = (weights @ (outcome - mean) ** 2 + slope.mean()) / slope.sum()
-        self.rows.weights[:] = weights * slope / dispersion
-        self.rows.residuals[:] = self.expanded_at + (outcome - mean) / slope - present
+        dispersion = (weights @ self.squares + slope.mean()) / slope.sum()
+        rows = self.rows
+        rows.outcome[:], rows.precision[:] = outcome, weights / dispersion
+        rows.weights[:], rows.working[:] = rows.precision * slope, self.expanded_at + (outcome - mean) / slope
+        rows.residuals[:] = rows.working - present
+        # The sizes' unit is an outcome's standard deviation in log odds, at even odds.
+        unit = 2 * np.sqrt((self.squares.sum() + slope.mean()) / slope.sum())
+        self.prior = self.prior._replace(variances=unit**2 * self.unit_variances)
+        self.ridge = (unit * np.where(np.arange(len(self.always)) < self.n_arms, LEVEL_SIZE, LINE_SIZE)) ** -2
         self.root = np.linalg.cholesky(
             (self.always * self.rows.weights) @ self.always.T + np.diag(self.ridge)
         )
 
-    def step(self, noise: Floats, rng: np.random.Generator) -> _Draw:
+    def step(self, noise: Floats, rng: np.random.Generator, exact: bool = True) -> _Draw:
         """Draw the terms that are always there, from this standard normal noise, and then the slots."""
         rows, slots = self.rows, self.slots
         gradient = self.always @ (rows.weights * rows.residuals) - self.ridge * self.coefficients
@@ -154,6 +162,7 @@ class _Chain:
                 slots,
                 rng.random((n_slots, N_CHOICES)),
                 rng.standard_normal(n_slots),
+                exact,
                 self.work,
             )
         return _Draw(
@@ -210,7 +219,7 @@ class _Chain:
         return np.concatenate([in_fixed, in_slots], axis=1)
 
 
-def _prior(factors: Factors, n_arms: int, modifiers: Collection[int], unit: float) -> Prior:
+def _prior(factors: Factors, n_arms: int, modifiers: Collection[int]) -> Prior:
     alone = np.eye(n_arms)
     patterns = np.vstack([np.ones(n_arms), alone, alone - 1 / n_arms])
     pattern_chances = np.repeat(np.divide(PATTERNS, [1, n_arms, n_arms]), [1, n_arms, n_arms])
@@ -226,8 +235,9 @@ def _prior(factors: Factors, n_arms: int, modifiers: Collection[int], unit: floa
         factors=factors.prior,
         terms=np.vstack([np.ones((n_free, len(factors.prior))), reads / chance_of_own]),
         heredity=HEREDITY,
+        taper=TAPER,
         orders=np.array([ORDERS] * n_free + [(1 - MODIFIER_CHANCE, MODIFIER_CHANCE, 0, 0)] * len(reads)),
         patterns=kernel_array(patterns.repeat(len(SIZE_CHANCES), axis=0), np.float32),
-        variances=(unit * sizes.ravel()) ** 2,
+        variances=sizes.ravel() ** 2,
         kinds=np.array([kinds.ravel()] * n_free + [contrasts_only.ravel()] * len(reads)),
     )

@@ -30,6 +30,8 @@ LEAST_SPIKE, SPIKE = 0.06, 0.3
 TOO_FEW, ENOUGH = 10, 50
 #: Steps and ramps are this high, so that they vary about as much as a standardised line.
 STEP, RAMP = 2.0, 3.0
+#: A line is held within so many standard deviations, or a skewed marker's tail would carry its products.
+MOST_DEVIATIONS = 2.5
 FREQUENCIES, PHASES = np.array([3, 5, 7, 9.5]), np.pi * np.arange(4) / 4
 BAND_HALF_WIDTHS = np.array([0.35, 0.25, 0.17])
 
@@ -132,7 +134,9 @@ def _shapes(codes: Ints, values: Floats) -> tuple[Floats, Floats]:
 
     def standardised(tables: Floats) -> Floats:
         centred = tables - share @ tables
-        return np.asarray(centred / np.sqrt(share @ centred**2 + 1e-12))
+        return np.asarray(centred / np.sqrt(share @ centred**2 + 1e-12)).clip(
+            -MOST_DEVIATIONS, MOST_DEVIATIONS
+        )
 
     trusted = trust(np.minimum(at_most, 1 - at_most) * counts.sum())
     cuts = (share + np.append(share[1:], 0)) * np.sqrt(np.maximum(at_most * (1 - at_most), 0))

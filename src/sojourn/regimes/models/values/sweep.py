@@ -7,6 +7,10 @@ of prior variance v has the score U = Σ w x r and the information I = Σ w x²,
 
 A slot draws one of its factors from all that there are by these, then its pattern and v, then its
 coefficient.
+
+The normal model only approximates the logistic one, and would make too much of a few events among patients
+who seldom have any. So each draw is a proposal, which a Metropolis step accepts by the ratio of the two
+likelihoods.
 """
 
 from typing import NamedTuple
@@ -18,21 +22,40 @@ from sojourn.kernels import kernel
 
 MOST_FACTORS = 3
 #: Uniform draws that a slot needs in one sweep.
-N_CHOICES = 4
+N_CHOICES = 5
 #: A product seldom reads one term twice.
 SAME_TERM = 0.2
 _SQUARES, _SCORE, _CROSS, _TOTAL = range(4)
 _inner = kernel(allocates=False, fastmath=True)
 
 
+#: log(1 + exp(−x)) at these steps from 0. Reading it off is many times quicker than working it out.
+_PER_UNIT = 128
+_SOFTPLUS = np.log1p(np.exp(-np.arange(16 * _PER_UNIT + 2) / _PER_UNIT))
+
+
 class Rows(NamedTuple):
-    """The data: `codes` and `tables` as in `Factors`, and each row's arm, weight w and residual r."""
+    """The data, with a row's numbers in single precision.
+
+    Attributes
+    ----------
+    codes, tables
+        As in `Factors`.
+    arm, weights, residuals : ndarray of shape (n_rows,)
+        Of the normal model.
+    working, outcome, precision : ndarray of shape (n_rows,)
+        The log odds η are `working` less the residual, and the logistic model's log likelihood is
+        precision × (outcome × η − log(1 + exp η)).
+    """
 
     codes: Ints
     tables: Floats
     arm: Ints
     weights: Floats
     residuals: Floats
+    working: Floats
+    outcome: Floats
+    precision: Floats
 
 
 class Prior(NamedTuple):
@@ -51,6 +74,8 @@ class Prior(NamedTuple):
     variances : ndarray of shape (n_kinds,)
         A kind is a pattern over the arms together with a variance.
     kinds : ndarray of shape (n_slots, n_kinds)
+    taper : float
+        Multiplies the variance for each factor after the first, since products reach further than factors.
     """
 
     factors: Floats
@@ -60,6 +85,7 @@ class Prior(NamedTuple):
     patterns: Floats
     variances: Floats
     kinds: Floats
+    taper: float = 1.0
 
 
 class Slots(NamedTuple):
@@ -83,9 +109,10 @@ class Slots(NamedTuple):
 
 
 class Work(NamedTuple):
-    """Space for the sweep. The first three are single precision."""
+    """Space for the sweep. The first four are single precision."""
 
     product: Floats
+    old_fit: Floats
     histograms: Floats
     sums: Floats
     odds: Floats
@@ -98,40 +125,84 @@ class Work(NamedTuple):
         """Allocate it."""
         n_terms, n_bins, n_shapes = rows.tables.shape
         n_options = max(prior.factors.size + 1, len(prior.variances))
-        shapes = len(rows.arm), (n_terms, n_bins, 4), (4, n_shapes)
+        shapes = len(rows.arm), len(rows.arm), (n_terms, n_bins, 4), (4, n_shapes)
         single = [np.empty(shape, np.float32) for shape in shapes]
         double = [np.empty(shape) for shape in (n_options, n_options, (2, prior.patterns.shape[1]), n_terms)]
         return cls(*single, *double)
 
 
 @_inner
-def sweep(rows: Rows, prior: Prior, slots: Slots, uniforms: Floats, normals: Floats, work: Work) -> None:
-    """Redraw every slot in turn, keeping the residuals level with them."""
+def sweep(
+    rows: Rows, prior: Prior, slots: Slots, uniforms: Floats, normals: Floats, exact: bool, work: Work
+) -> None:
+    """Redraw every slot in turn, keeping the residuals level with them. Unless `exact`, all draws stand."""
+    excess = _logistic_less_normal(rows)
     for slot in range(len(slots.kind)):
-        factors, fit, luck = slots.factors[slot], slots.fits[slot], uniforms[slot]
+        factors, fit, coefficient = slots.factors[slot], slots.fits[slot], slots.coefficient[slot]
+        old_factors = factors[0], factors[1], factors[2]
+        old = slots.kind[slot], slots.centre[slot], coefficient[0], coefficient[1]
         for row in range(len(fit)):
             rows.residuals[row] += fit[row]
-            fit[row] = 0
-        order = 0
-        for factor in factors:
-            order += factor >= 0
-        if order == 0:
-            slots.kind[slot] = _draw(prior.kinds[slot], luck[0])
-        # Free one place, which may be an empty one, and move it to the end.
-        place = int(luck[1] * min(order + 1, MOST_FACTORS))
-        if place < order:
-            order -= 1
-            factors[place], factors[order] = factors[order], -1
-        work.product[:] = 1
-        for factor in factors[:order]:
-            _multiply(work.product, rows, factor)
-        _weigh_terms(prior, slots, slot, work.term_odds)
-        factors[order] = _draw_factor(rows, prior, slots.kind[slot], prior.orders[slot], order, luck[2], work)
-        if factors[order] >= 0:
-            _multiply(work.product, rows, factors[order])
-        slots.coefficient[slot, 0] = slots.coefficient[slot, 1] = 0
-        if factors[0] >= 0:
-            _draw_coefficient(rows, prior, slots, slot, luck[3], normals[slot], work)
+            work.old_fit[row], fit[row] = fit[row], 0
+        _propose(rows, prior, slots, slot, uniforms[slot], normals[slot], work)
+        if not exact or max(factors[0], old_factors[0]) < 0:
+            continue
+        proposed = _logistic_less_normal(rows)
+        if np.log(uniforms[slot, -1]) < proposed - excess:
+            excess = proposed
+            continue
+        factors[0], factors[1], factors[2] = old_factors
+        slots.kind[slot], slots.centre[slot], coefficient[0], coefficient[1] = old
+        for row in range(len(fit)):
+            rows.residuals[row] += fit[row] - work.old_fit[row]
+            fit[row] = work.old_fit[row]
+
+
+@_inner
+def _logistic_less_normal(rows: Rows) -> float:
+    """Return the difference of the two models' log likelihoods, up to a constant."""
+    total = 0.0
+    for row in range(len(rows.arm)):
+        residual = np.float64(rows.residuals[row])
+        log_odds = rows.working[row] - residual
+        place = min(abs(log_odds) * _PER_UNIT, len(_SOFTPLUS) - 2)
+        below = np.uint32(place)
+        softplus = (
+            max(log_odds, 0) + _SOFTPLUS[below] + (place - below) * (_SOFTPLUS[below + 1] - _SOFTPLUS[below])
+        )
+        total += (
+            rows.precision[row] * (rows.outcome[row] * log_odds - softplus)
+            + rows.weights[row] * residual**2 / 2
+        )
+    return total
+
+
+@_inner
+def _propose(
+    rows: Rows, prior: Prior, slots: Slots, slot: int, luck: Floats, normal: float, work: Work
+) -> None:
+    """Redraw, by the normal model, a slot whose fit has been put back into the residuals."""
+    factors = slots.factors[slot]
+    order = 0
+    for factor in factors:
+        order += factor >= 0
+    if order == 0:
+        slots.kind[slot] = _draw(prior.kinds[slot], luck[0])
+    # Free one place, which may be an empty one, and move it to the end.
+    place = int(luck[1] * min(order + 1, MOST_FACTORS))
+    if place < order:
+        order -= 1
+        factors[place], factors[order] = factors[order], -1
+    work.product[:] = 1
+    for factor in factors[:order]:
+        _multiply(work.product, rows, factor)
+    _weigh_terms(prior, slots, slot, work.term_odds)
+    factors[order] = _draw_factor(rows, prior, slots.kind[slot], prior.orders[slot], order, luck[2], work)
+    if factors[order] >= 0:
+        _multiply(work.product, rows, factors[order])
+    slots.coefficient[slot, 0] = slots.coefficient[slot, 1] = 0
+    if factors[0] >= 0:
+        _draw_coefficient(rows, prior, slots, slot, luck[3], normal, work)
 
 
 @_inner
@@ -164,7 +235,8 @@ def _draw_factor(
     rows: Rows, prior: Prior, kind: int, orders: Floats, order: int, luck: float, work: Work
 ) -> int:
     """Draw one more factor for the product of `order` others, or -1 for none."""
-    pattern, variance, n_shapes = prior.patterns[kind], prior.variances[kind], prior.factors.shape[1]
+    pattern, n_shapes = prior.patterns[kind], prior.factors.shape[1]
+    variance = prior.variances[kind] * prior.taper**order
     levels = _fill_histograms(rows, pattern, work)
     # Each prior chance is multiplied by that of freeing this very place in the state that it leads to.
     with_one_more = orders[order + 1] * (order + 1) / min(order + 2, MOST_FACTORS)
@@ -182,7 +254,7 @@ def _draw_factor(
         for part in range(4):
             work.sums[part, 0] = work.histograms[0, :, part].sum()
         score, information = _centred(work.sums[:, 0], levels)
-        _weigh(work, none, score, information, variance)
+        _weigh(work, none, score, information, variance / prior.taper)
     chosen = _draw_by_evidence(work, none + 1, luck)
     return -1 if chosen == none else chosen
 
@@ -279,6 +351,9 @@ def _draw_coefficient(
         total += weights[row] * product[row]
     centre = total / weights.sum()
     by_arm[:] = 0
+    taper = 1.0
+    for factor in slots.factors[slot, 1:]:
+        taper *= prior.taper if factor >= 0 else 1.0
     for row in range(len(product)):
         product[row] -= centre
         by_arm[0, rows.arm[row]] += weights[row] * product[row] * rows.residuals[row]
@@ -286,10 +361,10 @@ def _draw_coefficient(
     for kind in range(len(prior.variances)):
         work.odds[kind] = prior.kinds[slot, kind]
         score, information = _of_pattern(prior.patterns[kind], by_arm)
-        _weigh(work, kind, score, information, prior.variances[kind])
+        _weigh(work, kind, score, information, taper * prior.variances[kind])
     kind = _draw_by_evidence(work, len(prior.variances), luck)
     score, information = _of_pattern(prior.patterns[kind], by_arm)
-    variance = 1 / (1 / prior.variances[kind] + information)
+    variance = 1 / (1 / (taper * prior.variances[kind]) + information)
     coefficient = variance * score + np.sqrt(variance) * normal
     slots.kind[slot], slots.centre[slot] = kind, centre
     slots.coefficient[slot, 0], slots.coefficient[slot, 1] = variance * score, coefficient
