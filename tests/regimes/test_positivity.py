@@ -67,6 +67,19 @@ def test_an_arm_that_is_only_less_likely_is_supported():
     assert gaps(table.assign(arm=table["arm"].mask(unlikely, "A")))[0] == []
 
 
+def test_the_tail_of_a_steady_decline_is_no_gap():
+    found = 0
+    for seed in range(20):
+        table = patients(300, seed)
+        chance = 1 / (1 + np.exp((table["age"] - 65) / 9))
+        found += bool(
+            gaps(table.assign(arm=np.where(np.random.default_rng([1, seed]).random(300) < chance, "B", "A")))[
+                0
+            ]
+        )
+    assert found <= 1
+
+
 def test_an_arm_of_a_few_is_unsupported():
     table = patients()
     table.loc[:2, "arm"] = "C"

@@ -100,7 +100,7 @@ def sample(n, n_columns, n_arms, seed=0):
     x[::9, 0] = np.nan
     chance = expit(x[:, 1] + 2 * (arm == 1) * (x[:, -1] > 0.5))
     features = Features(x, tuple(Covariate(f"x{j}") for j in range(n_columns)))
-    return chain.Sample(features, arm, (rng.random(n) < chance) * 1.0, np.ones(n), n_arms)
+    return chain.Sample(features, arm, (rng.random(n) < chance) * 1.0, np.ones(n), n_arms, np.ones(n))
 
 
 @pytest.mark.parametrize("n_arms", [1, 2, 4])

@@ -2,58 +2,40 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from sojourn.aliases import Better, Floats, Table
-from sojourn.data.stages import Ending, Stage
+from sojourn.aliases import Better, Bools, Floats, Table
+from sojourn.data.stages import Stage
 from sojourn.data.trajectories import History, Trajectories
-from sojourn.errors import InputError, require_choice, some
+from sojourn.errors import InputError, require_between, require_choice, some
 from sojourn.parallel import chunks, require_jobs, seed_sequence
 from sojourn.regimes.entry_time import with_entry, without_entry
 from sojourn.regimes.models.bending import band
-from sojourn.regimes.models.completing import complete
-from sojourn.regimes.models.default.model import DefaultModel
-from sojourn.regimes.models.fitted_stage import FittedStage, event_times, pose_problem
-from sojourn.regimes.models.forest import ForestModel
-from sojourn.regimes.models.stage_model import (
-    Curves,
-    HeldOut,
-    JointModel,
-    StageModel,
-    StagePrediction,
-    StageProblem,
-    require_curves,
-    require_grid,
-)
+from sojourn.regimes.models.fitted_stage import FittedStage
+from sojourn.regimes.models.outcome_fit import Carried, Model, OutcomeFit, Settings, StageStep
+from sojourn.regimes.models.stage_model import StagePrediction
 from sojourn.regimes.recursion import backward
 from sojourn.regimes.regime import Choice, Regime, best_arms, known_or_open, open_decisions
+from sojourn.regimes.stage.causes import THE_EVENT, cause_names, reconciled, with_cause
 from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind
 from sojourn.regimes.stage.positivity import Positivity
-from sojourn.regimes.stage.risk_set import RiskSet, in_time
+from sojourn.regimes.stage.risk_set import as_counted, in_time
 from sojourn.regimes.support import check_support
-from sojourn.survival.criteria import Criterion
-from sojourn.survival.forest.estimator import SurvivalForest
+from sojourn.regimes.unhandled import EVERYTHING
+from sojourn.survival.criteria import Criterion, SurvivalAt, require_criterion
 from sojourn.survival.grid import interpolate
 from sojourn.survival.kaplan_meier import normal_quantile
 from sojourn.survival.ties import TIME_TOLERANCE
 from sojourn.tables.labels import several
 from sojourn.tables.reader import Where
 
-Model: TypeAlias = SurvivalForest | StageModel | JointModel | None
-#: The rows whose curves are checked for a stage model that has misread its task.
-N_CHECKED = 20
 Z_95 = normal_quantile(0.95)
-
-
-class _Carried(NamedTuple):
-    """A stage's held-out curves under the best arm, and its residuals added to those of later stages."""
-
-    curves: Curves
-    residuals: Floats
+#: The names under which the recursion keeps the criterion's outcome, and the first event of any cause.
+JUDGED, ALL_CAUSES = "judged", "all_causes"
 
 
 @dataclass(eq=False, repr=False)
@@ -85,11 +67,17 @@ class RegimeLearner(Regime):
     modifiers : list of str, optional
         Covariates that were believed, before the data were seen, to change the arms' effects. The default
         model needs less evidence to use them. Others are still used where the evidence is strong.
+    all_cause_tolerance : float, optional
+        With competing events and a criterion whose `count` is "event": choose only among the arms whose value
+        on all causes together is within this share of the best, such as 0.05.
 
     Attributes
     ----------
     seed_ : int
         The seed used, which repeats the fit as `random_state`.
+    stages_ : tuple of FittedStage
+    other_outcomes_ : dict
+        With competing events, the stages of each cause and of all together, if the regime is followed.
     """
 
     criterion: Criterion
@@ -101,62 +89,76 @@ class RegimeLearner(Regime):
     ties: Literal["first", "last", "random"] = "first"
     censoring: CensoringKind = "flexible"
     modifiers: Sequence[str] | None = None
+    all_cause_tolerance: float | None = None
+
+    def _handled(self) -> tuple[str, ...]:
+        return EVERYTHING
 
     def _learn(self, data: Trajectories) -> None:
+        require_criterion(self.criterion)
+        settings = self._settings(data)
+        check_support(as_counted(data, self.criterion), self.criterion)
+        data, root = with_entry(data), seed_sequence(self.random_state)
+        self.seed_ = root.entropy
+        outcomes = {
+            name: OutcomeFit.begin(counted, criterion, settings, root)
+            for name, (counted, criterion) in self._outcomes(data).items()
+        }
+
+        def fit_stage(
+            position: int, later: dict[str, Carried] | None
+        ) -> tuple[dict[str, FittedStage], dict[str, Carried]]:
+            steps = {
+                name: each.fit_stage(position, later[name] if later else None)
+                for name, each in outcomes.items()
+            }
+            carried = {}
+            if position:
+                self._follow(steps, data.better)
+                carried = {name: outcomes[name].carried(position, step) for name, step in steps.items()}
+            return {name: step.fitted for name, step in steps.items()}, carried
+
+        stages = backward(data, fit_stage)
+        fitted = {name: without_entry(tuple(each[name] for each in stages), data) for name in outcomes}
+        self.stages_, self.other_outcomes_ = fitted.pop(JUDGED), fitted
+
+    def _settings(self, data: Trajectories) -> Settings:
         require_choice("history", self.history, ("full", "current"))
         require_choice("ties", self.ties, ("first", "last", "random"))
         require_choice("censoring", self.censoring, CENSORING_KINDS)
         require_jobs(self.n_jobs)
-        check_support(data, self.criterion)
-        data, root = with_entry(data), seed_sequence(self.random_state)
-        self.seed_, seeds = root.entropy, root.spawn(len(data.stages) + 1)
-        risk_sets = [self._risk_set(data, position) for position in range(len(data.stages))]
-        models = self._stage_models(data, risk_sets, seeds[-1])
-
-        def fit_stage(position: int, later: _Carried | None) -> tuple[FittedStage, _Carried | None]:
-            stage, risk_set, model = data.stages[position], risk_sets[position], models[position]
-            grid = model.grid(self.criterion.end, event_times(data, position))
-            require_grid(grid, self.criterion.end)
-            problem = pose_problem(
-                risk_set, later.curves if later else None, grid, self.criterion, self.censoring
+        models: list[Any] = (
+            list(self.model)
+            if isinstance(self.model, Sequence) and not isinstance(self.model, str)
+            else [self.model] * len(data.stages)
+        )
+        if len(models) != len(data.stages):
+            raise InputError(
+                f"model lists {len(models)} models, but the data have {len(data.stages)} stages."
             )
-            problem = replace(problem, later_residuals=later.residuals if later else None)
-            fit, held_out = (
-                model.fit_stage(problem, seeds[position], self.n_jobs) if len(risk_set) else (None, None)
-            )
-            fitted = FittedStage(grid, stage.open_arms.shape[1], problem.tried, fit)
-            if held_out is not None:
-                require_curves(held_out(slice(N_CHECKED)), problem.n_arms, grid)
-            return fitted, self._carry_back(fitted, problem, held_out, data, position) if position else None
+        return Settings(
+            models, self._modifiers(data, None in models), self.history, self.censoring, self.n_jobs
+        )
 
-        self.stages_ = without_entry(backward(data, fit_stage), data)
-
-    def _risk_set(self, data: Trajectories, position: int) -> RiskSet:
-        entrants = RiskSet.of(data, position, self.criterion.end, self.history)
-        return entrants if entrants.in_time.all() else entrants[entrants.in_time]
-
-    def _stage_models(
-        self, data: Trajectories, risk_sets: list[RiskSet], seed: np.random.SeedSequence
-    ) -> list[StageModel]:
-        given = self.model if isinstance(self.model, list | tuple) else [self.model] * len(data.stages)
-        if len(given) != len(data.stages):
-            raise InputError(f"model lists {len(given)} models, but the data have {len(data.stages)} stages.")
-        models, shared, modifiers = [], {}, self._modifiers(data, None in given)
-        for position, setting in enumerate(given):
-            model = DefaultModel(modifiers) if setting is None else setting
-            if isinstance(model, JointModel):
-                if id(setting) not in shared:
-                    shared[id(setting)] = model.stage_models(data, risk_sets, seed)
-                model = shared[id(setting)][position]
-            elif isinstance(model, SurvivalForest):
-                model = ForestModel(model)
-            if not isinstance(model, StageModel):
+    def _outcomes(self, data: Trajectories) -> dict[str, tuple[Trajectories, Criterion]]:
+        """Return each outcome to be modelled: the data in which it is the event, and how it is judged."""
+        outcomes = {JUDGED: (as_counted(data, self.criterion), self.criterion)}
+        counts_all = self.criterion.counted(data.better) == "any"
+        if self.all_cause_tolerance is not None:
+            require_between("all_cause_tolerance", self.all_cause_tolerance, 0, 1)
+            if not data.schema.causes or counts_all or data.better != "longer":
                 raise InputError(
-                    "model must be None, a SurvivalForest, a CoxModel, or your own with the methods grid and "
-                    f"fit_stage, not {model!r}."
+                    'all_cause_tolerance needs competing events, better="longer" and a criterion with '
+                    'count="event".'
                 )
-            models.append(model)
-        return models
+            outcomes[ALL_CAUSES] = as_counted(data, SurvivalAt(1, count="any")), self.criterion
+        # A copy that is only scored needs nothing but what decides.
+        if data.schema.causes and not self._only_scored:
+            at_end = SurvivalAt(self.criterion.judged_at, self.criterion.end)
+            for cause, name in cause_names(data.schema).items():
+                if counts_all or cause != THE_EVENT:  # which otherwise is the judged outcome
+                    outcomes[name] = with_cause(data, cause), at_end
+        return outcomes
 
     def _modifiers(self, data: Trajectories, has_default_model: bool) -> tuple[str, ...]:
         modifiers = tuple(map(str, several(self.modifiers)))
@@ -167,41 +169,54 @@ class RegimeLearner(Regime):
             raise InputError(f"modifiers names {some(unknown)}, but the covariates are {some(names, 30)}.")
         return modifiers
 
-    def _carry_back(
-        self,
-        fitted: FittedStage,
-        problem: StageProblem,
-        held_out: HeldOut | None,
-        data: Trajectories,
-        position: int,
-    ) -> _Carried:
-        """Return what the stage before needs of those who moved on from its risk set."""
-        stage, before, entrants = data.stages[position], data.stages[position - 1], problem.stage
-        best, residuals = np.ones((len(stage), len(fitted.grid)), np.float32), np.zeros(len(stage))
-        timely = np.flatnonzero(in_time(stage, self.criterion.end))
-        if held_out is not None:
-            allowed = Positivity.fit(problem.risk_set).allowed(problem.features, entrants.open_arms)
-            entrants = replace(entrants, open_arms=allowed)
-            for chunk in chunks(len(timely)):
-                curves = held_out(chunk)
-                completed = complete(problem, np.arange(len(timely))[chunk], curves)
-                residuals[timely[chunk]] = completed.residual + completed.later
-                prediction = StagePrediction(fitted.for_all_arms(curves))
-                arm = self._decide(fitted, prediction, entrants[chunk], data.better).arm
-                best[timely[chunk]] = prediction.curves[np.arange(len(arm)), arm]
-        wanted = in_time(before, self.criterion.end)[before.ending == Ending.MOVED_ON]
-        return _Carried(Curves(fitted.grid, best if wanted.all() else best[wanted]), residuals[wanted])
+    def _follow(self, steps: dict[str, StageStep], better: Better) -> None:
+        """Decide for a stage's training rows by their held-out curves, and tell every outcome's step."""
+        problem = steps[JUDGED].problem
+        allowed = Positivity.fit(problem.risk_set).allowed(problem.features, problem.stage.open_arms)
+        entrants = replace(problem.stage, open_arms=allowed)
+        for rows in chunks(len(entrants)) if len(entrants) else ():
+            curves = {name: step.held_out(rows) for name, step in steps.items() if step.held_out}
+            values = {
+                name: (step.fitted, step.fitted.for_all_arms(curves[name]))
+                for name, step in steps.items()
+                if name in (JUDGED, ALL_CAUSES)
+            }
+            arm = self._decide(entrants[rows], better, values[JUDGED], values.get(ALL_CAUSES)).arm
+            for name, step in steps.items():
+                step.follow(rows, curves[name], arm)
 
     def choose(self, data: Trajectories, stage: int) -> Choice:
         """Decide for every entrant of a stage (counted from 0), in data coded with the regime's schema."""
-        entrants, fitted, parts = data.stages[stage], self.stages_[stage], []
+        entrants, parts = data.stages[stage], []
         features = data.features(stage, self.history)
         for rows in chunks(len(entrants)):
-            prediction = fitted.predict(features[rows], entrants.start[rows], self.n_jobs)
-            choice = self._decide(fitted, prediction, entrants[rows], self.better_)
-            limits = self._margin_limits(choice, prediction, entrants.start[rows])
-            parts.append((choice.arm, choice.values, choice.tied, limits))
+            fitted, start, all_causes = self.stages_[stage], entrants.start[rows], None
+            prediction = fitted.predict(features[rows], start, self.n_jobs)
+            if self.all_cause_tolerance is not None:
+                guard = self.other_outcomes_[ALL_CAUSES][stage]
+                all_causes = guard, guard.predict(features[rows], start, self.n_jobs).curves
+            choice = self._decide(entrants[rows], self.better_, (fitted, prediction.curves), all_causes)
+            limits = self._margin_limits(choice, prediction, start)
+            parts.append((choice.arm, choice.values, choice.tied, limits, choice.allowed))
         return Choice(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def by_cause(self, data: Trajectories, stage: int) -> dict[str, Floats]:
+        """See `Regime.by_cause`."""
+        if not self.schema_.causes or self._only_scored:
+            return {}
+        features, start = data.features(stage, self.history), data.stages[stage].start
+        at_end, columns = SurvivalAt(self.criterion.judged_at), {}
+        for name, stages in {JUDGED: self.stages_, **self.other_outcomes_}.items():
+            grid, curves = stages[stage].grid, stages[stage].predict(features, start, self.n_jobs).curves
+            columns[name] = (
+                self.criterion.of_arms(grid, curves, start)
+                if name == ALL_CAUSES
+                else 1 - at_end.of_arms(grid, curves, start)
+            )
+        names, judged = list(cause_names(self.schema_).values()), columns.pop(JUDGED)
+        counts_all = self.criterion.counted(self.better_) == "any"
+        incidences = reconciled([columns.pop(name, judged) for name in names], judged, counts_all)
+        return dict(zip(names, incidences, strict=True)) | columns
 
     def _margin_limits(self, choice: Choice, prediction: StagePrediction, start: Floats) -> Floats:
         if prediction.errors is None:
@@ -212,15 +227,22 @@ class RegimeLearner(Regime):
         return np.asarray(np.clip(margin[:, None] + np.outer(error, [-Z_95, Z_95]), -most, most))
 
     def _decide(
-        self, fitted: FittedStage, prediction: StagePrediction, entrants: Stage, better: Better
+        self,
+        entrants: Stage,
+        better: Better,
+        judged: tuple[FittedStage, Floats],
+        all_causes: tuple[FittedStage, Floats] | None,
     ) -> Choice:
-        curves, tried = prediction.curves, np.zeros(fitted.n_arms, bool)
-        tried[fitted.tried] = True
-        known = entrants.open_arms & tried
+        """Choose by the criterion's curves, among the arms that any curves of all causes allow."""
+        fitted, curves = judged
         values = self.criterion.of_arms(fitted.grid, curves, entrants.start)
         if np.isnan(values).any():
             raise InputError("The stage model's curves hold NaN, so no arm can be chosen.")
-        leaders = best_arms(values, known_or_open(known, entrants.open_arms), better)
+        allowed = known_or_open(entrants.open_arms & fitted.is_tried, entrants.open_arms)
+        if all_causes is not None and self.all_cause_tolerance is not None:
+            overall = self.criterion.of_arms(all_causes[0].grid, all_causes[1], entrants.start) * allowed
+            allowed &= overall >= (1 - self.all_cause_tolerance) * overall.max(axis=1, keepdims=True)
+        leaders = best_arms(values, allowed, better)
         if (tie_break := self.criterion.tie_break) is not None:
             leaders = best_arms(tie_break.of_arms(fitted.grid, curves, entrants.start), leaders, better)
         n_leaders = leaders.sum(axis=1)
@@ -231,8 +253,15 @@ class RegimeLearner(Regime):
             )
             place = (draws.to_numpy() >> 8).astype(np.int64) % n_leaders
         arm = (np.cumsum(leaders, axis=1) > place[:, None]).argmax(axis=1)
-        past = ~in_time(entrants, self.criterion.end)[:, None]
-        return Choice(arm, np.where(known | (past & entrants.open_arms), values, np.nan), n_leaders > 1)
+        return Choice(
+            arm, np.where(self._has_value(fitted, entrants), values, np.nan), n_leaders > 1, allowed=allowed
+        )
+
+    def _has_value(self, fitted: FittedStage, entrants: Stage) -> Bools:
+        """Mark the open arms that somebody tried, and past the horizon all, since they are then alike."""
+        return np.asarray(
+            entrants.open_arms & (fitted.is_tried | ~in_time(entrants, self.criterion.end)[:, None])
+        )
 
     def predict_curves(
         self,
@@ -303,7 +332,7 @@ class RegimeLearner(Regime):
         for position, rows, waiting in open_decisions(patients):
             entrants, fitted = waiting.stages[position], self.stages_[position]
             prediction = fitted.predict(waiting.features(position, self.history), entrants.start, self.n_jobs)
-            row, arm = np.nonzero(~np.isnan(self._decide(fitted, prediction, entrants, self.better_).values))
+            row, arm = np.nonzero(self._has_value(fitted, entrants))
             edges = band(self.criterion, fitted.grid, prediction, entrants.start, Z_95) if bands else ()
             since = at - entrants.start[row, None]
             blocks.append(

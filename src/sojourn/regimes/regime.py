@@ -1,6 +1,7 @@
 """What every regime offers, however it was learned."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -42,7 +43,7 @@ class Choice:
     margin_limits : ndarray of shape (n_entrants, 2) or None
         Of the chosen arm's gain over the `runner_up`, if the method has them.
     allowed : ndarray of shape (n_entrants, n_arms) or None
-        The arms among which it chose, if those are fewer than the open ones.
+        The arms among which it chose, if those may be fewer than the open ones.
     """
 
     arm: Ints
@@ -114,6 +115,7 @@ class Regime(BaseEstimator, ABC):
     #: Whether an arm is withheld from patients of a kind who never had it. A printed rule must be kept to.
     withholds_unsupported: ClassVar[bool] = True
     coverage_: tuple[Coverage, ...] = ()
+    _only_scored = False
 
     def fit(self, data: Trajectories, progress: Progress | None = None) -> Self:
         """Learn the regime.
@@ -179,7 +181,14 @@ class Regime(BaseEstimator, ABC):
         choice.arm[rows], choice.tied[rows] = again.arm, again.tied
         if choice.margin_limits is not None:
             choice.margin_limits[rows] = again.margin_limits
+        if choice.allowed is not None:
+            allowed = choice.allowed.copy()
+            allowed[rows] = again.allowed
         return replace(choice, allowed=allowed)
+
+    def by_cause(self, data: Trajectories, stage: int) -> dict[str, Floats]:
+        """Return what each arm does to each competing cause, of shape (n_entrants, n_arms), by name."""
+        return {}
 
     def recommend(
         self,
@@ -209,7 +218,8 @@ class Regime(BaseEstimator, ABC):
             A row per patient in order of first appearance: `id`, `stage`, `arm`, `value_<arm>` for each arm
             (empty where it is not open), `tied`, the `margin` over the next best arm with its 95% limits
             `margin_lower` and `margin_upper` (empty where the method has none), whether those are `clear` of
-            0, and a `caution` for a patient who lies outside what the training data cover. Its `attrs` repeat
+            0, and a `caution` for a patient who lies outside what the training data cover. With competing
+            events, `incidence_<cause>_<arm>` is each cause's by the criterion's time. Its `attrs` repeat
             `better`, and hold `notes` on what was skipped in reading.
         """
         patients = self.read_patients(table, where, encoding, measurements)
@@ -217,6 +227,7 @@ class Regime(BaseEstimator, ABC):
         stage_of, arm_of = np.zeros((2, len(patients)), np.int64)
         values, tied = np.full((len(patients), len(arms)), np.nan), np.zeros(len(patients), bool)
         margins, cautions = np.full((len(patients), 3), np.nan), np.full(len(patients), "", object)
+        by_cause: dict[str, Floats] = defaultdict(lambda: np.full(values.shape, np.nan))
         for position, rows, waiting in open_decisions(patients):
             columns = np.array([arms.index(arm) for arm in self.schema_.stages[position].arms])
             choice = self.decide(waiting, position)
@@ -225,6 +236,8 @@ class Regime(BaseEstimator, ABC):
             margins[rows, 0] = choice.runner_up(self.better_)[1]
             if choice.margin_limits is not None:
                 margins[rows, 1:] = choice.margin_limits
+            for name, each in self.by_cause(waiting, position).items():
+                by_cause[name][rows[:, None], columns] = np.where(np.isnan(choice.values), np.nan, each)
             if self.coverage_:
                 cautions[rows] = self.coverage_[position].cautions(waiting, position)
         frame = pd.DataFrame(
@@ -237,6 +250,11 @@ class Regime(BaseEstimator, ABC):
                 **dict(zip(("margin", "margin_lower", "margin_upper"), margins.T, strict=True)),
                 "clear": margins[:, 1] > 0,
                 "caution": cautions,
+                **{
+                    f"{name}_{arm}": each[:, column]
+                    for name, each in by_cause.items()
+                    for column, arm in enumerate(arms)
+                },
             }
         )
         frame.attrs.update(better=self.better_, notes=patients.notes)
@@ -252,8 +270,9 @@ class Regime(BaseEstimator, ABC):
         sojourn.save(self, path)
 
     def seeded_copy(self, seed: int) -> Self:
-        """Return an unfitted copy, with this seed if it takes one and has none of its own."""
+        """Return an unfitted copy that is only to be scored, with this seed unless it has its own."""
         fresh: Self = clone(self)
+        fresh._only_scored = True
         if fresh.get_params(deep=False).get("random_state", 0) is None:
             fresh.set_params(random_state=seed)
         return fresh

@@ -94,10 +94,22 @@ class OutcomeCurves:
         return OutcomeCurves(self.grid, masses)
 
     def with_curves(self, rows: Ints, curves: Floats) -> "OutcomeCurves":
-        """Give these rows of a set of steps whole curves, made by `continued`, instead."""
-        curve, events = self.masses.curve.copy(), self.masses.events.copy()
-        curve[rows], events[rows] = np.arange(len(rows)), curves[:, len(self.grid) :].sum(axis=1)
+        """Give these rows, which are steps, whole curves made by `continued` instead."""
+        curve, events, others = self.masses.curve.copy(), self.masses.events.copy(), self.masses.curves
+        curve[rows], events[rows] = (
+            len(others) + np.arange(len(rows)),
+            curves[:, len(self.grid) :].sum(axis=1),
+        )
+        curves = np.concatenate([others, curves]) if len(others) else curves
         return replace(self, masses=self.masses._replace(events=events, curve=curve, curves=curves))
+
+    def weighted(self, weights: Floats) -> "OutcomeCurves":
+        """Multiply each row's masses by its weight. Unless all are 1, every row becomes a whole curve."""
+        if (weights == 1).all():
+            return self
+        curves = np.hstack(self.dense()) * weights[:, None].astype(np.float32)
+        steps = Masses.steps(*self.masses[:3], len(self.grid))
+        return OutcomeCurves(self.grid, steps).with_curves(np.arange(len(self)), curves)
 
     def totals(self, weights: Floats | None = None) -> tuple[Floats, Floats]:
         """Return the weighted mass at risk and event mass in each cell."""

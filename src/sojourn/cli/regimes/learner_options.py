@@ -135,6 +135,8 @@ class LearningOptions:
         default.
     modifiers
         Covariates that were believed beforehand to change the arms' effects, as er,age.
+    all_cause_tolerance
+        With --count event: choose only among arms within this share of the best on all causes, as 0.05.
     seed
         One seed gives one result. By default one is drawn and printed.
     n_jobs
@@ -146,6 +148,7 @@ class LearningOptions:
     ties: Literal["first", "last", "random"] | None = None
     censoring: Literal["flexible", "cox", "kaplan-meier", "forest", "marginal", "logistic"] | None = None
     modifiers: str | None = None
+    all_cause_tolerance: float | None = None
     seed: Annotated[int | None, Parameter(alias="--random-state")] = None
     n_jobs: int = -1
     forest: ForestOptions = ForestOptions()
@@ -161,7 +164,10 @@ class LearningOptions:
 
         A method may be followed by its model or regressor, as in censored-q-learning:forest.
         """
-        flags = {name: getattr(self, name) for name in ("model", "history", "ties", "censoring")}
+        flags = {
+            name: getattr(self, name)
+            for name in ("model", "history", "ties", "censoring", "all_cause_tolerance")
+        }
         flags = {name: value for name, value in flags.items() if value is not None}
         flags |= {} if self.modifiers is None else {"modifiers": items(self.modifiers)}
         flags |= self.forest.settings() | self.others.settings()

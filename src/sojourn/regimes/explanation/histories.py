@@ -10,7 +10,7 @@ from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.features import Features
 from sojourn.data.trajectories import Trajectories
 from sojourn.regimes.regime import Choice, Regime
-from sojourn.regimes.stage.risk_set import in_time
+from sojourn.regimes.stage.risk_set import in_time, sampling_of
 
 MOST_ROWS = 2_000
 #: Wide data get fewer rows, down to the least.
@@ -46,7 +46,10 @@ class Histories:
         pool = entrants.patients[in_time(entrants, criterion.end if criterion else np.inf)]
         width = sum(each.covariates.shape[1] + _N_OTHER_CELLS for each in data.stages[: stage + 1])
         size = int(np.clip(MOST_CELLS // width, LEAST_ROWS, MOST_ROWS))
-        if len(pool) > size:
+        weights = sampling_of(data).weights[pool]
+        if len(pool) and np.ptp(weights):
+            drawn = rng.choice(pool, size, p=weights / weights.sum())
+        elif len(pool) > size:
             drawn = rng.choice(pool, size, replace=False)
         else:
             drawn = np.tile(pool, size // max(len(pool), 1))

@@ -25,7 +25,7 @@ class PatientExplanation:
     arms : pandas.DataFrame
         By open arm, best first: its `value`, as in `recommend`, and how far it is `behind` the one
         recommended. Both are empty where the method gives no value. Arms that the data do not support come
-        last.
+        last. With competing events, each cause's incidence follows.
     tied, margin, margin_lower, margin_upper, caution
         As in `recommend`.
     curves, lower, upper : pandas.DataFrame or None
@@ -132,7 +132,11 @@ def explain_patient(
         id=one.ids.tolist()[0],
         stage=schema.label,
         arm=schema.arms[chosen],
-        arms=pd.DataFrame({"value": values[order], "behind": behind[order]}, labels),
+        arms=pd.DataFrame(
+            {"value": values[order], "behind": behind[order]}
+            | {name: each[0, order] for name, each in regime.by_cause(one, position).items()},
+            labels,
+        ),
         tied=bool(choice.tied[0]),
         margin=float(choice.runner_up(regime.better_)[1][0]),
         margin_lower=lower,

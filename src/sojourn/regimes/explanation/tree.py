@@ -1,6 +1,6 @@
 """A regime that is a shallow tree at each stage, fitted to imitate another regime."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -91,6 +91,9 @@ class RegimeTree(Regime):
         tree.training_sample_, tree.coverage_ = regime.training_sample_, regime.coverage_
         tree._keep(stages, seed)
         return tree
+
+    def _handled(self) -> Collection[str]:
+        return self.learner._handled() if isinstance(self.learner, Regime) else ()
 
     def _learn(self, data: Trajectories) -> None:
         if not isinstance(self.learner, Regime):

@@ -11,6 +11,7 @@ import numpy as np
 
 from sojourn.aliases import Floats, Ints
 from sojourn.data.stages import Ending
+from sojourn.regimes.models.fitted_stage import effective_weights
 from sojourn.regimes.models.stage_model import StageProblem
 from sojourn.regimes.stage.risk_set import FLOOR
 from sojourn.survival.grid import midpoints
@@ -48,8 +49,11 @@ def complete(problem: StageProblem, rows: Ints, curves: Floats) -> Completed:
     gains = survival * problem.criterion.cell_weights(grid, stage.start)
     to_gain = np.cumsum(gains[:, ::-1], axis=1)[:, ::-1] / survival
     at_risk, events = problem.outcomes[rows].dense()
+    weights = effective_weights(problem.risk_set)[rows]
     uncensored = problem.censoring().survival(features, stage.arm, midpoints(grid)[None])
-    residual = ((at_risk * hazard - events) * to_gain / np.maximum(uncensored, LEAST_UNCENSORED)).sum(axis=1)
+    residual = ((at_risk * hazard - events) * to_gain / np.maximum(uncensored, LEAST_UNCENSORED)).sum(
+        axis=1
+    ) / weights
     # A cell adds S h W² / G to the variance. The true G counts here, since less of it leaves less known.
     variance = (survival * np.maximum(hazard, 0) * to_gain**2 / np.maximum(uncensored, FLOOR)).sum(axis=1)
     values = problem.criterion.of_arms(grid, curves, stage.start)

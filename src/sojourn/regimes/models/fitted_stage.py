@@ -1,11 +1,12 @@
 """One stage's curves inside the backward recursion: the problem that its model is set, and the fit."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
-from sojourn.aliases import Floats, Ints
+from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.features import Features
 from sojourn.data.stages import Ending
 from sojourn.data.trajectories import Trajectories
@@ -21,7 +22,7 @@ from sojourn.regimes.stage.censoring import CensoringKind, CensoringModel
 from sojourn.regimes.stage.risk_set import RiskSet
 from sojourn.survival.criteria import Criterion
 from sojourn.survival.grid import interpolate, midpoints
-from sojourn.survival.outcome_curves import continued
+from sojourn.survival.outcome_curves import OutcomeCurves, continued
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,11 @@ class FittedStage:
     n_arms: int
     tried: Ints
     fit: StageFit | None
+
+    @property
+    def is_tried(self) -> Bools:
+        """Mark the arms that are `tried`."""
+        return np.bincount(self.tried, minlength=self.n_arms) > 0
 
     def predict(self, features: Features, start: Floats, n_jobs: int | None = None) -> StagePrediction:
         """Predict for every arm. One that was not tried has a curve of 1, and errors that are NaN."""
@@ -79,7 +85,10 @@ def pose_problem(
 ) -> StageProblem:
     """Give each entrant its outcome curve, from the next stage's curves for those who moved on."""
     stage, censoring = risk_set.stage, cache(lambda: risk_set.fit_censoring(kind))
-    outcomes, moved = risk_set.event_steps(grid), np.flatnonzero(stage.ending == Ending.MOVED_ON)
+    outcomes, moved = (
+        with_competed(risk_set, risk_set.event_steps(grid), censoring),
+        np.flatnonzero(stage.ending == Ending.MOVED_ON),
+    )
     if later is not None and len(moved):
         curves = np.empty((len(moved), 2 * len(grid)), np.float32)
         for chunk in chunks(len(moved)):
@@ -88,7 +97,29 @@ def pose_problem(
             )
         outcomes = outcomes.with_curves(moved, curves)
     tried, arm = np.unique(stage.arm, return_inverse=True)
-    return StageProblem(risk_set, tried, arm, outcomes, later, censoring, criterion)
+    return StageProblem(
+        risk_set, tried, arm, outcomes.weighted(effective_weights(risk_set)), later, censoring, criterion
+    )
+
+
+def effective_weights(risk_set: RiskSet) -> Floats:
+    """Return the rows' weights, scaled to add up to the number of equal rows that would tell as much."""
+    weights = risk_set.sampling.weights
+    return np.asarray(weights * weights.sum() / max(weights @ weights, 1e-300))
+
+
+def with_competed(
+    risk_set: RiskSet, steps: OutcomeCurves, censoring: Callable[[], CensoringModel]
+) -> OutcomeCurves:
+    """Keep those with a competing event at risk for as long as they would have stayed uncensored.
+
+    The curve is then one minus the cumulative incidence, as in Fine and Gray's model.
+    """
+    rows, grid = np.flatnonzero(risk_set.competed), steps.grid
+    if not len(rows):
+        return steps
+    for_ever = Curves(grid, np.ones((len(rows), len(grid)), np.float32))
+    return steps.with_curves(rows, _continue(risk_set[rows], for_ever, censoring(), grid))
 
 
 def _continue(movers: RiskSet, later: Curves, censoring: CensoringModel, grid: Floats) -> Floats:

@@ -20,12 +20,16 @@ from sojourn.survival.forest.bins import Bins
 from sojourn.survival.kaplan_meier import fit_kaplan_meier
 from sojourn.tables.labels import arm_in_words
 
-#: In a small study every arm has few, so an arm must also have less than this share of the commonest.
-SHARE_OF_COMMONEST = 1 / 3
+#: An arm is rare if fewer than a handful had it, or fewer than `FEW` and under the first share of the commonest.
+#: In a small study every arm has few, so it must always have under the second.
+SMALL_SHARE, SHARE_OF_COMMONEST = 1 / 20, 1 / 3
 #: A subgroup lacks an arm if fewer than this received it, and at most this share.
 HANDFUL, RARE = 5, 0.01
 #: The chance of finding such a subgroup in a randomised trial is below this.
 FALSE_ALARM = 0.005
+#: Where an arm grows steadily rarer, the last few patients lack it by chance. So a subgroup smaller than this
+#: must border on as many patients of whom at least `FEW` received it.
+PLAINLY_LACKING = 100
 #: An arm's follow-up is too short if this share of its endings, and this number, are expected after it.
 MOST_UNSEEN, FEW_UNSEEN = 0.1, 3
 MOST_CONDITIONS, MOST_SUBGROUPS = 3, 12
@@ -124,7 +128,8 @@ def _gap_for_everybody(entrants: RiskSet, arm: int) -> Gap | None:
     eligible, received = stage.open_arms[:, arm], stage.arm == arm
     counts = np.bincount(stage.arm[eligible], minlength=arm + 1)
     n_eligible, n_received = int(eligible.sum()), int(counts[arm])
-    if n_received < min(FEW, SHARE_OF_COMMONEST * counts.max()) or not n_received:
+    enough = np.clip(SMALL_SHARE * counts.max(), HANDFUL, FEW)
+    if n_received < min(enough, SHARE_OF_COMMONEST * counts.max()) or not n_received:
         return Gap(arm, (), n_eligible, n_received)
     if _share_unseen(entrants, received, eligible & ~received) > max(MOST_UNSEEN, FEW_UNSEEN / n_received):
         return Gap(arm, (), n_eligible, n_received, unfollowed=True)
@@ -186,7 +191,9 @@ class _SubgroupSearch:
         lacking = (sides.received < HANDFUL) & (sides.received <= RARE * sides.patients)
         lacking &= sides.received < sides.patients * received[rows].mean()
         if (sides.evidence * lacking).max() >= self.least_evidence:
-            return (self._question(sides.evidence * lacking, rows),)
+            question = self._question(sides.evidence * lacking, rows)
+            if self._is_plain(question, received, rows):
+                return (question,)
         if depth == 1:
             return None
         split = self._question(sides.evidence, rows)
@@ -196,6 +203,15 @@ class _SubgroupSearch:
                 implied = any(each.column == question.column and each.kind == question.kind for each in inner)
                 return inner if implied else (question, *inner)
         return None
+
+    def _is_plain(self, question: Question, received: Bools, rows: Ints) -> bool:
+        """Return whether a subgroup is more than the tail of a steady decline."""
+        inside = question.holds(self.features, rows)
+        if question.kind not in ("at most", "above") or inside.sum() >= PLAINLY_LACKING:
+            return True
+        others = rows[~inside]
+        nearest_first = np.argsort(np.abs(self.features.values[others, question.column] - question.cut))
+        return bool(received[others[nearest_first[: inside.sum()]]].sum() >= FEW)
 
     def _sides(self, received: Bools, rows: Ints) -> _Sides:
         outcome = self.n_bins * received[rows]

@@ -7,6 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from sojourn.aliases import Bools, Floats, Ints
+from sojourn.survival.few_clusters import Correction
+
+#: Two clusters say nothing of their spread. Limits this many times wider say as little, and stay finite.
+MOST_WIDENING = 20.0
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,20 @@ class Sampling:
         """Return the weighted total of values over its standard error, if their expectation is 0."""
         totals = self.by_unit(self.weighted(values))
         return float(totals.sum() / max(np.sqrt(totals @ totals), 1e-300))
+
+    def design_effect(self, terms: Floats, outcome: Floats, residual: Floats) -> float:
+        """Return how much clusters widen the variance of slopes on these terms, with the allowance for few.
+
+        A model may have fitted the clusters' own luck, so their likeness is read from the plain outcomes.
+        """
+        if self.clusters is None:
+            return 1.0
+        about_mean = outcome - np.average(outcome, weights=self.weights)
+        scores, independent = (self.weighted(terms * each[:, None]) for each in (about_mean, residual))
+        scores -= scores.mean(axis=0)
+        excess = float(np.sum(self.by_unit(scores) ** 2) - np.sum(scores**2))
+        few = Correction.if_few(self.weights, self.units, 2).multiplier(0.95) / Correction().multiplier(0.95)
+        return max(1 + excess / float(np.sum(independent**2) + 1e-12), 1) * min(few, MOST_WIDENING) ** 2
 
     def folds(self, n_folds: int, strata: Ints | Bools, rng: np.random.Generator) -> Ints:
         """Deal whole units into folds at random, evenly among units whose rows have like strata."""

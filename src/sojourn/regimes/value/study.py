@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from sojourn.aliases import Bools, Floats
-from sojourn.data.stages import Ending, Stage
 from sojourn.data.trajectories import Trajectories
 from sojourn.regimes.entry_time import with_entry
+from sojourn.regimes.stage.causes import with_event
 from sojourn.regimes.stage.censoring import CensoringKind, ProportionalCensoring
 from sojourn.regimes.stage.propensity import PropensityKind, held_out_propensity, of_arm_received
 from sojourn.regimes.stage.risk_set import RiskSet
@@ -101,8 +101,8 @@ class Study:
         """Return the study with each cause in turn as the event, which all the others compete with."""
         studies = [self]
         for cause in range(len(self.data.schema.causes)):
-            stages = tuple(_with_event(stage, cause) for stage in self.data.stages)
-            risk_sets = tuple(replace(each, stage=_with_event(each.stage, cause)) for each in self.risk_sets)
+            stages = tuple(with_event(stage, cause) for stage in self.data.stages)
+            risk_sets = tuple(replace(each, stage=with_event(each.stage, cause)) for each in self.risk_sets)
             studies.append(replace(self, data=replace(self.data, stages=stages), risk_sets=risk_sets))
         return studies
 
@@ -147,9 +147,3 @@ class Study:
         entrants, chances = self.risk_sets[position], self.chances[position]
         censoring = entrants[training].fit_censoring(chances.censoring)
         return StageWeights.of(entrants, chances.received, chances.floored, censoring)
-
-
-def _with_event(stage: Stage, cause: int) -> Stage:
-    """Make one competing cause the event, and the event a competing cause."""
-    ending = np.where(stage.ending == Ending.EVENT, Ending.COMPETING, stage.ending)
-    return replace(stage, ending=np.where(stage.cause == cause, Ending.EVENT, ending))

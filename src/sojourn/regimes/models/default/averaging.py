@@ -80,18 +80,29 @@ class Averaging:
         outcome = by_hazards[own] + (completed.residual + completed.later) / span[:, 0]
         propensity = held_out_propensity(entrants)[:, problem.tried]
         weights = _precision(by_hazards[own], completed.variance / span[:, 0] ** 2)
+        surprise, sampling = (arm[:, None] == np.arange(problem.n_arms)) - propensity, entrants.sampling
+        design_effect = sampling.design_effect(surprise, outcome, outcome - by_hazards[own])
         some = np.sort(np.random.default_rng(seed).permutation(len(rows))[:MOST_ROWS])
-        sample = Sample(features[some], arm[some], outcome[some], weights[some], problem.n_arms)
+        sample = Sample(
+            features[some],
+            arm[some],
+            outcome[some],
+            weights[some],
+            problem.n_arms,
+            sampling.weights[some],
+            design_effect,
+        )
         posterior = draw_posterior(
             sample, modifiers, 1 if pooled or len(rows) > MANY_ROWS else SWEEPS_PER_DRAW, seed
         )
 
         mean = np.vstack([posterior.draws(features[part])[:, 0].T for part in chunks(len(rows))])
         # Each is regressed on the arm less its propensity, so that what all arms share cannot confound it.
-        surprise = (arm[:, None] == np.arange(problem.n_arms)) - propensity
         slope = (mean * (1 - mean) * propensity).sum(axis=1)
         levels, apart = surprise * slope[:, None], (surprise * (by_hazards - mean)).sum(axis=1)
-        residual, weights = outcome - mean[own], weights / (slope + LEAST_SLOPE)
+        residual, weights = outcome - mean[own], sampling.weighted(weights) / (slope + LEAST_SLOPE)
+        # Weights are scaled so that 1 / Σ w x² is a slope's variance.
+        weights /= design_effect * (weights * sampling.weights @ residual**2 / sampling.weights.sum() + 1e-12)
         share = _hazard_share(levels, apart, residual, weights, SHARE_POOLED if pooled else SHARE_ALONE)
         shift = _level_shift(levels, residual - share * apart, weights, BY_CHANCE * pooled)
         return cls(criterion, posterior, share, shift)
@@ -119,22 +130,18 @@ def _precision(mean: Floats, variance: Floats) -> Floats:
     )
 
 
-def _dispersion(residual: Floats, weights: Floats) -> float:
-    return float(weights @ residual**2 / len(residual) + 1e-12)
-
-
 def _hazard_share(levels: Floats, apart: Floats, residual: Floats, weights: Floats, expected: float) -> float:
     """Return the slope of the regression's residuals on how far the hazard models' contrasts lie from it."""
-    ridge = _dispersion(residual, weights) * np.append(np.ones(levels.shape[1]), SHARE_SPREAD**-2)
+    ridge = np.append(np.ones(levels.shape[1]), SHARE_SPREAD**-2)
     change = ridge_regression(np.column_stack([levels, apart]), residual - expected * apart, ridge, weights)
     return float(np.clip(expected + change[-1], 0, 1))
 
 
 def _level_shift(levels: Floats, residual: Floats, weights: Floats, by_chance: float) -> Floats:
     """Return the change in each arm's log odds that leaves the residuals unrelated to the arm."""
-    dispersion, n_arms = _dispersion(residual, weights), levels.shape[1]
-    shift = ridge_regression(levels, residual, np.full(n_arms, dispersion), weights)
-    chi_square = weights @ (levels @ shift) ** 2 / dispersion
+    n_arms = levels.shape[1]
+    shift = ridge_regression(levels, residual, np.ones(n_arms), weights)
+    chi_square = weights @ (levels @ shift) ** 2
     return np.asarray(shift * max(1 - by_chance * (n_arms - 1) / (chi_square + 1e-12), 0))
 
 

@@ -42,7 +42,9 @@ class Correction:
         n_jobs: int | None,
     ) -> Self | None:
         """Learn what all arms share, then each contrast, from some rows' values and residuals."""
-        if len(rows) < LEAST_ROWS:
+        sampling = problem.risk_set.sampling[rows]
+        # Out of bag, a forest would still know a patient's cluster by the others in it.
+        if len(rows) < LEAST_ROWS or sampling.clusters is not None:
             return None
         features = _with_values(problem.features[rows], values)
         trainer = ForestTrainer(
@@ -57,10 +59,11 @@ class Correction:
         forests, patterns = [], []
         for pattern, child in zip(_patterns(problem.n_arms).T, seed.spawn(problem.n_arms), strict=True):
             own = pattern[problem.arm[rows]]
-            forest = trainer.regression_forest(features, residual * own, np.ones(len(rows)), child)
+            forest = trainer.regression_forest(features, residual * own, sampling.weights, child)
             foreseen = forest.out_of_bag(features, n_jobs) * own
-            size = foreseen @ foreseen + 1e-300
-            slope, error = foreseen @ residual / size, np.linalg.norm(foreseen * residual) / size
+            weighted = sampling.weighted(foreseen)
+            size = weighted @ foreseen + 1e-300
+            slope, error = weighted @ residual / size, np.linalg.norm(weighted * residual) / size
             if slope > LEAST_EVIDENCE * error:
                 weight = slope - error**2 / slope
                 residual = residual - weight * foreseen

@@ -4,9 +4,9 @@ Fitting the parts apart keeps an arm's effect on one from being diluted by the n
 stages share their hazards. Censoring within the stage only shortens the time at risk, so it cannot bias them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -24,7 +24,9 @@ from sojourn.regimes.models.default.correction import Correction
 from sojourn.regimes.models.default.hazards import AfterMove, Hazard
 from sojourn.regimes.models.default.regression import fit_log_risks
 from sojourn.regimes.models.default.stacking import StageRows, columns_of
+from sojourn.regimes.models.fitted_stage import effective_weights, with_competed
 from sojourn.regimes.models.stage_model import HeldOut, StagePrediction, StageProblem
+from sojourn.regimes.stage.censoring import CensoringModel
 from sojourn.regimes.stage.composing import compose
 from sojourn.regimes.stage.risk_set import RiskSet, in_time
 from sojourn.survival.curve_cox import proportional_curves
@@ -111,11 +113,16 @@ class DefaultModel:
             rows_with = partial(
                 StageRows, risk_set.features, n_current[-1], stage.arm, schema.arms, modifiers=self.modifiers
             )
+            counted = partial(_counted, risk_set, cache(partial(risk_set.fit_censoring, "cox")))
             if len(risk_set):
                 event_times = stage.length[stage.ending == Ending.EVENT]
-                events[position] = rows_with(risk_set.event_steps(_grid(risk_set.horizon, event_times)))
+                events[position] = rows_with(
+                    counted(risk_set.event_steps(_grid(risk_set.horizon, event_times)))
+                )
             if risk_set.moved_in_time.any():
-                moves[position] = rows_with(risk_set.move_steps(_grid(risk_set.horizon, move_times[-1])))
+                moves[position] = rows_with(
+                    counted(risk_set.move_steps(_grid(risk_set.horizon, move_times[-1])))
+                )
         event, moving = (
             dict(zip(stages, fit_log_risks(list(stages.values()), seed), strict=True)) if stages else {}
             for stages in (events, moves)
@@ -163,7 +170,7 @@ class _DefaultStage:
 
         def hazard(log_risk: LogRisk, steps: OutcomeCurves) -> Hazard:
             tried = replace(log_risk, coefficients=log_risk.coefficients[:, problem.tried])
-            return Hazard.fit(tried, features, problem.arm, steps)
+            return Hazard.fit(tried, features, problem.arm, _counted(risk_set, problem.censoring, steps))
 
         assert self.event is not None  # a problem has rows
         fit = DefaultFit(grid, hazard(self.event, risk_set.event_steps(grid)))
@@ -172,7 +179,7 @@ class _DefaultStage:
             later = problem.later.values[rows[stage.ending == Ending.MOVED_ON]]
             outcomes = OutcomeCurves.from_curves(
                 problem.later.grid, later, (risk_set.left - stage.length)[rows]
-            )
+            ).weighted(effective_weights(risk_set)[rows])
             movers = StageRows(
                 features[rows],
                 self.n_current,
@@ -213,9 +220,17 @@ class _DefaultStage:
         )
         residual = completed.residual + (completed.values - values)[own]
         correction = Correction.fit(problem, rows, values, residual, seeds[2], n_jobs)
-        return replace(
-            fit, averaging=averaging, correction=correction, shape_variance=shape_variance(problem)
-        )
+        # Clusters that differ leave the level of every curve in doubt, even where they spare the margins.
+        levels, sampling = np.eye(problem.n_arms)[own[1]], problem.risk_set.sampling[rows]
+        shape = shape_variance(problem) * sampling.design_effect(levels, values[own] + residual, residual)
+        return replace(fit, averaging=averaging, correction=correction, shape_variance=shape)
+
+
+def _counted(
+    risk_set: RiskSet, censoring: Callable[[], CensoringModel], steps: OutcomeCurves
+) -> OutcomeCurves:
+    """Allow for competing events, after which a patient is as if in the stage for ever, and for weights."""
+    return with_competed(risk_set, steps, censoring).weighted(effective_weights(risk_set))
 
 
 def _grid(horizon: float, times: Floats) -> Floats:

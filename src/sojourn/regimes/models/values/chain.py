@@ -53,6 +53,10 @@ class Sample(NamedTuple):
     weights : ndarray of shape (n_rows,)
         How precise each outcome is, against the others.
     n_arms : int
+    sampled : ndarray of shape (n_rows,)
+        How many people each row stands for.
+    design_effect : float
+        How many times the variance of the arms' differences exceeds that of independent rows.
     """
 
     features: Features
@@ -60,6 +64,8 @@ class Sample(NamedTuple):
     outcome: Floats
     weights: Floats
     n_arms: int
+    sampled: Floats
+    design_effect: float = 1.0
 
 
 def draw_posterior(
@@ -97,7 +103,7 @@ class _Chain:
     def __init__(self, sample: Sample, modifiers: Collection[int]) -> None:
         self.sample, self.n_arms, n_rows = sample, sample.n_arms, len(sample.arm)
         factors = self.factors = Factors.fit(sample.features, sample.outcome, sample.arm, modifiers)
-        mean = np.clip(np.average(sample.outcome, weights=sample.weights), 0.5 / n_rows, 1 - 0.5 / n_rows)
+        mean = np.clip(np.average(sample.outcome, weights=sample.sampled), 0.5 / n_rows, 1 - 0.5 / n_rows)
         self.offset = float(logit(mean))
         lines = np.take_along_axis(factors.tables[:, :, 0], factors.codes, axis=1)
         levels = sample.arm == np.arange(self.n_arms)[:, None]
@@ -125,7 +131,8 @@ class _Chain:
 
     def expand(self, share: float) -> None:
         """Move the working model this share of the way to the chain's present log odds."""
-        outcome, weights = self.sample.outcome, self.sample.weights
+        outcome, sampled = self.sample.outcome, self.sample.sampled / self.sample.sampled.mean()
+        weights = self.sample.weights * sampled
         present = self.offset + self.coefficients @ self.always + self.slots.fits.sum(axis=0)
         bounds = min(-MOST_LOG_ODDS, self.offset - BEYOND_MEAN), max(MOST_LOG_ODDS, self.offset + BEYOND_MEAN)
         self.expanded_at = np.clip((1 - share) * self.expanded_at + share * present, *bounds)
@@ -134,13 +141,15 @@ class _Chain:
         # Residuals about a draw, unlike those about the mean, are not too small for having been fitted.
         self.squares = (1 - share) * self.squares + share * (outcome - expit(present)) ** 2
         # One imagined row of the greatest possible spread keeps a small sample from seeming exact.
-        dispersion = (weights @ self.squares + slope.mean()) / slope.sum()
+        dispersion = (
+            self.sample.design_effect * (weights * sampled @ self.squares + slope.mean()) / (sampled @ slope)
+        )
         rows = self.rows
         rows.outcome[:], rows.precision[:] = outcome, weights / dispersion
         rows.weights[:], rows.working[:] = rows.precision * slope, self.expanded_at + (outcome - mean) / slope
         rows.residuals[:] = rows.working - present
         # The sizes' unit is an outcome's standard deviation in log odds, at even odds.
-        unit = 2 * np.sqrt((self.squares.sum() + slope.mean()) / slope.sum())
+        unit = 2 * np.sqrt((sampled @ self.squares + slope.mean()) / (sampled @ slope))
         self.prior = self.prior._replace(variances=unit**2 * self.unit_variances)
         self.ridge = (unit * np.where(np.arange(len(self.always)) < self.n_arms, LEVEL_SIZE, LINE_SIZE)) ** -2
         self.root = np.linalg.cholesky(
