@@ -66,9 +66,11 @@ def test_a_loaded_regime_gives_identical_answers_and_holds_no_patient(model, tab
 
 
 def test_a_corrected_default_regime_survives_saving(tmp_path):
-    world = sj.HazardWorld(lambda k, z, _: [-2 + side * np.sign(z.prod(axis=1)) for side in (-1, 1)], 1, 3)
+    world = sj.HazardWorld(
+        lambda k, z, _: [-2 + side * np.sign(np.sin(2 * z.sum(axis=1))) for side in (-1, 1)], 1, 3
+    )
     learner, new = sj.RegimeLearner(sj.RestrictedMean(10), random_state=0), world.sample(50, 1)
-    learner.fit(world.trajectories(3000, 0)).save(tmp_path / "regime")
+    learner.fit(world.trajectories(4000, 0)).save(tmp_path / "regime")
     assert learner.stages_[0].fit.correction is not None
     assert_frame_equal(sj.load(tmp_path / "regime").recommend(new), learner.recommend(new), check_exact=True)
 

@@ -11,8 +11,10 @@ import sojourn as sj
 from sojourn.storage.regime_file import FORMAT_VERSION
 
 MEAN = sj.RestrictedMean(8)
-#: No regression captures a product of three signs, so the default model keeps its correction.
-WORLD = sj.HazardWorld(lambda _, z, __: [-2 + side * np.sign(z.prod(axis=1)) for side in (-1, 1)], 2, 3)
+#: No sum of a few products captures slanting stripes, so the default model keeps its correction.
+WORLD = sj.HazardWorld(
+    lambda _, z, __: [-2 + side * np.sign(np.sin(2 * z.sum(axis=1))) for side in (-1, 1)], 2, 3
+)
 
 
 def sample(n, seed):
@@ -33,7 +35,7 @@ def trial(n, covariates=("z1", "z2", "age", "site"), **outcome):
 
 def regimes():
     small = trial(200)
-    default = sj.RegimeLearner(MEAN, random_state=0).fit(trial(2000, WORLD.covariates))
+    default = sj.RegimeLearner(MEAN, random_state=0).fit(trial(4000, WORLD.covariates))
     assert any(stage.fit.correction is not None for stage in default.stages_)
     learners = {
         "forest": sj.RegimeLearner(

@@ -20,8 +20,8 @@ from sojourn.survival.forest.bins import Bins
 from sojourn.survival.kaplan_meier import fit_kaplan_meier
 from sojourn.tables.labels import arm_in_words
 
-#: An arm is rare if fewer than a handful had it, or fewer than `FEW` and under the first share of the commonest.
-#: In a small study every arm has few, so it must always have under the second.
+#: An arm is rare if fewer than a handful had it, or fewer than `FEW` and under the first share of the
+#: commonest. In a small study every arm has few, so it must always have under the second.
 SMALL_SHARE, SHARE_OF_COMMONEST = 1 / 20, 1 / 3
 #: A subgroup lacks an arm if fewer than this received it, and at most this share.
 HANDFUL, RARE = 5, 0.01
