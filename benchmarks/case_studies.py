@@ -1,4 +1,4 @@
-"""Two real trials with the defaults: prints the figures of docs/case-studies.md and draws its plots.
+"""Three real studies with the defaults: prints the figures of docs/case-studies.md and draws its plots.
 
 python -m benchmarks.case_studies [FOLDER FOR THE HTML REPORTS]
 """
@@ -46,6 +46,20 @@ def actg175():
     return data, sj.RestrictedMean(1000)
 
 
+def rotterdam():
+    data = sj.Trajectories.from_long(
+        SHARED / "data" / "rotterdam.csv",
+        id="pid",
+        arm="hormon",
+        time="rtime",
+        event="recur",
+        competing_events="death",
+        competing_times="dtime",
+        covariates=["year", "age", "meno", "size", "grade", "nodes", "pgr", "er", "chemo"],
+    )
+    return data, sj.RestrictedMean(1826)
+
+
 def study(trial, folder):
     data, criterion = trial()
     regime = sj.RegimeLearner(criterion, random_state=0).fit(data)
@@ -54,6 +68,10 @@ def study(trial, folder):
     print(f"\n## {trial.__name__}\n{data}\n{result.verdict}")
     print(result.summary.join(result.contrasts.add_suffix("_gain")).round(2).to_string())
     print(result.overlap.stages.round(2).to_string(), *result.advice, explanation, given_up(result), sep="\n")
+    print(result.causes.round(3).to_string(), *result.notes, sep="\n")
+    if len(data.stages) == 1:
+        advice = regime.recommend(SHARED / "data" / f"{trial.__name__}.csv")
+        print(advice.groupby(["caution", "arm", "clear"])["margin"].agg(["size", "mean"]).round().to_string())
     print(explanation.importance.groupby("stage").head(4).round(3).to_string())
     figure = Figure(figsize=(9, 3.4), layout="constrained")
     left, right = figure.subplots(1, 2)
@@ -64,5 +82,5 @@ def study(trial, folder):
 
 if __name__ == "__main__":
     with TemporaryDirectory() as scratch:
-        for trial in (calgb8923, actg175):
+        for trial in (calgb8923, actg175, rotterdam):
             study(trial, Path(sys.argv[1] if len(sys.argv) > 1 else scratch))

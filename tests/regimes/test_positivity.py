@@ -106,3 +106,5 @@ def test_a_subgroup_that_was_not_followed_on_an_arm_is_named():
 
 def test_short_follow_up_on_every_arm_is_no_gap():
     assert gaps(patients().assign(lost=2.0))[0] == []
+    thinning = (patients(120, seed).assign(lost=lambda table: table["lost"] / 20) for seed in range(40))
+    assert sum(bool(gaps(table)[0]) for table in thinning) == 0

@@ -30,8 +30,8 @@ FALSE_ALARM = 0.005
 #: Where an arm grows steadily rarer, the last few patients lack it by chance. So a subgroup smaller than this
 #: must border on as many patients of whom at least `FEW` received it.
 PLAINLY_LACKING = 100
-#: An arm's follow-up is too short if this share of its endings, and this number, are expected after it.
-MOST_UNSEEN, FEW_UNSEEN = 0.1, 3
+#: An arm's follow-up is too short if this share of its endings is expected after it.
+MOST_UNSEEN = 0.1
 MOST_CONDITIONS, MOST_SUBGROUPS = 3, 12
 
 
@@ -131,25 +131,28 @@ def _gap_for_everybody(entrants: RiskSet, arm: int) -> Gap | None:
     enough = np.clip(SMALL_SHARE * counts.max(), HANDFUL, FEW)
     if n_received < min(enough, SHARE_OF_COMMONEST * counts.max()) or not n_received:
         return Gap(arm, (), n_eligible, n_received)
-    if _share_unseen(entrants, received, eligible & ~received) > max(MOST_UNSEEN, FEW_UNSEEN / n_received):
+    if _share_unseen(entrants, received, eligible & ~received) > MOST_UNSEEN:
         return Gap(arm, (), n_eligible, n_received, unfollowed=True)
     return None
 
 
 def _share_unseen(entrants: RiskSet, received: Bools, others: Bools) -> float:
     """Return the share of an arm's patients whose stage would end, as others' do, after its follow-up."""
-    length, censored = entrants.length, entrants.censored
-    if not (censored[received].any() and others.any()):
+    length, ended = entrants.length, ~entrants.censored & (entrants.length < entrants.left)
+    if not (entrants.censored[received].any() and others.any()):
         return 0.0
-    uncensored = fit_kaplan_meier(length[received], censored[received])
-    # Follow-up has run out once it would hold only a handful, and in a small arm under a quarter.
-    gone = uncensored.times[uncensored.survival < min(HANDFUL / received.sum(), 1 / 4)]
-    if not len(gone):
+    own_end, others_end = (_end_of_follow_up(entrants, rows) for rows in (received, others))
+    if np.count_nonzero(others & ended & (own_end < length) & (length <= others_end)) < HANDFUL:
         return 0.0
-    ended = ~censored & (length < entrants.left)
     own, rest = (fit_kaplan_meier(length[rows], ended[rows]) for rows in (received, others))
-    lasting = float(rest.at(gone[0]))
-    return float(own.at(gone[0]) * (1 - rest.survival[-1] / lasting)) if lasting else 0.0
+    return float(own.at(own_end) * (1 - rest.at(others_end) / rest.at(own_end)))
+
+
+def _end_of_follow_up(entrants: RiskSet, rows: Bools) -> float:
+    """Return when censoring alone would leave only a handful of the rows, or of few rows a quarter."""
+    uncensored = fit_kaplan_meier(entrants.length[rows], entrants.censored[rows])
+    gone = uncensored.times[uncensored.survival < min(HANDFUL / rows.sum(), 1 / 4)]
+    return float(gone[0] if len(gone) else entrants.length.max())
 
 
 class _Sides(NamedTuple):
