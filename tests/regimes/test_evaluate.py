@@ -9,7 +9,7 @@ import pytest
 
 import sojourn as sj
 from benchmarks.evaluation_worlds import BEST_RULE, confounded
-from sojourn.regimes.regime import choose_best
+from sojourn.regimes.choice import choose_best
 from sojourn.regimes.training_sample import TrainingSample
 
 pytestmark = pytest.mark.filterwarnings("ignore::sojourn.SojournWarning")

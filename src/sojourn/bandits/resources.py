@@ -8,8 +8,8 @@ import numpy as np
 
 from sojourn.aliases import Floats, Label
 from sojourn.bandits.goals import Goal, HazardRatio
-from sojourn.errors import InputError, require_between, require_count, require_positive, some
-from sojourn.tables.labels import find_label
+from sojourn.errors import InputError, require_between, require_count, require_positive
+from sojourn.tables.labels import by_position
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Resources:
         costs: Mapping[Label, float] | None = None,
     ) -> Self:
         """Check the arguments."""
-        limits, prices = _by_code("capacity", capacity, arms, 40), _by_code("costs", costs, arms, 0.02)
+        limits, prices = by_position("capacity", capacity, arms, 40), by_position("costs", costs, arms, 0.02)
         for arm, limit in limits.items():
             require_count(f"The capacity of {arms[arm]!r}", limit)
         if bool(limits) != (capacity_period is not None):
@@ -59,16 +59,3 @@ class Resources:
     def cost_of_each(self, n_arms: int) -> Floats:
         """Return every arm's cost, which is 0 unless it was given."""
         return np.array([self.costs.get(arm, 0.0) for arm in range(n_arms)])
-
-
-def _by_code(
-    name: str, given: Mapping[Label, float] | None, arms: Sequence[Label], example: float
-) -> dict[int, float]:
-    if not isinstance(given, Mapping | None):
-        raise InputError(f"{name} must give a number by the name of the arm, as {{{arms[-1]!r}: {example}}}.")
-    coded: dict[int, float] = {}
-    for arm, value in (given or {}).items():
-        if (code := find_label(arm, arms)) < 0 or code in coded:
-            raise InputError(f"{name} must name arms among {some(arms, 12)}, each once, unlike {arm!r}.")
-        coded[code] = value
-    return coded

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from sojourn.cli.lists import flag, pairs
+from sojourn.cli.lists import by_arm
 from sojourn.errors import InputError
 
 if TYPE_CHECKING:
@@ -99,15 +99,7 @@ class ResourceOptions:
     def arguments(self) -> dict[str, Any]:
         """Return the flags as the library takes them."""
         return {
-            "capacity": _by_arm("capacity", self.capacity, int, "kit=40"),
+            "capacity": by_arm("capacity", self.capacity, int, "kit=40"),
             "capacity_period": self.capacity_period,
-            "costs": _by_arm("costs", self.costs, float, "kit=0.02"),
+            "costs": by_arm("costs", self.costs, float, "kit=0.02"),
         }
-
-
-def _by_arm(name: str, text: str | None, kind: type, example: str) -> dict[str, Any] | None:
-    named = pairs(name, text, example)
-    try:
-        return {arm: kind(value) for arm, value in named.items()} or None
-    except ValueError:
-        raise InputError(f"{flag(name)} takes pairs such as {example}, not {text!r}.") from None

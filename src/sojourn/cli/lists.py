@@ -2,6 +2,7 @@
 
 import csv
 import re
+from typing import Any
 
 from sojourn.errors import InputError
 
@@ -51,3 +52,12 @@ def pairs(name: str, text: str | None, example: str) -> dict[str, str]:
     if len(dict(found)) < len(found):
         raise InputError(f"{flag(name)} repeats a name in {text!r}. Give each once.")
     return dict(found)
+
+
+def by_arm(name: str, text: str | None, kind: type, example: str) -> dict[Any, Any] | None:
+    """Return the numbers by arm in a flag such as kit=40,call=100, or None for no flag."""
+    named = pairs(name, text, example)
+    try:
+        return {arm: kind(value) for arm, value in named.items()} or None
+    except ValueError:
+        raise InputError(f"{flag(name)} takes pairs such as {example}, not {text!r}.") from None

@@ -45,7 +45,11 @@ def read_open_arms(column: Column, arms: Sequence[Label], every_arm: Sequence[La
 
 def _named_arms(cell: str, arms: Sequence[Label]) -> list[int] | None:
     """Split a cell in the first way that yields only arms: a name may itself hold a comma or a space."""
-    for separator in (r"\Z", r"\|", ";", ",", r"[\s|;,/\[\]'\"]+"):
+    separators = [r"\Z", r"\|", ";", ",", r"[\s|;,/\[\]'\"]+"]
+    # Where every arm is a whole number, 1,0 lists two of them and is no decimal.
+    if all(isinstance(arm, int) for arm in arms):
+        separators.insert(0, ",")
+    for separator in separators:
         found = find_labels([key for part in re.split(separator, cell) if (key := spelling(part))], arms)
         if -1 not in found and (found or cell in ("|", "[]")):
             return found

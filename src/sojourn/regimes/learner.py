@@ -1,6 +1,6 @@
 """Learning a regime by backward recursion on survival curves."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal
 
@@ -8,18 +8,21 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from sojourn.aliases import Better, Bools, Floats, Table
+from sojourn.aliases import Better, Bools, Floats, Label, Table
 from sojourn.data.stages import Stage
 from sojourn.data.trajectories import History, Trajectories
 from sojourn.errors import InputError, require_between, require_choice, some
 from sojourn.parallel import chunks, require_jobs, seed_sequence
+from sojourn.regimes.advice import open_decisions
+from sojourn.regimes.choice import Choice, best_arms, known_or_open
 from sojourn.regimes.entry_time import with_entry, without_entry
+from sojourn.regimes.least_gains import least_gains_of
 from sojourn.regimes.models.bending import band
 from sojourn.regimes.models.fitted_stage import FittedStage
 from sojourn.regimes.models.outcome_fit import Carried, Model, OutcomeFit, Settings, StageStep
 from sojourn.regimes.models.stage_model import StagePrediction
 from sojourn.regimes.recursion import backward
-from sojourn.regimes.regime import Choice, Regime, best_arms, known_or_open, open_decisions
+from sojourn.regimes.regime import Regime
 from sojourn.regimes.stage.causes import THE_EVENT, cause_names, reconciled, with_cause
 from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind
 from sojourn.regimes.stage.positivity import Positivity
@@ -67,6 +70,8 @@ class RegimeLearner(Regime):
     modifiers : list of str, optional
         Covariates that were believed, before the data were seen, to change the arms' effects. The default
         model needs less evidence to use them. Others are still used where the evidence is strong.
+    min_gain : dict, or a list with one for each stage, optional
+        The least gain for which an arm is worth giving, in the criterion's unit, as ``{"B": 30}``.
     all_cause_tolerance : float, optional
         With competing events and a criterion whose `count` is "event": choose only among the arms whose value
         on all causes together is within this share of the best, such as 0.05.
@@ -90,13 +95,17 @@ class RegimeLearner(Regime):
     censoring: CensoringKind = "flexible"
     modifiers: Sequence[str] | None = None
     all_cause_tolerance: float | None = None
+    min_gain: Mapping[Label, float] | Sequence[Mapping[Label, float] | None] | None = None
 
     def _handled(self) -> tuple[str, ...]:
         return EVERYTHING
 
     def _learn(self, data: Trajectories) -> None:
         require_criterion(self.criterion)
-        settings = self._settings(data)
+        settings, least_gains = (
+            self._settings(data),
+            least_gains_of(self.min_gain, data.schema, self.criterion),
+        )
         check_support(as_counted(data, self.criterion), self.criterion)
         data, root = with_entry(data), seed_sequence(self.random_state)
         self.seed_ = root.entropy
@@ -114,7 +123,7 @@ class RegimeLearner(Regime):
             }
             carried = {}
             if position:
-                self._follow(steps, data.better)
+                self._follow(steps, data.better, least_gains[position])
                 carried = {name: outcomes[name].carried(position, step) for name, step in steps.items()}
             return {name: step.fitted for name, step in steps.items()}, carried
 
@@ -169,7 +178,7 @@ class RegimeLearner(Regime):
             raise InputError(f"modifiers names {some(unknown)}, but the covariates are {some(names, 30)}.")
         return modifiers
 
-    def _follow(self, steps: dict[str, StageStep], better: Better) -> None:
+    def _follow(self, steps: dict[str, StageStep], better: Better, least_gains: Floats) -> None:
         """Decide for a stage's training rows by their held-out curves, and tell every outcome's step."""
         problem = steps[JUDGED].problem
         allowed = Positivity.fit(problem.risk_set).allowed(problem.features, problem.stage.open_arms)
@@ -181,13 +190,16 @@ class RegimeLearner(Regime):
                 for name, step in steps.items()
                 if name in (JUDGED, ALL_CAUSES)
             }
-            arm = self._decide(entrants[rows], better, values[JUDGED], values.get(ALL_CAUSES)).arm
+            arm = self._decide(
+                entrants[rows], better, least_gains, values[JUDGED], values.get(ALL_CAUSES)
+            ).arm
             for name, step in steps.items():
                 step.follow(rows, curves[name], arm)
 
     def choose(self, data: Trajectories, stage: int) -> Choice:
         """Decide for every entrant of a stage (counted from 0), in data coded with the regime's schema."""
         entrants, parts = data.stages[stage], []
+        least_gains = least_gains_of(self.min_gain, self.schema_, self.criterion)[stage]
         features = data.features(stage, self.history)
         for rows in chunks(len(entrants)):
             fitted, start, all_causes = self.stages_[stage], entrants.start[rows], None
@@ -195,10 +207,13 @@ class RegimeLearner(Regime):
             if self.all_cause_tolerance is not None:
                 guard = self.other_outcomes_[ALL_CAUSES][stage]
                 all_causes = guard, guard.predict(features[rows], start, self.n_jobs).curves
-            choice = self._decide(entrants[rows], self.better_, (fitted, prediction.curves), all_causes)
+            choice = self._decide(
+                entrants[rows], self.better_, least_gains, (fitted, prediction.curves), all_causes
+            )
             limits = self._margin_limits(choice, prediction, start)
             parts.append((choice.arm, choice.values, choice.tied, limits, choice.allowed))
-        return Choice(*map(np.concatenate, zip(*parts, strict=True)))
+        choice = Choice(*map(np.concatenate, zip(*parts, strict=True)))
+        return replace(choice, least_gains=least_gains) if least_gains.any() else choice
 
     def by_cause(self, data: Trajectories, stage: int) -> dict[str, Floats]:
         """See `Regime.by_cause`."""
@@ -230,6 +245,7 @@ class RegimeLearner(Regime):
         self,
         entrants: Stage,
         better: Better,
+        least_gains: Floats,
         judged: tuple[FittedStage, Floats],
         all_causes: tuple[FittedStage, Floats] | None,
     ) -> Choice:
@@ -242,7 +258,7 @@ class RegimeLearner(Regime):
         if all_causes is not None and self.all_cause_tolerance is not None:
             overall = self.criterion.of_arms(all_causes[0].grid, all_causes[1], entrants.start) * allowed
             allowed &= overall >= (1 - self.all_cause_tolerance) * overall.max(axis=1, keepdims=True)
-        leaders = best_arms(values, allowed, better)
+        leaders = best_arms(values - least_gains * (1 if better == "longer" else -1), allowed, better)
         if (tie_break := self.criterion.tie_break) is not None:
             leaders = best_arms(tie_break.of_arms(fitted.grid, curves, entrants.start), leaders, better)
         n_leaders = leaders.sum(axis=1)

@@ -1,9 +1,8 @@
 """What every regime offers, however it was learned."""
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from os import PathLike
 from typing import ClassVar, Self
 
@@ -12,90 +11,18 @@ import pandas as pd
 from sklearn.base import BaseEstimator, clone
 
 import sojourn
-from sojourn.aliases import Better, Bools, Floats, Ints, Progress, Table
-from sojourn.data.stages import Ending
+from sojourn.aliases import Floats, Label, Progress, Table
 from sojourn.data.trajectories import History, Trajectories
 from sojourn.errors import InputError, warn
-from sojourn.parallel import chunks, one_blas_thread
+from sojourn.parallel import one_blas_thread
+from sojourn.regimes.advice import advise, with_open_arms
+from sojourn.regimes.choice import Choice
 from sojourn.regimes.coverage import Coverage
 from sojourn.regimes.recursion import reporting_to
 from sojourn.regimes.stage.known_propensity import refuse_wrong_propensities
 from sojourn.regimes.training_sample import TrainingSample
 from sojourn.regimes.unhandled import refuse_unhandled
 from sojourn.tables.reader import Where
-
-#: Values this close, relative to their size, are tied. Curves are single precision.
-TIE_TOLERANCE = 1e-6
-
-
-@dataclass(frozen=True)
-class Choice:
-    """A regime's decisions for the entrants of one stage.
-
-    Attributes
-    ----------
-    arm : ndarray of shape (n_entrants,)
-        The code of the chosen arm, which is always open to the patient.
-    values : ndarray of shape (n_entrants, n_arms)
-        NaN for an arm that is not open, or where the method gives no value.
-    tied : ndarray of shape (n_entrants,)
-        Whether the best arms cannot be told apart.
-    margin_limits : ndarray of shape (n_entrants, 2) or None
-        Of the chosen arm's gain over the `runner_up`, if the method has them.
-    allowed : ndarray of shape (n_entrants, n_arms) or None
-        The arms among which it chose, if those may be fewer than the open ones.
-    """
-
-    arm: Ints
-    values: Floats
-    tied: Bools
-    margin_limits: Floats | None = None
-    allowed: Bools | None = None
-
-    @classmethod
-    def without_values(cls, arm: Ints, open_arms: Bools) -> Self:
-        """Return the decisions of a method that gives a rule only."""
-        return cls(arm, np.full(open_arms.shape, np.nan), np.zeros(len(arm), bool))
-
-    def runner_up(self, better: Better) -> tuple[Ints, Floats]:
-        """Return the next best arm, and how far it is behind; NaN if no other has a value."""
-        rows = np.arange(len(self.arm))
-        behind = (self.values[rows, self.arm, None] - self.values) * (1 if better == "longer" else -1)
-        behind[rows, self.arm] = np.nan
-        if self.allowed is not None:
-            behind[~self.allowed] = np.nan
-        rival = np.where(np.isnan(behind), np.inf, behind).argmin(axis=1)
-        return rival, np.where(self.tied, 0 * behind[rows, rival], behind[rows, rival])
-
-
-def best_arms(values: Floats, among: Bools, better: Better) -> Bools:
-    """Mark, in each row, the arms among those allowed that tie for the best value."""
-    gain = np.where(among, values if better == "longer" else -values, -np.inf)
-    best = gain.max(axis=1, keepdims=True)
-    leaders: Bools = among & (gain >= best - TIE_TOLERANCE * np.abs(best))
-    return leaders
-
-
-def known_or_open(known: Bools, open_arms: Bools) -> Bools:
-    """Mark the arms to choose among: one without a value goes only to a patient who can have no other."""
-    return np.where(known.any(axis=1, keepdims=True), known, open_arms)
-
-
-def choose_best(values: Floats, open_arms: Bools, better: Better) -> Choice:
-    """Choose the open arm with the best value, where NaN is no value; ties go to the first."""
-    leaders = best_arms(
-        np.nan_to_num(values), known_or_open(open_arms & ~np.isnan(values), open_arms), better
-    )
-    return Choice(leaders.argmax(axis=1), np.where(open_arms, values, np.nan), leaders.sum(axis=1) > 1)
-
-
-def open_decisions(patients: Trajectories) -> Iterator[tuple[int, Ints, Trajectories]]:
-    """Yield chunks of patients who wait at the same stage: that stage, their positions, and their paths."""
-    for position, stage in enumerate(patients.stages):
-        waiting = stage.patients[stage.ending == Ending.OPEN]
-        for chunk in chunks(len(waiting)) if len(waiting) else ():
-            rows = waiting[chunk]
-            yield position, rows, patients if len(rows) == len(patients) else patients.take(rows)
 
 
 class Regime(BaseEstimator, ABC):
@@ -174,10 +101,7 @@ class Regime(BaseEstimator, ABC):
         rows = np.flatnonzero((allowed != entrants.open_arms).any(axis=1))
         if not len(rows):
             return choice
-        narrowed = data.take(entrants.patients[rows])
-        stages = list(narrowed.stages)
-        stages[stage] = replace(stages[stage], open_arms=allowed[rows])
-        again = self.choose(replace(narrowed, stages=tuple(stages)), stage)
+        again = self.choose(with_open_arms(data.take(entrants.patients[rows]), stage, allowed[rows]), stage)
         choice.arm[rows], choice.tied[rows] = again.arm, again.tied
         if choice.margin_limits is not None:
             choice.margin_limits[rows] = again.margin_limits
@@ -194,6 +118,7 @@ class Regime(BaseEstimator, ABC):
         self,
         table: Table,
         *,
+        capacity: Mapping[Label, int] | None = None,
         measurements: Table | None = None,
         where: Where = None,
         encoding: str | None = None,
@@ -205,6 +130,8 @@ class Regime(BaseEstimator, ABC):
         table : frame or path
             In the training layout. Each patient's last row is the open decision: its arm, time and event
             may be empty or absent.
+        capacity : dict, optional
+            The most of these patients who may get an arm, as ``{"B": 100}``. It goes to those who gain most.
         measurements : frame or path, optional
             The patients' dated covariates, if the training data had such a table.
         where : dict, optional
@@ -223,42 +150,7 @@ class Regime(BaseEstimator, ABC):
             `better`, and hold `notes` on what was skipped in reading.
         """
         patients = self.read_patients(table, where, encoding, measurements)
-        arms = list(dict.fromkeys(arm for stage in self.schema_.stages for arm in stage.arms))
-        stage_of, arm_of = np.zeros((2, len(patients)), np.int64)
-        values, tied = np.full((len(patients), len(arms)), np.nan), np.zeros(len(patients), bool)
-        margins, cautions = np.full((len(patients), 3), np.nan), np.full(len(patients), "", object)
-        by_cause: dict[str, Floats] = defaultdict(lambda: np.full(values.shape, np.nan))
-        for position, rows, waiting in open_decisions(patients):
-            columns = np.array([arms.index(arm) for arm in self.schema_.stages[position].arms])
-            choice = self.decide(waiting, position)
-            stage_of[rows], arm_of[rows], tied[rows] = position, columns[choice.arm], choice.tied
-            values[rows[:, None], columns] = choice.values
-            margins[rows, 0] = choice.runner_up(self.better_)[1]
-            if choice.margin_limits is not None:
-                margins[rows, 1:] = choice.margin_limits
-            for name, each in self.by_cause(waiting, position).items():
-                by_cause[name][rows[:, None], columns] = np.where(np.isnan(choice.values), np.nan, each)
-            if self.coverage_:
-                cautions[rows] = self.coverage_[position].cautions(waiting, position)
-        frame = pd.DataFrame(
-            {
-                "id": patients.ids,
-                "stage": pd.Index([stage.label for stage in self.schema_.stages])[stage_of],
-                "arm": pd.Index(arms)[arm_of],
-                **{f"value_{arm}": column for arm, column in zip(arms, values.T, strict=True)},
-                "tied": tied,
-                **dict(zip(("margin", "margin_lower", "margin_upper"), margins.T, strict=True)),
-                "clear": margins[:, 1] > 0,
-                "caution": cautions,
-                **{
-                    f"{name}_{arm}": each[:, column]
-                    for name, each in by_cause.items()
-                    for column, arm in enumerate(arms)
-                },
-            }
-        )
-        frame.attrs.update(better=self.better_, notes=patients.notes)
-        return frame
+        return advise(self, patients, capacity)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the regime to a data-only file that `sojourn.load` reads.

@@ -12,7 +12,8 @@ from sojourn.aliases import Bools, Ints, Label
 from sojourn.data.stages import StageSchema
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, some
-from sojourn.regimes.regime import Choice, Regime
+from sojourn.regimes.choice import Choice
+from sojourn.regimes.regime import Regime
 from sojourn.regimes.unhandled import EVERYTHING
 from sojourn.tables.labels import CodedLabel, codes_of, comparable, find_label, several
 

@@ -3,7 +3,7 @@
 import operator
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
 from math import isfinite
 from numbers import Real
@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sojourn.aliases import Bools, Label
-from sojourn.errors import InputError
+from sojourn.errors import InputError, some
 
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]*)(?:\.0+)?")
 _SPACE = re.compile(r"\s")
@@ -227,6 +227,18 @@ def several(values: object) -> tuple[Any, ...]:
     if values is None:
         return ()
     return tuple(values) if np.iterable(values) and not isinstance(values, str | bytes) else (values,)
+
+
+def by_position(name: str, given: object, arms: Sequence[Label], example: float) -> dict[int, Any]:
+    """Return the argument `name`, which has a number for some arms or is None, by the arms' positions."""
+    if not isinstance(given, Mapping | None):
+        raise InputError(f"{name} must give a number by the name of the arm, as {{{arms[-1]!r}: {example}}}.")
+    coded: dict[int, Any] = {}
+    for arm, value in (given or {}).items():
+        if (code := find_label(arm, arms)) < 0 or code in coded:
+            raise InputError(f"{name} must name arms among {some(arms, 12)}, each once, unlike {arm!r}.")
+        coded[code] = value
+    return coded
 
 
 def arm_in_words(arm: Label) -> str:

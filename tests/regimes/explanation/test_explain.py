@@ -7,10 +7,10 @@ import pytest
 
 import sojourn as sj
 from sojourn.data.questions import roundest
+from sojourn.regimes.choice import choose_best
 from sojourn.regimes.explanation.explain import given_up
 from sojourn.regimes.explanation.histories import MOST_ROWS
 from sojourn.regimes.explanation.importance import CHOICE, MOST_SHUFFLES, OUTLOOK
-from sojourn.regimes.regime import choose_best
 from sojourn.regimes.rules import history_frame
 
 GOAL = sj.RestrictedMean(8)

@@ -248,10 +248,10 @@ def test_only_an_open_arm_is_given(database, arms, cells):
     assert database.expression(tree, patients, open_arms="open_arms") == one_by_one(tree, patients)
 
 
-def test_a_list_that_may_be_a_number_gets_no_arm(database):
+def test_a_list_of_whole_numbered_arms_is_no_decimal(database):
     tree = one_stage((("x", "above", 0.5), 0, 1), (0, 1), x=[0.0, 1.5])
     patients = pd.DataFrame({"open": ["1,0", "0,1"], "x": 1})
-    assert database.expression(tree, patients, open_arms="open") == [None, 0]
+    assert database.expression(tree, patients, open_arms="open") == [0, 0]
 
 
 def three_stages():

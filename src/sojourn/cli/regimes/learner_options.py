@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from sojourn.cli.lists import flag, items, numbers
+from sojourn.cli.lists import by_arm, flag, items, numbers, rows
 from sojourn.cli.regimes.method_options import METHODS, WITHOUT_CRITERION, Method, MethodOptions
 from sojourn.errors import InputError, require_choice
 
@@ -135,6 +135,9 @@ class LearningOptions:
         default.
     modifiers
         Covariates that were believed beforehand to change the arms' effects, as er,age.
+    min_gain
+        The least gain for which an arm is worth giving, in the criterion's unit, as B=30,C=10. Separate
+        stages by ; if they differ.
     all_cause_tolerance
         With --count event: choose only among arms within this share of the best on all causes, as 0.05.
     seed
@@ -148,6 +151,7 @@ class LearningOptions:
     ties: Literal["first", "last", "random"] | None = None
     censoring: Literal["flexible", "cox", "kaplan-meier", "forest", "marginal", "logistic"] | None = None
     modifiers: str | None = None
+    min_gain: str | None = None
     all_cause_tolerance: float | None = None
     seed: Annotated[int | None, Parameter(alias="--random-state")] = None
     n_jobs: int = -1
@@ -170,6 +174,9 @@ class LearningOptions:
         }
         flags = {name: value for name, value in flags.items() if value is not None}
         flags |= {} if self.modifiers is None else {"modifiers": items(self.modifiers)}
+        if self.min_gain is not None:
+            by_stage = [by_arm("min_gain", text, float, "B=30") for text in rows(self.min_gain)]
+            flags["min_gain"] = by_stage if len(by_stage) > 1 else by_stage[0]
         flags |= self.forest.settings() | self.others.settings()
         built = {method: self._build(method, flags, criterion) for method in methods}
         if ignored := [name for name in flags if not any(name in used for _, used in built.values())]:

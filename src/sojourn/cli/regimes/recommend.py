@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+from sojourn.cli.lists import by_arm
 from sojourn.cli.outputs import check_outputs, write_table
 from sojourn.cli.table_options import TableOptions
 
@@ -13,6 +14,7 @@ def recommend(
     /,
     *,
     out: Path | None = None,
+    capacity: str | None = None,
     measurements: Path | None = None,
     table: TableOptions = TableOptions(),
 ) -> None:
@@ -26,6 +28,8 @@ def recommend(
         Patients in the layout of the training data. Each one's last row is the open decision.
     out
         Where to write the CSV; by default to standard output.
+    capacity
+        The most of these patients who may get an arm, as B=100,C=40. It goes to those who gain most.
     measurements
         The patients' dated covariates, if the training data had such a file.
     """
@@ -33,8 +37,11 @@ def recommend(
     from sojourn.cli.terminal import working
 
     check_outputs(out, inputs=(regime, file, measurements or file))
+    limits = by_arm("capacity", capacity, int, "B=100")
     with working("Recommending"):
-        advice = load(regime).recommend(file, measurements=measurements, **table.table_arguments())
+        advice = load(regime).recommend(
+            file, capacity=limits, measurements=measurements, **table.table_arguments()
+        )
     write_table(advice, out)
     for note in advice.attrs["notes"]:
         print(note, file=sys.stderr)

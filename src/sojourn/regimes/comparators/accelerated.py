@@ -14,11 +14,12 @@ from sojourn.data.stages import Stage
 from sojourn.data.trajectories import History, Trajectories
 from sojourn.errors import InputError, require_choice, require_count, some, warn
 from sojourn.parallel import in_parallel, require_jobs, seed_sequence
+from sojourn.regimes.choice import Choice, choose_best
 from sojourn.regimes.comparators.least_squares import ArmRegression, ArmTerms, coefficient_table
 from sojourn.regimes.comparators.settings import Named, named_columns, require_two_arms
 from sojourn.regimes.comparators.sign_rules import deciding
 from sojourn.regimes.recursion import backward, carried_back, reporting_to
-from sojourn.regimes.regime import Choice, Regime, choose_best
+from sojourn.regimes.regime import Regime
 from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind, with_arm
 from sojourn.regimes.stage.propensity import chance_received
 from sojourn.regimes.stage.risk_set import RiskSet, marginal_uncensored

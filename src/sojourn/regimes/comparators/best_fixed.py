@@ -2,7 +2,8 @@
 
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, require_choice
-from sojourn.regimes.regime import Choice, Regime
+from sojourn.regimes.choice import Choice
+from sojourn.regimes.regime import Regime
 from sojourn.regimes.rules import fixed_arm
 from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind
 from sojourn.regimes.stage.risk_set import as_counted

@@ -15,10 +15,11 @@ from sojourn.data.stages import Stage
 from sojourn.data.trajectories import History, Trajectories
 from sojourn.errors import InputError, require_choice, require_positive
 from sojourn.parallel import in_parallel, require_jobs, seed_sequence
+from sojourn.regimes.choice import Choice
 from sojourn.regimes.comparators.settings import Named, named_columns, require_two_arms, require_weightable
 from sojourn.regimes.comparators.sign_rules import choose_by_sign, deciding, only_side, rule_table
 from sojourn.regimes.recursion import backward, carried_back
-from sojourn.regimes.regime import Choice, Regime
+from sojourn.regimes.regime import Regime
 from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind
 from sojourn.regimes.stage.propensity import chance_received
 from sojourn.regimes.stage.risk_set import RiskSet

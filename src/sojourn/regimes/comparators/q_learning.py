@@ -14,11 +14,12 @@ from sojourn.data.stages import Ending, Stage, StageSchema
 from sojourn.data.trajectories import History, Trajectories
 from sojourn.errors import InputError, require_choice, some, warn
 from sojourn.parallel import require_jobs, seed_sequence
+from sojourn.regimes.choice import Choice, choose_best
 from sojourn.regimes.comparators.least_squares import ArmRegression, ArmTerms
 from sojourn.regimes.comparators.regressors import ArmRegressors, FittedRegressor, RegressionForest
 from sojourn.regimes.comparators.settings import require_weightable
 from sojourn.regimes.recursion import backward, carried_back
-from sojourn.regimes.regime import Choice, Regime, choose_best
+from sojourn.regimes.regime import Regime
 from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind, with_arm
 from sojourn.regimes.stage.risk_set import RiskSet, in_time, marginal_uncensored
 from sojourn.survival.criteria import Criterion

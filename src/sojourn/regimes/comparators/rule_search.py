@@ -14,9 +14,10 @@ from sojourn.data.design import LinearTerms
 from sojourn.data.trajectories import History, Trajectories
 from sojourn.errors import InputError, require_choice, require_count
 from sojourn.parallel import seed_sequence
+from sojourn.regimes.choice import Choice
 from sojourn.regimes.comparators.settings import Named, named_columns, require_two_arms, require_weightable
 from sojourn.regimes.comparators.sign_rules import choose_by_sign, only_side, rule_table
-from sojourn.regimes.regime import Choice, Regime
+from sojourn.regimes.regime import Regime
 from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind
 from sojourn.regimes.stage.propensity import chance_received
 from sojourn.regimes.stage.risk_set import RiskSet

@@ -10,7 +10,7 @@ from sojourn.aliases import Bools, Floats
 from sojourn.data.design import LinearTerms
 from sojourn.data.schema import Schema
 from sojourn.data.stages import Stage
-from sojourn.regimes.regime import Choice, choose_best
+from sojourn.regimes.choice import Choice, choose_best
 from sojourn.regimes.stage.risk_set import in_time
 
 

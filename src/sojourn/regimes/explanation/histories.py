@@ -9,7 +9,8 @@ import numpy as np
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.features import Features
 from sojourn.data.trajectories import Trajectories
-from sojourn.regimes.regime import Choice, Regime
+from sojourn.regimes.choice import Choice
+from sojourn.regimes.regime import Regime
 from sojourn.regimes.stage.risk_set import in_time, sampling_of
 
 MOST_ROWS = 2_000
@@ -81,7 +82,7 @@ class Histories:
     @cached_property
     def regret(self) -> Floats:
         """What each arm gives up against the chosen one, by the regime's values; without any, 1."""
-        values, rows = self.choice.values, np.arange(len(self))
+        values, rows = self.choice.merits(self.regime.better_), np.arange(len(self))
         gaps = np.abs(values - values[rows, self.choice.arm, None])
         # An arm without a value, such as one that nobody tried, counts as the worst seen.
         worst = np.max(gaps, where=np.isfinite(gaps), initial=0) or 1.0

@@ -7,9 +7,10 @@ import pandas as pd
 
 from sojourn.aliases import Better, Label, Table
 from sojourn.errors import InputError, some
+from sojourn.regimes.advice import open_decisions
 from sojourn.regimes.explanation.explain import require_regime
 from sojourn.regimes.learner import RegimeLearner
-from sojourn.regimes.regime import Regime, open_decisions
+from sojourn.regimes.regime import Regime
 from sojourn.tables.labels import arm_in_words, find_label
 from sojourn.tables.reader import Where
 
@@ -67,9 +68,15 @@ class PatientExplanation:
             value = "supported value" if self.arms["value"].iloc[1:].notna().any() else "value"
             return f"{opening}. The regime has no {value} to compare for another arm."
         lead = f"{opening}, which by the regime's own estimate is ahead of {runner_up} by {self.margin:.3g}"
+        if self.margin < 0:
+            lead = f"{opening}, since {runner_up} gains less than its min_gain: a margin of {self.margin:.3g}"
         if np.isnan(self.margin_lower):
             return f"{lead} ({self.better} is better)."
-        doubt = "" if self.margin_lower > 0 else " The data do not show clearly which is better."
+        doubt = (
+            ""
+            if self.margin_lower > 0 or self.margin_upper < 0
+            else " The data do not show clearly which is better."
+        )
         limits = f"95% limits {self.margin_lower:.3g} to {self.margin_upper:.3g}"
         return f"{lead} ({limits}; {self.better} is better).{doubt}"
 

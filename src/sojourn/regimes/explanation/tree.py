@@ -12,10 +12,11 @@ from sojourn.data.features import Covariate
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, require_count
 from sojourn.parallel import one_blas_thread, seed_sequence
+from sojourn.regimes.choice import Choice
 from sojourn.regimes.explanation.histories import Histories
 from sojourn.regimes.explanation.importance import measure_importance
 from sojourn.regimes.explanation.tree_search import Fork, Leaf, decide, grow
-from sojourn.regimes.regime import Choice, Regime
+from sojourn.regimes.regime import Regime
 from sojourn.survival.criteria import Criterion
 from sojourn.tables.labels import arm_in_words
 

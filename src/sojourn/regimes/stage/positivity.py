@@ -12,7 +12,7 @@ from scipy.special import xlogy
 
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.features import Covariate, Features
-from sojourn.data.questions import MISSING, Question, roundest
+from sojourn.data.questions import MISSING, NO_OR_YES, Question, roundest, says_yes_or_no
 from sojourn.data.stages import StageSchema
 from sojourn.regimes.stage.risk_set import RiskSet
 from sojourn.regimes.support import FEW
@@ -243,14 +243,22 @@ class _SubgroupSearch:
         if not len(below) or not len(above):
             return Question(column, "known")
         cut = roundest(float(below.max()), float(above.min()))
-        return Question(column, "above" if side else "at most", cut)
+        return Question(
+            column,
+            "above" if side else "at most",
+            cut,
+            NO_OR_YES * says_yes_or_no(self.features.values[:, column]),
+        )
 
     def _opposite(self, question: Question, rows: Ints) -> Question:
         if question.kind == "known":
             return Question(question.column, "among", codes=(MISSING,))
         if question.kind != "among":
             return Question(
-                question.column, "above" if question.kind == "at most" else "at most", question.cut
+                question.column,
+                "above" if question.kind == "at most" else "at most",
+                question.cut,
+                question.codes,
             )
         if self.is_number[question.column]:
             return Question(question.column, "known")

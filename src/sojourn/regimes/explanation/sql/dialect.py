@@ -132,8 +132,9 @@ class ArmList:
         self.lowered = "lower({})" if case_is_idle(self.spelt) else "{}"
         if barred := [each for each in self.spelt if "|" in each]:
             raise InputError(f"In SQL, | separates the open arms, so rename the arm {barred[0]!r}.")
-        # Such as 1,0, which may be two arms or the number 1.
+        # Such as 1,0, which among arms with fractions may be two arms or the number 1.
         pairs = [f"{one},{other}" for one in self.spelt for other in self.spelt if other[0].isdigit()]
+        pairs = [] if all(isinstance(arm, int) for arm in arms) else pairs
         found = find_labels(pairs, arms)
         self.ambiguous = [pair for pair, code in zip(pairs, found, strict=True) if code >= 0]
 
