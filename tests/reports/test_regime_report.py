@@ -8,6 +8,8 @@ from matplotlib.figure import Figure
 
 import sojourn as sj
 from tests.browser import chromium
+from tests.regimes.test_evaluate import read
+from tests.regimes.test_evaluation_studies import relapse_or_death
 
 GOAL = sj.RestrictedMean(8)
 ARMS = ["<b>pill</b> $5_$ & more", "_手術<script>document.title='x'</script>" + "x" * 60]
@@ -122,3 +124,17 @@ def test_each_plot_draws_its_numbers_on_the_axes_it_is_given(reported):
     assert list(own.lines[0].get_ydata()) == patient.curves[patient.arm].tolist()
     assert len(own.get_legend().get_texts()) == 2
     figure.draw_without_rendering()  # a label read as mathematics would fail here
+
+
+def test_the_page_shows_every_cause_and_says_why_a_row_is_empty(tmp_path):
+    table = relapse_or_death(800).query("x > 0 or arm == 'old'").replace("death", "<b>death$</b>")
+    roles = {"event_value": "relapse", "competing_values": "<b>death$</b>", "clustered_by": "centre"}
+    data = read(table.assign(centre=np.arange(len(table)) % 30), **roles)
+    result = sj.write_report(
+        sj.BestFixedRegime(sj.SurvivalAt(2)).fit(data), data, tmp_path / "page.html", **QUICK
+    )
+    text = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert text.count('<table class="cause">') == 2 and "Incidence of &lt;b&gt;death$&lt;/b&gt; by 2" in text
+    assert f"<strong>{result.causes.estimate[result.incidences[1], 'observed']:.3f}</strong>" in text
+    assert text.count("No value: none of the") == 3 and ">nan<" not in text
+    assert "A competing event counts as the event" in text and "The 30 clusters" in text
