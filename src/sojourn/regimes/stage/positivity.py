@@ -30,8 +30,8 @@ FALSE_ALARM = 0.005
 #: Where an arm grows steadily rarer, the last few patients lack it by chance. So a subgroup smaller than this
 #: must border on as many patients of whom at least `FEW` received it.
 PLAINLY_LACKING = 100
-#: An arm's follow-up is too short if this share of its endings is expected after it.
-MOST_UNSEEN = 0.1
+#: An arm's follow-up is too short if this share of its endings, and this number, are expected after it.
+MOST_UNSEEN, FEW_UNSEEN = 0.1, 3
 MOST_CONDITIONS, MOST_SUBGROUPS = 3, 12
 
 
@@ -131,7 +131,7 @@ def _gap_for_everybody(entrants: RiskSet, arm: int) -> Gap | None:
     enough = np.clip(SMALL_SHARE * counts.max(), HANDFUL, FEW)
     if n_received < min(enough, SHARE_OF_COMMONEST * counts.max()) or not n_received:
         return Gap(arm, (), n_eligible, n_received)
-    if _share_unseen(entrants, received, eligible & ~received) > MOST_UNSEEN:
+    if _share_unseen(entrants, received, eligible & ~received) > max(MOST_UNSEEN, FEW_UNSEEN / n_received):
         return Gap(arm, (), n_eligible, n_received, unfollowed=True)
     return None
 

@@ -96,14 +96,19 @@ class Averaging:
             sample, modifiers, 1 if pooled or len(rows) > MANY_ROWS else SWEEPS_PER_DRAW, seed
         )
 
-        mean = np.vstack([posterior.draws(features[part])[:, 0].T for part in chunks(len(rows))])
+        parts = [_summary(posterior.draws(features[part]), surprise[part]) for part in chunks(len(rows))]
+        mean, contrast_variance = (np.concatenate(each) for each in zip(*parts, strict=True))
         # Each is regressed on the arm less its propensity, so that what all arms share cannot confound it.
         slope = (mean * (1 - mean) * propensity).sum(axis=1)
         levels, apart = surprise * slope[:, None], (surprise * (by_hazards - mean)).sum(axis=1)
         residual, weights = outcome - mean[own], sampling.weighted(weights) / (slope + LEAST_SLOPE)
         # Weights are scaled so that 1 / Σ w x² is a slope's variance.
         weights /= design_effect * (weights * sampling.weights @ residual**2 / sampling.weights.sum() + 1e-12)
-        share = _hazard_share(levels, apart, residual, weights, SHARE_POOLED if pooled else SHARE_ALONE)
+        # Pooled hazard models hardly follow a row's own luck, so the regression must not be credited for it.
+        own_pull = pooled * np.minimum(weights * contrast_variance, 0.5) * residual
+        share = _hazard_share(
+            levels, apart + own_pull, residual + own_pull, weights, SHARE_POOLED if pooled else SHARE_ALONE
+        )
         shift = _level_shift(levels, residual - share * apart, weights, BY_CHANCE * pooled)
         return cls(criterion, posterior, share, shift)
 
@@ -120,6 +125,11 @@ class Averaging:
         errors *= (span / np.sqrt(errors.shape[2]))[:, :, None].astype(np.float32)
         between = share * apart * span
         return Averaged(least + averaged * span, np.dstack([errors, between.astype(np.float32)]))
+
+
+def _summary(draws: Floats, surprise: Floats) -> tuple[Floats, Floats]:
+    """Return each row's estimates, and the variance of their contrast by its arm less its propensity."""
+    return draws[:, 0].T, np.einsum("adr,ra->dr", draws[:, 1:], surprise.astype(np.float32)).var(axis=0)
 
 
 def _precision(mean: Floats, variance: Floats) -> Floats:
