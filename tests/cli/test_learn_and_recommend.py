@@ -151,3 +151,8 @@ def test_a_terminal_gets_a_progress_bar_and_a_notice_of_compiling():
             shown += more
     assert b"Compiling kernels" in shown
     assert b"50%" in shown
+
+
+def test_weights_still_names_dwsurvs_balancing(trial, tmp_path):
+    assert run("learn", trial, ROLES, "--method dwsurv --weights ipw --out", tmp_path / "r") == 0
+    assert sj.load(tmp_path / "r").weights == "ipw"

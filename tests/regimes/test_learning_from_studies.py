@@ -93,6 +93,10 @@ def test_one_cause_is_judged_only_among_arms_near_the_best_on_all(tolerance, arm
     ).iloc[0]
     assert advice["arm"] == arm
     assert advice["value_drug"] > advice["value_usual"]
+    assert (advice["margin"] < 0) == (arm == "usual")
+    assert ("all_cause_tolerance rules out drug" in sj.explain_patient(regime, NEW).verdict) == (
+        arm == "usual"
+    )
     for each in RATES:
         assert advice[f"all_causes_{each}"] == approx(np.exp(-3.9 * sum(RATES[each])), abs=0.06)
     assert {"incidence_event", "incidence_death", "all_causes"} < set(sj.explain_patient(regime, NEW).arms)
@@ -149,3 +153,28 @@ def test_randomised_centres_that_differ_make_no_margin_clear():
 def test_a_comparator_refuses_by_name_what_its_published_form_lacks():
     with pytest.raises(sj.InputError, match="DWSurv does not handle competing events"):
         sj.DWSurv().fit(read(relapses(100)))
+
+
+def test_the_verdict_says_that_a_restrained_regime_gives_up_value_on_purpose():
+    learner = sj.RegimeLearner(sj.SurvivalAt(4, count="event"), sj.CoxModel(), all_cause_tolerance=0.05)
+    verdict = sj.evaluate(learner, read(relapses(1000)), outcome_model="cox").verdict
+    assert "on purpose, to keep to its all_cause_tolerance" in verdict
+    assert "looks worse" not in verdict
+
+
+def test_a_site_that_drew_one_arm_is_no_subgroup_that_lacks_the_other():
+    table, rng = lives(1000, (0.1, 0.25))
+    table = table.assign(site=table["id"] % 20, x=rng.normal(size=20)[table["id"] % 20])
+    data = read(table, clustered_by="site")
+    advice = sj.RegimeLearner(sj.RestrictedMean(5), random_state=0).fit(data).recommend(table)
+    assert (advice["arm"] == "drug").all()
+    assert (advice["caution"] == "").all()
+    assert not sj.evaluate(
+        sj.FixedRegime("drug"), data, sj.RestrictedMean(5), outcome_model="cox"
+    ).unsupported
+
+
+def test_a_third_bare_code_is_not_censored_unasked():
+    table = relapses(60).replace({"status": {"relapse": 1, "death": 2, "lost": 3}})
+    with pytest.raises(sj.InputError, match="no_event_values"):
+        read(table, event_value=1, competing_values=2)

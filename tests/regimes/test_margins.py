@@ -201,3 +201,48 @@ def test_bands_hold_the_true_curves_and_are_empty_without_a_posterior():
     linear = sj.RegimeLearner(MEAN, sj.CoxModel()).fit(read(table))
     assert linear.predict_bands(new, times[1:])[["lower", "upper"]].isna().all(axis=None)
     assert linear.recommend(new)[["margin_lower", "margin_upper"]].isna().all(axis=None)
+
+
+def test_an_arm_that_was_closed_to_such_patients_is_withheld_when_it_is_opened():
+    table = trial(800, lambda _: -1, chance=lambda t: 0.5 * (t["age"] <= 70))
+    table["open"] = np.where(table["age"] > 70, "A", "A|B")
+    learner = sj.RegimeLearner(MEAN, sj.CoxModel()).fit(read(table, open_arms="open"))
+    old = table[table["age"] > 70]
+    assert (learner.recommend(old)["caution"] == "").all()
+    advice = learner.recommend(old.assign(open=None))
+    assert (advice["arm"] == "A").all()
+    assert advice["caution"].str.contains("in whom age > 70 received B").all()
+
+
+def test_a_choice_that_nobody_had_gets_a_caution():
+    table = trial(400, lambda _: 0)
+    table.loc[:199, "arm"] += "2"
+    table["open"] = np.where(table.index < 200, "A2|B2", "A|B")
+    learner = sj.RegimeLearner(MEAN, sj.CoxModel()).fit(read(table, open_arms="open"))
+    cautions = learner.recommend(table.head(3).assign(open=["A|B", "A|B2", None]))["caution"]
+    assert cautions.str.contains("had a choice between").tolist() == [False, True, True]
+
+
+def test_a_small_group_that_never_had_an_arm_is_noticed():
+    table = trial(800, lambda _: -1, chance=lambda t: 0.5 * (t.index >= 15)).assign(
+        pregnant=lambda t: (t.index < 15) * 1
+    )
+    with pytest.warns(sj.SojournWarning, match=r"15 patients in whom pregnant is yes \(1\)"):
+        sj.RegimeLearner(MEAN, sj.CoxModel()).fit(read(table, ["age", "noise", "pregnant"]))
+
+
+def test_arms_on_which_nobody_survives_tie():
+    table = trial(200, lambda _: 0).assign(event=True, time=lambda t: t["time"] / 100)
+    assert sj.RegimeLearner(sj.SurvivalAt(5), random_state=0).fit(read(table)).recommend(table)["tied"].all()
+
+
+@pytest.mark.parametrize("criterion", [sj.SurvivalAt(5), MEAN])
+def test_a_small_arm_without_events_shows_no_gain(criterion):
+    table = pd.DataFrame({"arm": ["A"] * 900 + ["B"] * 100, "time": [2.0] * 18 + [6.0] * 982})
+    data = read(table.assign(event=table["time"] < 5), [])
+    contrast = sj.evaluate(sj.FixedRegime("B"), data, criterion, outcome_model="cox").contrasts.loc[
+        "always A"
+    ]
+    assert contrast["lower"] < 0 < contrast["estimate"]
+    if criterion.is_probability:  # Newcombe's interval for 100/100 against 882/900
+        assert contrast[["lower", "upper"]].tolist() == approx([-0.0177, 0.0314], abs=0.004)

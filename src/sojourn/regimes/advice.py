@@ -52,7 +52,7 @@ class _Advice:
         n_patients, shape = len(patients), (len(patients), len(self.arms))
         self.stage, self.arm, self.rival = np.zeros((3, n_patients), np.int64)
         self.values, self.merits = np.full((2, *shape), np.nan)
-        self.allowed, self.tied = np.zeros(shape, bool), np.zeros(n_patients, bool)
+        (self.allowed, self.ruled_out), self.tied = np.zeros((2, *shape), bool), np.zeros(n_patients, bool)
         #: The margin, and its lower and upper limits.
         self.margins, self.cautions = np.full((n_patients, 3), np.nan), np.full(n_patients, "", object)
         self.by_cause: dict[str, Floats] = defaultdict(lambda: np.full(shape, np.nan))
@@ -64,6 +64,8 @@ class _Advice:
         self.stage[rows], self.arm[rows], self.tied[rows] = position, columns[choice.arm], choice.tied
         self.values[cells], self.merits[cells] = choice.values, choice.merits(regime.better_)
         self.allowed[cells] = waiting.stages[position].open_arms if choice.allowed is None else choice.allowed
+        if choice.ruled_out is not None:
+            self.ruled_out[cells] = choice.ruled_out
         rival, self.margins[rows, 0] = choice.runner_up(regime.better_)
         self.rival[rows] = columns[rival]
         if choice.margin_limits is not None:
@@ -83,7 +85,7 @@ class _Advice:
             raise InputError(
                 f"A {type(self.regime).__name__} gives no values, so it cannot tell who gains most."
             )
-        arm = within_capacity(self.arm, self.merits, self.allowed, limits)
+        arm = within_capacity(self.arm, self.merits, self.allowed & ~self.ruled_out, limits)
         if (arm < 0).any():
             raise InputError(
                 f"The capacity is too small: patients {some(self.patients.ids[arm < 0])} can get no other "

@@ -25,8 +25,10 @@ class Choice:
         Whether the best arms cannot be told apart.
     margin_limits : ndarray of shape (n_entrants, 2) or None
         Of the chosen arm's gain over the `runner_up`, if the method has them.
+    ruled_out : ndarray of shape (n_entrants, n_arms) or None
+        The arms that do too badly on all causes.
     allowed : ndarray of shape (n_entrants, n_arms) or None
-        The arms among which it chose, if those may be fewer than the open ones.
+        The arms that the data support, if those are fewer than the open ones.
     least_gains : ndarray of shape (n_arms,) or None
         What each arm had to gain to be worth giving.
     """
@@ -35,6 +37,7 @@ class Choice:
     values: Floats
     tied: Bools
     margin_limits: Floats | None = None
+    ruled_out: Bools | None = None
     allowed: Bools | None = None
     least_gains: Floats | None = None
 
@@ -44,9 +47,10 @@ class Choice:
         return cls(arm, np.full(open_arms.shape, np.nan), np.zeros(len(arm), bool))
 
     def merits(self, better: Better) -> Floats:
-        """Return the values net of the least gains, turned so that more is better."""
+        """Return the values net of the least gains, turned so that more is better; NaN if ruled out."""
         merits = self.values if better == "longer" else -self.values
-        return merits if self.least_gains is None else merits - self.least_gains
+        merits = merits if self.least_gains is None else merits - self.least_gains
+        return merits if self.ruled_out is None else np.where(self.ruled_out, np.nan, merits)
 
     def runner_up(self, better: Better) -> tuple[Ints, Floats]:
         """Return the next best arm, and how far it is behind; NaN if no other has a value."""
@@ -57,7 +61,10 @@ class Choice:
             behind[~self.allowed] = np.nan
         rival = np.where(np.isnan(behind), np.inf, behind).argmin(axis=1)
         margin = behind[rows, rival]
-        return rival, np.where(self.tied & (self.least_gains is None), 0 * margin, margin)
+        is_restrained = self.least_gains is not None or (
+            self.ruled_out is not None and self.ruled_out.any(axis=1)
+        )
+        return rival, np.where(self.tied & np.logical_not(is_restrained), 0 * margin, margin)
 
 
 def best_arms(values: Floats, among: Bools, better: Better) -> Bools:

@@ -33,6 +33,8 @@ class Coverage:
         The least and the greatest of each number, rounded outward, and then the same with their slack.
     unfamiliar : tuple of tuple of int
         For each column, the codes that hardly occurred, among them `MISSING`.
+    offered_together : ndarray of shape (n_arms, n_arms)
+        Whether somebody could have had either of two arms.
     """
 
     history: History
@@ -40,6 +42,7 @@ class Coverage:
     positivity: Positivity
     ranges: Floats
     unfamiliar: tuple[tuple[int, ...], ...]
+    offered_together: Bools
 
     @classmethod
     def fit(cls, data: Trajectories, position: int, horizon: float | None, history: History) -> Self:
@@ -59,7 +62,9 @@ class Coverage:
                 )
                 inner = _rounded_outward(*inner)
                 ranges[:, column] = np.append(ends, ends + SLACK * (ends - inner))
-        return cls(history, horizon, Positivity.fit(entrants), ranges, tuple(unfamiliar))
+        open_arms = entrants.stage.open_arms.astype(np.float32)
+        together = open_arms.T @ open_arms > 0
+        return cls(history, horizon, Positivity.fit(entrants), ranges, tuple(unfamiliar), together)
 
     def allowed(self, data: Trajectories, position: int) -> Bools:
         """Mark the open arms that may be recommended: the supported ones, or all if none is."""
@@ -79,6 +84,11 @@ class Coverage:
         for gap in self.positivity.gaps:
             words = gap.words(schema, features.columns)
             cautions[gap.covers(features) & stage.open_arms[:, gap.arm]] += f"{words[0].upper()}{words[1:]}. "
+        if not self.offered_together.all():
+            known = stage.open_arms & self.offered_together.diagonal()
+            cautions[(known @ ~self.offered_together & known).any(axis=1)] += (
+                "Nobody learned from had a choice between some of these open arms; check open_arms. "
+            )
         self._add_unfamiliar(cautions, features)
         # Too late to matter, a decision cannot be wrong.
         cautions[~in_time(stage, self.horizon or np.inf)] = ""
@@ -112,7 +122,7 @@ class Coverage:
             f"At stage {schema.label}, {gap.words(schema, features.columns)}, so it is not recommended"
             f"{' to them' * bool(gap.conditions)}."
             for gap in self.positivity.gaps
-            if gap.n_patients
+            if gap.n_patients and not gap.closed
         ]
 
 

@@ -37,6 +37,8 @@ from sojourn.tables.labels import several
 from sojourn.tables.reader import Where
 
 Z_95 = normal_quantile(0.95)
+#: A curve that has fallen this low has reached 0, and what is left of it cannot rank arms.
+NO_CHANCE = 1e-4
 #: The names under which the recursion keeps the criterion's outcome, and the first event of any cause.
 JUDGED, ALL_CAUSES = "judged", "all_causes"
 
@@ -211,7 +213,7 @@ class RegimeLearner(Regime):
                 entrants[rows], self.better_, least_gains, (fitted, prediction.curves), all_causes
             )
             limits = self._margin_limits(choice, prediction, start)
-            parts.append((choice.arm, choice.values, choice.tied, limits, choice.allowed))
+            parts.append((choice.arm, choice.values, choice.tied, limits, choice.ruled_out))
         choice = Choice(*map(np.concatenate, zip(*parts, strict=True)))
         return replace(choice, least_gains=least_gains) if least_gains.any() else choice
 
@@ -254,11 +256,17 @@ class RegimeLearner(Regime):
         values = self.criterion.of_arms(fitted.grid, curves, entrants.start)
         if np.isnan(values).any():
             raise InputError("The stage model's curves hold NaN, so no arm can be chosen.")
+        merits = values * (values > NO_CHANCE) if self.criterion.is_probability else values
         allowed = known_or_open(entrants.open_arms & fitted.is_tried, entrants.open_arms)
+        ruled_out = np.zeros_like(allowed)
         if all_causes is not None and self.all_cause_tolerance is not None:
             overall = self.criterion.of_arms(all_causes[0].grid, all_causes[1], entrants.start) * allowed
-            allowed &= overall >= (1 - self.all_cause_tolerance) * overall.max(axis=1, keepdims=True)
-        leaders = best_arms(values - least_gains * (1 if better == "longer" else -1), allowed, better)
+            ruled_out = allowed & (
+                overall < (1 - self.all_cause_tolerance) * overall.max(axis=1, keepdims=True)
+            )
+        leaders = best_arms(
+            merits - least_gains * (1 if better == "longer" else -1), allowed & ~ruled_out, better
+        )
         if (tie_break := self.criterion.tie_break) is not None:
             leaders = best_arms(tie_break.of_arms(fitted.grid, curves, entrants.start), leaders, better)
         n_leaders = leaders.sum(axis=1)
@@ -270,7 +278,10 @@ class RegimeLearner(Regime):
             place = (draws.to_numpy() >> 8).astype(np.int64) % n_leaders
         arm = (np.cumsum(leaders, axis=1) > place[:, None]).argmax(axis=1)
         return Choice(
-            arm, np.where(self._has_value(fitted, entrants), values, np.nan), n_leaders > 1, allowed=allowed
+            arm,
+            np.where(self._has_value(fitted, entrants), values, np.nan),
+            n_leaders > 1,
+            ruled_out=ruled_out,
         )
 
     def _has_value(self, fitted: FittedStage, entrants: Stage) -> Bools:

@@ -105,10 +105,15 @@ class Regime(BaseEstimator, ABC):
         choice.arm[rows], choice.tied[rows] = again.arm, again.tied
         if choice.margin_limits is not None:
             choice.margin_limits[rows] = again.margin_limits
-        if choice.allowed is not None:
-            allowed = choice.allowed.copy()
-            allowed[rows] = again.allowed
+        if choice.ruled_out is not None:
+            choice.ruled_out[rows] = again.ruled_out
         return replace(choice, allowed=allowed)
+
+    def restraints(self) -> str:
+        """Name the settings for which the regime may pass over the arm with the best value."""
+        return " and ".join(
+            name for name in ("min_gain", "all_cause_tolerance") if getattr(self, name, None) is not None
+        )
 
     def by_cause(self, data: Trajectories, stage: int) -> dict[str, Floats]:
         """Return what each arm does to each competing cause, of shape (n_entrants, n_arms), by name."""

@@ -132,6 +132,8 @@ class EventCoding:
         is_lone = len(set(map(folded, others))) == 1 and (all(found) or plainly_none)
         if is_lone and not among(others, NO).all():
             is_lone = not names_death(labels.get(others[0], others[0]))
+            # Among three or more bare numbers, the last could as well be one more cause.
+            is_lone &= not (self.competing_values and others[0].isdigit() and others[0] not in labels)
         return event, rest if is_lone else none
 
     def _remedy(self, column: Column) -> str:

@@ -10,7 +10,7 @@ from sojourn.cli.lists import items
 from sojourn.cli.outputs import check_outputs, write_table
 from sojourn.cli.regimes.data_options import DataOptions, print_reading
 from sojourn.cli.regimes.evaluate import EvaluationOptions, print_causes
-from sojourn.cli.regimes.learner_options import CriterionOptions, LearningOptions
+from sojourn.cli.regimes.learner_options import CriterionOptions, LearningOptions, share_weights
 from sojourn.errors import InputError, SojournWarning
 
 if TYPE_CHECKING:
@@ -59,6 +59,7 @@ def compare(
         style.require_picture_path(plot)
     criterion = None if data.reward and goal == CriterionOptions() else goal.criterion()
     names = items(methods or (FOR_REWARDS if data.reward else FOR_TIMES))
+    data, learning = share_weights(data, learning, names)
     learners = replace(learning, n_jobs=1).learners(names, criterion)  # the folds share the cores
     patients = data.read(file)
     print_reading(patients)

@@ -82,7 +82,8 @@ class DataOptions(TableOptions):
     at_risk_from
         Column of when the patient came under observation, if later than the first decision.
     weights
-        Column of the patients' sampling weights.
+        Column of the patients' sampling weights. For dwsurv, which takes none, how the arms are balanced:
+        overlap (the default), ipw or none.
     clustered_by
         Column of the independent unit, such as a centre or a household.
     times_are_lengths

@@ -9,7 +9,12 @@ from cyclopts import Parameter
 from sojourn.cli.lists import items
 from sojourn.cli.outputs import check_outputs, write_table
 from sojourn.cli.regimes.data_options import DataOptions, print_reading
-from sojourn.cli.regimes.learner_options import CriterionOptions, LearnerOptions, LearningOptions
+from sojourn.cli.regimes.learner_options import (
+    CriterionOptions,
+    LearnerOptions,
+    LearningOptions,
+    share_weights,
+)
 from sojourn.errors import InputError
 
 if TYPE_CHECKING:
@@ -95,6 +100,7 @@ def evaluate(
     import sojourn
     from sojourn.cli.terminal import working
 
+    data, learning = share_weights(data, learning, [learning.method])
     check_outputs(out, curves, inputs=(*data.inputs(file), regime) if regime else data.inputs(file))
     shared = LearnerOptions(censoring=learning.censoring, seed=learning.seed, n_jobs=learning.n_jobs)
     if (regime is not None) + (fixed is not None) + (learning != shared) > 1:

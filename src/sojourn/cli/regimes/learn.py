@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sojourn.cli.outputs import check_outputs
 from sojourn.cli.regimes.data_options import DataOptions, print_reading
-from sojourn.cli.regimes.learner_options import CriterionOptions, LearnerOptions
+from sojourn.cli.regimes.learner_options import CriterionOptions, LearnerOptions, share_weights
 from sojourn.cli.regimes.method_options import WITHOUT_CRITERION
 from sojourn.cli.regimes.report_options import ReportOptions
 from sojourn.errors import InputError
@@ -31,6 +31,7 @@ def learn(
     """
     from sojourn.cli.terminal import print_table, working
 
+    data, learning = share_weights(data, learning, [learning.method])
     check_outputs(out, reporting.report, inputs=data.inputs(file))
     reporting.check()
     needless = data.reward is not None or learning.method in WITHOUT_CRITERION

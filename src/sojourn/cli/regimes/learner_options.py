@@ -1,13 +1,14 @@
 """The flags that describe a criterion and a way of learning, shared by the commands that learn."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from inspect import signature
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from cyclopts import Parameter
 
 from sojourn.cli.lists import by_arm, flag, items, numbers, rows
+from sojourn.cli.regimes.data_options import DataOptions
 from sojourn.cli.regimes.method_options import METHODS, WITHOUT_CRITERION, Method, MethodOptions
 from sojourn.errors import InputError, require_choice
 
@@ -233,6 +234,20 @@ class LearnerOptions(LearningOptions):
         """Return the learner that the flags describe. Rewards have no criterion."""
         method = self.method or ("q-learning" if criterion is None else "regime-learner")
         return self.learners([method], criterion)[method]
+
+
+Learning = TypeVar("Learning", bound=LearningOptions)
+
+
+def share_weights(
+    data: DataOptions, learning: Learning, methods: Sequence[str | None]
+) -> tuple[DataOptions, Learning]:
+    """Give --weights to DWSurv if it names one of its ways of balancing; two arguments have that name."""
+    if "dwsurv" not in methods or data.weights not in ("overlap", "ipw", "none"):
+        return data, learning
+    return replace(data, weights=None), replace(
+        learning, others=replace(learning.others, weights=data.weights)
+    )
 
 
 def _arguments(class_name: str) -> set[str]:

@@ -1,7 +1,7 @@
 """The methods of learning a regime as the command line names them, and the flags of the established ones."""
 
 from dataclasses import asdict, dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 from cyclopts import Parameter
 
@@ -51,8 +51,6 @@ class MethodOptions:
         backward-aft, dwsurv: resamples for the standard errors, such as 200; by default they are sandwiches.
     propensity_covariates
         dwsurv: the covariates of the model of the arm.
-    weights
-        dwsurv: how the arms are balanced; by default overlap.
     rule_covariates
         rule-search, outcome-weighted: what the rule may read; by default the history.
     smooth
@@ -77,7 +75,7 @@ class MethodOptions:
     censoring_covariates: str | None = None
     n_resamples: int | None = None
     propensity_covariates: str | None = None
-    weights: Literal["overlap", "ipw", "none"] | None = None
+    weights: Annotated[str | None, Parameter(parse=False)] = None
     rule_covariates: str | None = None
     smooth: bool | None = None
     augmented: bool | None = None

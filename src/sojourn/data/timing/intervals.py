@@ -131,7 +131,8 @@ def during_follow_up(sheet: Sheet, treatment: Treatment, total: Floats, every: f
     is_late |= treatment.interval(every) >= intervals_entered(total, every)
     if count := np.count_nonzero(is_late & np.isfinite(treatment.time)):
         sheet.source.note(
-            f"{count:,} patients started treatment as follow-up ended or later, and count as waiting."
+            f"Starts of treatment as follow-up ended or later are ignored ({count:,}): those patients are "
+            "read as untreated to the end."
         )
     arm, time = np.where(is_late, treatment.waiting, treatment.arm), np.where(is_late, np.inf, treatment.time)
     return Treatment(arm, time, treatment.waiting)

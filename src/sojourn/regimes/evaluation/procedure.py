@@ -200,6 +200,7 @@ def evaluate_together(
             name: words for name in regimes if (words := same_for_all(fixed, plans[name], done, name))
         },
         unsupported=table.unsupported,
+        restraints={name: regime.restraints() for name, regime in regimes.items() if regime.restraints()},
         scales=study.named,
         times=study.times,
         estimates=table.estimates,

@@ -8,6 +8,7 @@ import pandas as pd
 from sojourn.aliases import Better, Floats, Ints
 from sojourn.errors import require_choice
 from sojourn.regimes.evaluation.estimates import Estimate, Precision
+from sojourn.regimes.evaluation.few_events import allow_for_few_events
 from sojourn.regimes.evaluation.overlap import Overlap
 from sojourn.regimes.evaluation.verdict import BEST_FIXED, decimals, verdict
 from sojourn.regimes.value.measures import Measure
@@ -59,6 +60,8 @@ class Evaluation:
         learned without that patient.
     overlaps : dict of Overlap
         For each row.
+    restraints : dict
+        For each evaluated regime that gives up value on purpose, the settings that make it.
     notes : tuple of str
         Which rows are missing, empty or thinly covered and why, and who was scored in an experiment's log.
     """
@@ -81,6 +84,7 @@ class Evaluation:
     choices: dict[str, tuple[Ints, ...]]
     overlaps: dict[str, Overlap]
     notes: tuple[str, ...]
+    restraints: dict[str, str]
 
     @property
     def measures(self) -> tuple[str, ...]:
@@ -168,9 +172,12 @@ class Evaluation:
         differences = np.array([own.values[column] - each.values[column] for each in others.values()])
         precision = Precision(*np.hstack([own.precision(column, each) for each in others.values()]))
         scale = self.scales[column]
-        return self._table(
+        table = self._table(
             differences, precision, pd.Index(list(others), name="regime"), scale, -scale.ceiling
         )
+        errors = np.array([each.precision(column).errors[0] for each in self.estimates.values()])
+        rows = self.values(measure).assign(se=errors)
+        return allow_for_few_events(table, rows.loc[regime], rows.loc[list(others)], scale.ceiling)
 
     def to_frame(self) -> pd.DataFrame:
         """Return every value and every contrast of the evaluated regimes, on each measure, in one table.

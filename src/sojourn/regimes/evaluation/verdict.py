@@ -49,7 +49,7 @@ def verdict(result: "Evaluation", regime: str) -> str:
     elif (gains["least"] > 0).all():
         claim = f"{subject.capitalize()} beats giving everyone {arms}: "
     else:
-        worse = ", and it looks worse" if gains["most"][rival] < 0 else ""
+        worse = ", and it looks worse" if gains["most"][rival] < 0 and regime not in result.restraints else ""
         claim = f"{NO_EVIDENCE} that {subject} beats giving everyone {arms}{worse}: "
     return claim + ("" if rival is None else _difference(result, regime, rival)) + _cautions(result, regime)
 
@@ -89,6 +89,11 @@ def _difference(result: "Evaluation", regime: str, rival: str) -> str:
 def _cautions(result: "Evaluation", regime: str) -> str:
     unknown = [arms for name, arms in result.fixed.items() if name in result.unsupported]
     words = f" The data cannot show what comes of giving everyone {some(unknown, 3)}." if unknown else ""
+    if regime in result.restraints:
+        words += (
+            f" The regime gives up value on purpose, to keep to its {result.restraints[regime]}, which the "
+            "fixed regimes ignore."
+        )
     return words + (
         " The data cover this regime thinly: see the advice." if result.overlaps[regime].advice else ""
     )

@@ -29,6 +29,8 @@ class PatientExplanation:
         last. With competing events, each cause's incidence follows.
     tied, margin, margin_lower, margin_upper, caution
         As in `recommend`.
+    restraint : str
+        The settings, if any, for which the regime may pass over the arm with the best value.
     curves, lower, upper : pandas.DataFrame or None
         By time since study entry, a column for each arm; None unless the regime is a `RegimeLearner`. The
         pointwise 95% limits are empty unless its model is the default.
@@ -46,6 +48,7 @@ class PatientExplanation:
     margin_lower: float
     margin_upper: float
     caution: str
+    restraint: str
     curves: pd.DataFrame | None
     lower: pd.DataFrame | None
     upper: pd.DataFrame | None
@@ -69,7 +72,7 @@ class PatientExplanation:
             return f"{opening}. The regime has no {value} to compare for another arm."
         lead = f"{opening}, which by the regime's own estimate is ahead of {runner_up} by {self.margin:.3g}"
         if self.margin < 0:
-            lead = f"{opening}, since {runner_up} gains less than its min_gain: a margin of {self.margin:.3g}"
+            lead = f"{opening}, since {self.restraint} rules out {runner_up}: a margin of {self.margin:.3g}"
         if np.isnan(self.margin_lower):
             return f"{lead} ({self.better} is better)."
         doubt = (
@@ -149,6 +152,7 @@ def explain_patient(
         margin_lower=lower,
         margin_upper=upper,
         caution=regime.coverage_[position].cautions(one, position)[0] if regime.coverage_ else "",
+        restraint=regime.restraints().replace(" and ", " or "),
         curves=curves.get("survival"),
         lower=curves.get("lower"),
         upper=curves.get("upper"),

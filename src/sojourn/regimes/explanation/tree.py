@@ -93,6 +93,10 @@ class RegimeTree(Regime):
         tree._keep(stages, seed)
         return tree
 
+    def restraints(self) -> str:
+        """See `Regime.restraints`."""
+        return self.learner.restraints()
+
     def _handled(self) -> Collection[str]:
         return self.learner._handled() if isinstance(self.learner, Regime) else ()
 

@@ -15,6 +15,7 @@ from sojourn.data.features import Covariate, Features
 from sojourn.data.questions import MISSING, NO_OR_YES, Question, roundest, says_yes_or_no
 from sojourn.data.stages import StageSchema
 from sojourn.regimes.stage.risk_set import RiskSet
+from sojourn.regimes.stage.sampling import Sampling
 from sojourn.regimes.support import FEW
 from sojourn.survival.forest.bins import Bins
 from sojourn.survival.kaplan_meier import fit_kaplan_meier
@@ -48,6 +49,9 @@ class Gap:
         Those in the subgroup to whom the arm was open, and those of them who received it.
     unfollowed : bool
         Whether enough received it, but were censored too soon.
+    closed : bool
+        Whether `open_arms` explains it. The counts are then of the whole subgroup, and only a new patient to
+        whom the arm is open is affected.
     """
 
     arm: int
@@ -55,6 +59,7 @@ class Gap:
     n_patients: int
     n_received: int
     unfollowed: bool = False
+    closed: bool = False
 
     def covers(self, features: Features) -> Bools:
         """Mark the rows that belong to the subgroup."""
@@ -87,14 +92,20 @@ class Positivity:
         gaps = [gap for arm in range(n_arms) if (gap := _gap_for_everybody(entrants, arm))]
         if not entrants.features.columns or len(entrants) < 2 * FEW:
             return cls(n_arms, tuple(gaps))
-        search, followed = _SubgroupSearch(entrants.features), _followed(entrants)
+        search, followed = _SubgroupSearch(entrants.features, entrants.sampling), _followed(entrants)
         for arm in sorted(set(range(n_arms)) - {gap.arm for gap in gaps}):
             received, eligible = stage.arm == arm, stage.open_arms[:, arm]
+            left = followed.copy()
             for conditions in search.subgroups(received, eligible & followed):
+                left &= ~_meeting(conditions, entrants.features)
                 inside = eligible & _meeting(conditions, entrants.features)
                 n_inside, n_received = int(inside.sum()), int(received[inside].sum())
                 unfollowed = n_received > max(HANDFUL, RARE * n_inside)
                 gaps.append(Gap(arm, conditions, n_inside, n_received, unfollowed))
+            for conditions in () if eligible.all() else search.subgroups(received, left):
+                inside = _meeting(conditions, entrants.features)
+                if not received[inside].any():
+                    gaps.append(Gap(arm, conditions, int(inside.sum()), 0, closed=True))
         return cls(n_arms, tuple(gaps))
 
     def supported(self, features: Features) -> Bools:
@@ -156,7 +167,7 @@ def _end_of_follow_up(entrants: RiskSet, rows: Bools) -> float:
 
 
 class _Sides(NamedTuple):
-    """Every question's patients, those of them who received the arm, and the evidence that it matters.
+    """Every question's patients, those of them who received the arm, and how far beyond chance that is.
 
     Each has the shape (3, n_columns, n_bins): at most a bin, above it, and exactly it.
     """
@@ -169,12 +180,14 @@ class _Sides(NamedTuple):
 class _SubgroupSearch:
     """Looks for subgroups that lack an arm, within the branches of a tree that predicts who received it."""
 
-    def __init__(self, features: Features) -> None:
-        self.features, bins = features, Bins.fit(features)
+    def __init__(self, features: Features, sampling: Sampling) -> None:
+        self.features, self.sampling, bins = features, sampling, Bins.fit(features)
         self.codes, self.is_number = bins.codes(features.values), bins.n_levels == 0
         self.n_bins = int(self.codes.max()) + 1
         # Bonferroni's bound over all questions, on the scale of a log likelihood ratio.
-        self.least_evidence = np.log(2 * self.n_bins * len(self.codes) / FALSE_ALARM)
+        self.least_evidence = np.log(
+            2 * self.codes.max(axis=1, keepdims=True).clip(1) * float(len(self.codes)) / FALSE_ALARM
+        )
 
     def subgroups(self, received: Bools, among: Bools) -> Iterator[tuple[Question, ...]]:
         """Yield the conditions of each subgroup, the plainest first."""
@@ -189,11 +202,11 @@ class _SubgroupSearch:
         if not 0 < received[rows].sum() < len(rows):
             return None
         sides = self._sides(received, rows)
-        if sides.evidence.max() < self.least_evidence:
+        if sides.evidence.max() <= 0:
             return None
         lacking = (sides.received < HANDFUL) & (sides.received <= RARE * sides.patients)
         lacking &= sides.received < sides.patients * received[rows].mean()
-        if (sides.evidence * lacking).max() >= self.least_evidence:
+        if (sides.evidence * lacking).max() > 0:
             question = self._question(sides.evidence * lacking, rows)
             if self._is_plain(question, received, rows):
                 return (question,)
@@ -210,7 +223,11 @@ class _SubgroupSearch:
     def _is_plain(self, question: Question, received: Bools, rows: Ints) -> bool:
         """Return whether a subgroup is more than the tail of a steady decline."""
         inside = question.holds(self.features, rows)
-        if question.kind not in ("at most", "above") or inside.sum() >= PLAINLY_LACKING:
+        if (
+            question.kind not in ("at most", "above")
+            or question.is_yes_or_no
+            or inside.sum() >= PLAINLY_LACKING
+        ):
             return True
         others = rows[~inside]
         nearest_first = np.argsort(np.abs(self.features.values[others, question.column] - question.cut))
@@ -232,7 +249,10 @@ class _SubgroupSearch:
             + _log_likelihood(n_given - given, n_without - without)
             - _log_likelihood(n_given, n_without)
         )
-        return _Sides(given + without, given, evidence)
+        # Patients of one cluster may have been given their arm together, and then count as one.
+        surprise = received[rows] - n_given / len(rows)
+        together = np.sum(self.sampling[rows].by_unit(surprise) ** 2) / (surprise @ surprise)
+        return _Sides(given + without, given, evidence / max(together, 1) - self.least_evidence)
 
     def _question(self, merit: Floats, rows: Ints) -> Question:
         side, column, code = (int(each) for each in np.unravel_index(merit.argmax(), merit.shape))
