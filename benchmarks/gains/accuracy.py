@@ -1,6 +1,6 @@
 """The error of each person's estimated gain, and how often its limits and the curves' bands hold the truth.
 
-    python -m benchmarks.gains.accuracy [--worlds 70] [--sets 2] [worlds] [stages] [shuffled] [speed]
+    python -m benchmarks.gains.accuracy [--sets 2] [worlds] [stages] [shuffled] [speed] [capacity]
 
 `shuffled` needs ../shared, and `speed` needs R with grf (set RSCRIPT).
 """
@@ -121,8 +121,19 @@ def speed(arguments):
         )
 
 
+def capacity(arguments):
+    world = sj.HazardWorld(lambda _, z, __: [-1.5 + 0 * z[:, 0], -2 + 0.4 * z[:, 0], -2.2 + 0.4 * z[:, 1]], 1)
+    learner = sj.RegimeLearner(sj.RestrictedMean(8), random_state=0).fit(world.trajectories(2000, 0))
+    patients = world.sample(1_000_000, 1)
+    learner.recommend(patients.head(1000), capacity={1: 10, 2: 10})
+    for limits in (None, {2: 100_000}, {1: 100_000, 2: 150_000}):
+        start = time.process_time()
+        learner.recommend(patients, capacity=limits)
+        print(f"A million patients, capacity={limits}: {time.process_time() - start:.1f} s")
+
+
 def main():
-    parts = {part.__name__: part for part in (worlds, stages, shuffled, speed)}
+    parts = {part.__name__: part for part in (worlds, stages, shuffled, speed, capacity)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["worlds", "stages"], help=", ".join(parts))
     parser.add_argument("--worlds", type=int, default=70)

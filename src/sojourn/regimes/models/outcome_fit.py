@@ -60,19 +60,20 @@ class StageStep:
     problem : StageProblem
     held_out : callable or None
     chosen, residuals : ndarrays of shape (n_rows, n_knots) and (n_rows,)
-        Filled by `follow`.
+        Filled by `follow`. Only the default model needs residuals, which are otherwise None.
     """
 
     fitted: FittedStage
     problem: StageProblem
     held_out: HeldOut | None
     chosen: Floats
-    residuals: Floats
+    residuals: Floats | None
 
     def follow(self, rows: slice, curves: Floats, arm: Ints) -> None:
         """Record the arms chosen for a run of rows, given their held-out curves under the arms tried."""
-        completed = complete(self.problem, np.arange(len(self.chosen))[rows], curves)
-        self.residuals[rows] = completed.residual + completed.later
+        if self.residuals is not None:
+            completed = complete(self.problem, np.arange(len(self.chosen))[rows], curves)
+            self.residuals[rows] = completed.residual + completed.later
         self.chosen[rows] = self.fitted.for_all_arms(curves)[np.arange(len(arm)), arm]
 
 
@@ -116,7 +117,11 @@ class OutcomeFit:
         fitted = FittedStage(grid, risk_set.stage.open_arms.shape[1], problem.tried, fit)
         n_carried = len(risk_set) if position else 0
         return StageStep(
-            fitted, problem, held_out, np.ones((n_carried, len(grid)), np.float32), np.zeros(n_carried)
+            fitted,
+            problem,
+            held_out,
+            np.ones((n_carried, len(grid)), np.float32),
+            np.zeros(n_carried) if None in self.settings.models[:position] else None,
         )
 
     def carried(self, position: int, step: StageStep) -> Carried:
@@ -125,7 +130,7 @@ class OutcomeFit:
         wanted = in_time(before, end)[before.ending == Ending.MOVED_ON]
         timely = in_time(self.data.stages[position], end)[wanted]
         curves, residuals = np.ones((len(timely), step.chosen.shape[1]), np.float32), np.zeros(len(timely))
-        curves[timely], residuals[timely] = step.chosen, step.residuals
+        curves[timely], residuals[timely] = step.chosen, 0 if step.residuals is None else step.residuals
         return Carried(Curves(step.fitted.grid, curves), residuals)
 
 

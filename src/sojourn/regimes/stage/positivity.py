@@ -172,8 +172,8 @@ class _Sides(NamedTuple):
     Each has the shape (3, n_columns, n_bins): at most a bin, above it, and exactly it.
     """
 
-    patients: Floats
-    received: Floats
+    patients: Ints
+    received: Ints
     evidence: Floats
 
 
@@ -184,6 +184,7 @@ class _SubgroupSearch:
         self.features, self.sampling, bins = features, sampling, Bins.fit(features)
         self.codes, self.is_number = bins.codes(features.values), bins.n_levels == 0
         self.n_bins = int(self.codes.max()) + 1
+        self.x_log_x = xlogy(*[np.arange(len(features) + 1)] * 2)
         # Bonferroni's bound over all questions, on the scale of a log likelihood ratio.
         self.least_evidence = np.log(
             2 * self.codes.max(axis=1, keepdims=True).clip(1) * float(len(self.codes)) / FALSE_ALARM
@@ -238,21 +239,27 @@ class _SubgroupSearch:
         table = np.array(
             [np.bincount(codes[rows] + outcome, minlength=2 * self.n_bins) for codes in self.codes]
         )
-        exactly = table.reshape(-1, 2, self.n_bins).transpose(1, 0, 2).astype(np.float64)
+        exactly = table.reshape(-1, 2, self.n_bins).transpose(1, 0, 2)
         is_ordered = self.is_number[:, None] & (np.arange(self.n_bins) > 0)
         at_most = np.cumsum(exactly * is_ordered, axis=2)
         without, given = np.stack([at_most, at_most[..., -1:] - at_most, exactly * ~is_ordered], axis=1)
         n_given = received[rows].sum()
         n_without = len(rows) - n_given
         evidence = (
-            _log_likelihood(given, without)
-            + _log_likelihood(n_given - given, n_without - without)
-            - _log_likelihood(n_given, n_without)
+            self._log_likelihood(given, without)
+            + self._log_likelihood(n_given - given, n_without - without)
+            - self._log_likelihood(n_given, n_without)
         )
         # Patients of one cluster may have been given their arm together, and then count as one.
         surprise = received[rows] - n_given / len(rows)
         together = np.sum(self.sampling[rows].by_unit(surprise) ** 2) / (surprise @ surprise)
         return _Sides(given + without, given, evidence / max(together, 1) - self.least_evidence)
+
+    def _log_likelihood(self, successes: Ints, failures: Ints) -> Floats:
+        """Return the binomial log likelihood at its maximum."""
+        return np.asarray(
+            self.x_log_x[successes] + self.x_log_x[failures] - self.x_log_x[successes + failures]
+        )
 
     def _question(self, merit: Floats, rows: Ints) -> Question:
         side, column, code = (int(each) for each in np.unravel_index(merit.argmax(), merit.shape))
@@ -284,9 +291,3 @@ class _SubgroupSearch:
             return Question(question.column, "known")
         present = np.unique(self.codes[question.column, rows]).astype(np.int64) - 1
         return Question(question.column, "among", codes=tuple(np.setdiff1d(present, question.codes).tolist()))
-
-
-def _log_likelihood(successes: Floats, failures: Floats) -> Floats:
-    """Return the binomial log likelihood at its maximum."""
-    total = successes + failures
-    return np.asarray(xlogy(successes, successes) + xlogy(failures, failures) - xlogy(total, total))
