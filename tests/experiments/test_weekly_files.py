@@ -102,3 +102,78 @@ def test_a_mistyped_code_beside_not_yet_is_not_taken_for_a_dropout(experiment):
     kits = pd.DataFrame({"id": ["a", "b", "c"], "at": "2024-03-09", "event": ["back", "bakc", "out"]})
     with pytest.raises(InputError, match="bakc"):
         experiment.record_batch(kits, event_value="back", waiting_values="out")
+
+
+def test_a_mistyped_code_beside_a_competing_one_is_not_taken_for_a_dropout(experiment):
+    rows = pd.DataFrame({"id": list("abc"), "at": "2024-03-09", "event": ["relapse", "relapsed", "death"]})
+    with pytest.raises(InputError, match="relapsed"):
+        experiment.record_batch(rows, event_value="relapse", competing_values="death")
+
+
+def test_a_dropout_without_a_date_is_pointed_out(experiment, recwarn):
+    rows = pd.DataFrame(
+        {"id": list("abc"), "at": ["2024-03-09", None, None], "event": ["back", "no", "lost"]}
+    )
+    codes = {"event_value": "back", "no_event_values": ["no", "lost"]}
+    experiment.record_batch(rows[:2], **codes)
+    assert not recwarn
+    with pytest.warns(SojournWarning, match="'lost'.*without a date"):
+        experiment.record_batch(rows, **codes)
+
+
+def test_not_yet_after_a_recorded_outcome_is_pointed_out(experiment, recwarn):
+    experiment.record("a", "2024-03-09")
+    rows = pd.DataFrame({"id": ["a"], "at": "2024-03-08", "event": "not yet"})
+    experiment.record_batch(rows)  # an old file
+    assert not recwarn
+    with pytest.warns(SojournWarning, match="'a' stands"):
+        experiment.record_batch(rows.assign(at="2024-03-16"))
+    with pytest.warns(SojournWarning, match="'a' stands"):
+        experiment.record("a", "2024-03-16", event="not yet")
+    assert outcomes(experiment) == {"a": ("event", 9)}
+
+
+def test_complete_to_beside_rejected_rows_is_pointed_out(experiment):
+    reports = [{"id": "a", "at": "2023-03-09"}]
+    with pytest.warns(SojournWarning, match="complete_to holds for the people in the rejected rows"):
+        experiment.record_many(reports, keep_good=True, complete_to="2024-04-01")
+
+
+@pytest.fixture
+def grouped():
+    experiment = Experiment.create(
+        ":memory:", arms=["letter", "kit"], better="shorter", strata=["site"], clustered_by="home"
+    )
+    experiment.assign("p1", "2024-03-04", covariates={"site": "North", "home": "007"})
+    return experiment
+
+
+@pytest.mark.parametrize("other", [{"site": "South"}, {"home": "8"}])
+def test_an_enrolled_id_from_another_site_or_cluster_is_refused(grouped, other):
+    same = {"site": "north ", "home": "7"}
+    row = {"id": ["p1"], "at": "2024-03-11"}
+    assert not grouped.assign_batch(pd.DataFrame(row | same))["new"].any()
+    assert not grouped.assign("p1").new and not grouped.assign("p1", covariates={"site": None}).new
+    with pytest.raises(InputError, match=f"Another {next(iter(other))} is recorded for 'p1'"):
+        grouped.assign_batch(pd.DataFrame(row | same | other))
+    with pytest.raises(InputError, match="id of their own"):
+        grouped.assign("p1", covariates=same | other)
+
+
+@pytest.mark.parametrize("word", ["Unknown", "none"])
+def test_strangers_without_a_cluster_do_not_become_one(grouped, word):
+    with pytest.raises(InputError, match="one of their own"):
+        grouped.assign_batch(pd.DataFrame({"id": ["p2"], "site": "North", "home": word}), at="2024-03-11")
+    with pytest.raises(InputError, match="one of their own"):
+        grouped.assign("p2", "2024-03-11", covariates={"site": "North", "home": word})
+
+
+def test_a_site_stays_one_stratum_when_a_spreadsheet_drops_its_zeros():
+    chances = []
+    for sites in (["01", "01"], ["01", "1"]):
+        trial = Experiment.create(
+            ":memory:", arms=["a", "b"], better="longer", strata=["site"], random_state=0
+        )
+        *_, last = (trial.assign(id, 0, covariates={"site": site}) for id, site in enumerate(sites))
+        chances.append(last.probabilities["a"])
+    assert chances[0] == chances[1] != 0.5

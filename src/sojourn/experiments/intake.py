@@ -1,7 +1,7 @@
 """The methods of an `Experiment` that take in people and their outcomes."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
@@ -45,7 +45,7 @@ class Intake:
         open_arms: Sequence[Label] | None = None,
         correction: bool = False,
     ) -> Assignment:
-        """Give somebody an arm, or return the one that this id has, whatever the other arguments say.
+        """Give somebody an arm, or return the one that this id has, unless its stratum or cluster differs.
 
         Parameters
         ----------
@@ -236,6 +236,7 @@ class Intake:
             return outcomes.record(self._replica, clock, reports_of(clock, some, len(listed) == 1), how)
 
         done, rejected = self._take_list(listed, work, keep_good)
+        _warn_of_rejected_outcomes(rejected, complete_to)
         return done._replace(rejected=tuple(rejected.values()))
 
     def record_batch(
@@ -322,6 +323,7 @@ class Intake:
             whole, id, rejects, lambda sheet: self._replica.change(partial(work, sheet=sheet), len(sheet))
         )
         _tell_notes(whole)
+        _warn_of_rejected_outcomes(rejected, complete_to)
         return done._replace(rejected=rejected)
 
     def retract(self, id: Label) -> bool:
@@ -351,6 +353,14 @@ class Intake:
         ids = [spelling(item.get("id")) for _, item in listed]
         result, reasons = sift(ids, np.arange(len(listed)), attempt)
         return result, {place: (ids[place], reason) for place, reason in reasons.items()}
+
+
+def _warn_of_rejected_outcomes(rejected: Sized, complete_to: object) -> None:
+    if len(rejected) and complete_to is not None:
+        warn(
+            "complete_to holds for the people in the rejected rows too, who count as free of any outcome "
+            "that is not recorded. Mend those rows and send them again before you rely on the status."
+        )
 
 
 def _tell_notes(sheet: Sheet) -> None:

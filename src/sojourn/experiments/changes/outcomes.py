@@ -59,6 +59,7 @@ def record(replica: Replica, clock: Clock, reports: OutcomeReports, how: Handlin
         )
     late = _point_out_late(state, clock, rows, ends, news & happened & ~had_one)
     resumed = _not_dropouts(state, reports, outcomes) if how.correction else []
+    _point_out_denied(state, reports, {*outcomes, *resumed} if reports.not_yet else set())
 
     if not how.dry_run:
         if resumed:
@@ -142,9 +143,20 @@ def _point_out_late(state: ExperimentState, clock: Clock, rows: Ints, ends: Floa
     return int(late.sum())
 
 
+def _point_out_denied(state: ExperimentState, reports: OutcomeReports, settled: set[str]) -> None:
+    """Warn of those who are said to be waiting at a date after their recorded outcome."""
+    ends, row_of = state.live.ends, state.row_of
+    listed = (each for each in reports.not_yet if each in row_of and each not in settled)
+    if denied := [each for each in listed if ends[row_of[each]] < reports.not_yet[each]]:
+        warn(
+            f"The recorded outcome of {some(map(repr, denied))} stands, although a later date says not yet. "
+            "If it never happened, retract it."
+        )
+
+
 def _not_dropouts(state: ExperimentState, reports: OutcomeReports, outcomes: dict[str, Outcome]) -> list[str]:
     """Return those who are said to be waiting, but whose follow-up was ended by mistake."""
-    listed = (person for person in dict.fromkeys(reports.not_yet) if person not in outcomes)
+    listed = (person for person in reports.not_yet if person not in outcomes)
     rows = [state.row_of[person] for person in listed if person in state.row_of]
     ended = zip(rows, state.endings(rows), strict=True)
     return [state.people[row] for row, ending in ended if ending is False and state.live.ends[row] < inf]
@@ -177,7 +189,7 @@ def _current_outcomes(
             twice += [person] * (not how.earliest or first[1] is False or other[0] == at)
     if twice:
         remedy = "Keep the right one" + ", or set earliest to keep the first event" * (not how.earliest)
-        raise RowError.about(dict.fromkeys(twice), f"{WHO} is listed with two different outcomes. {remedy}.")
+        raise RowError.about(dict.fromkeys(twice), f"There are two different outcomes for {WHO}. {remedy}.")
     return outcomes, outdated
 
 

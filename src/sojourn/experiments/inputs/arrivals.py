@@ -12,7 +12,12 @@ from sojourn.data.covariates import RunningCovariate
 from sojourn.data.open_arms import read_open_arms
 from sojourn.errors import InputError, some
 from sojourn.experiments.clock import Clock
-from sojourn.experiments.inputs.groups import membership_of, memberships_in
+from sojourn.experiments.inputs.groups import (
+    membership_of,
+    memberships_in,
+    require_same_people,
+    require_same_person,
+)
 from sojourn.experiments.inputs.names import (
     person_key,
     read_ids,
@@ -23,7 +28,7 @@ from sojourn.experiments.inputs.names import (
 from sojourn.experiments.log.covariate_kinds import REMEDY, encoded
 from sojourn.experiments.log.memberships import Membership
 from sojourn.experiments.log.state import ExperimentState
-from sojourn.experiments.results import WHO, RowError
+from sojourn.experiments.results import WHO, ConflictError, RowError
 from sojourn.tables.columns import Column
 from sojourn.tables.labels import several
 from sojourn.tables.reader import Sheet
@@ -71,6 +76,7 @@ def arrivals_of(
             require_keys(person, ("id", "at", "open_arms", "covariates"))
             ids.append(person_key(person.get("id")))
             if (row := state.row_of.get(ids[-1])) is not None:
+                require_same_person(state, ids[-1], person.get("covariates"))
                 moments.append(float(state.live.entries[row]))
                 offers.append(None)
                 covariates.append(None)
@@ -83,6 +89,8 @@ def arrivals_of(
             values = _covariates_of(known, person.get("covariates"), state.settings.grouping)
             known = list(map(RunningCovariate.after, known, values))
             covariates.append(encoded(values) if known else None)
+        except ConflictError as error:
+            raise ConflictError(str(error), places=[place]) from None
         except InputError as error:
             raise RowError(str(error), places=[place]) from None
     if not exact_ids:
@@ -111,6 +119,7 @@ def arrivals_in(
         moments = np.full(len(sheet), clock.now(state.latest) if at == "now" else clock.read(at))
     ids = read_ids(sheet[id])
     is_new = [person not in state.row_of for person in ids]
+    require_same_people(state, ids, sheet)
     memberships = memberships_in(state.settings, sheet, is_new)
     if not exact_ids:
         _refuse_lost_zeros(state, ids, memberships)

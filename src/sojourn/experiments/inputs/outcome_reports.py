@@ -1,7 +1,7 @@
 """Reports of how people's follow-up ended."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any
 
@@ -27,21 +27,21 @@ class OutcomeReports:
     """Reports on people's follow-up. The moment is NaN for somebody who is still waiting.
 
     A report that is `alone` was made for its own sake, and is no row of a list that may be out of date.
-    `not_yet` lists those who are said in so many words to be waiting.
+    `not_yet` has those who are said in so many words to be waiting, with the date of that or minus infinity.
     """
 
     ids: list[str]
     at: Floats
     endings: list[Ending]
     alone: bool = False
-    not_yet: Sequence[str] = ()
+    not_yet: Mapping[str, float] = field(default_factory=dict)
 
 
 def reports_of(
     clock: Clock, outcomes: Iterable[tuple[int, Mapping[str, Any]]], alone: bool
 ) -> OutcomeReports:
     """Read outcomes given as the arguments of `Experiment.record`, each with its place in the list."""
-    ids, moments, endings, not_yet = [], [], [], []
+    ids, moments, endings, not_yet = [], [], [], {}
     for place, outcome in outcomes:
         try:
             require_keys(outcome, ("id", "at", "event", "competing"))
@@ -50,7 +50,8 @@ def reports_of(
             is_waiting = isinstance(event, str) and folded(event) in NOT_YET and cause is None
             moments.append(np.nan if is_waiting else clock.read(outcome.get("at")))
             endings.append(False if is_waiting else _is_event(event) if cause is None else _cause(cause))
-            not_yet += ids[-1:] * is_waiting
+            if is_waiting:
+                not_yet[ids[-1]] = -np.inf if outcome.get("at") is None else clock.read(outcome["at"])
         except InputError as error:
             raise RowError(str(error), places=[place]) from None
     return OutcomeReports(ids, np.array(moments, float), endings, alone, not_yet)
@@ -94,7 +95,9 @@ def reports_in(
         endings = (dated & (event is None or _is_event(event))).tolist()
     if last_seen is not None:
         moments = np.where(dated, moments, clock.read_column(sheet[last_seen]))
-    waiting = [ids[row] for row in np.flatnonzero(not_yet)]
+    if isinstance(event, str):
+        _warn_of_undated_dropouts(column[np.isnan(moments) & (flags == 0) & ~not_yet], coding)
+    waiting = dict(zip(compress(ids, not_yet), np.fmax(moments[not_yet], -np.inf).tolist(), strict=True))
     return OutcomeReports(ids, np.where(not_yet, np.nan, moments), endings, not_yet=waiting)
 
 
@@ -106,8 +109,9 @@ def _flags(column: Column, coding: EventCoding, waiting_values: Sequence[str]) -
     if (named & taken).any():
         raise InputError("A code in waiting_values has another meaning too. Give it one.")
     not_yet = (named | (among(keys, NOT_YET) & ~taken))[codes]
-    if (waiting_values or not_yet.any()) and coding.event_value and not coding.no_event_values:
-        # Beside a code for "not yet", one more code is likelier a slip than the word for a dropout.
+    has_third_code = waiting_values or not_yet.any() or coding.competing_values
+    if has_third_code and coding.event_value and not coding.no_event_values:
+        # Beside a third code, one more code is likelier a slip than the word for a dropout.
         named_already = [*coding.event_value, *coding.competing_values]
         coding = replace(coding, no_event_values=tuple(compress(NO, ~among(NO, named_already))))
     flags = np.zeros(len(column), np.int64)
@@ -131,6 +135,16 @@ def _warn_of_words_for_dropouts(dropouts: Column, coding: EventCoding) -> None:
             "good. If it means not "
             "yet, send the file again as a correction with that code in waiting_values; if it means a "
             "dropout, say so with no_event_values."
+        )
+
+
+def _warn_of_undated_dropouts(undated: Column, coding: EventCoding) -> None:
+    keys = undated.distinct[1]
+    named = undated.keys_among(coding.no_event_values) & ~among(keys, NO)
+    if words := list(filter(None, compress(keys, named))):
+        warn(
+            f"{words[0]!r} in column {undated.name!r} means a dropout, but rows without a date count as "
+            "still waiting, and so as free of the event. Date them, or name a column of dates in last_seen."
         )
 
 

@@ -9,8 +9,14 @@ import pandas as pd
 
 from sojourn.aliases import Ints
 from sojourn.bandits.randomiser import Draw, Entrant
+from sojourn.experiments.inputs.names import without_zeros
 from sojourn.experiments.log.covariate_kinds import encoded
 from sojourn.tables.labels import loosely
+
+
+def however_typed(name: str) -> Hashable:
+    """Return a name's identity, whatever its letter case and whether a spreadsheet dropped its zeros."""
+    return loosely(without_zeros(name) if name.isdigit() else name)
 
 
 class Membership(NamedTuple):
@@ -22,7 +28,7 @@ class Membership(NamedTuple):
     @property
     def stratum(self) -> Hashable:
         """The same for everybody in one stratum, however its name was typed. None without strata."""
-        return tuple(map(loosely, self.strata)) or None
+        return tuple(map(however_typed, self.strata)) or None
 
     def entering(self, at: float) -> Entrant:
         """Return what the randomiser needs to know."""
