@@ -51,7 +51,7 @@ def test_the_estimates_are_the_shares_and_the_words_are_the_users():
     assert status.arms.loc["b", "difference"] == pytest.approx(-0.2)
     assert (status.arms["value_lower"] < status.arms["value"]).all()
     assert (status.best, status.final, status.arms["decision"].tolist()) == ("b", False, ["inferior", "best"])
-    assert "share with the event by 30 is 20 points higher than that of a" in status.verdict
+    assert "share with the event by time 30 is 20 points higher than that of a" in status.verdict
     assert "+20.0" in status_page(status) and status.next_step.startswith("Adopt b")
     assert trial([0.15, 0.35], 400, better="longer").status().best == "a"
 

@@ -33,6 +33,8 @@ def test_a_late_arm_is_waited_for_from_the_start_and_shown(tmp_path):
     assert last.complete_to == 49 and "kit come about 21 time units late" in str(last)
     assert last.arms.loc["kit", "assigned"] > 700
     assert Experiment.open(tmp_path / "late.db").verify() == 2000
+    experiment.close_enrolment()
+    assert "wait for the reports on kit, which take about 21" in experiment.status().next_step
 
 
 def test_deaths_that_come_on_time_do_not_hide_results_that_come_late():

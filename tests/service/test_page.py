@@ -112,3 +112,11 @@ def test_an_experiment_that_has_barely_begun_has_a_page(at):
     if at is not None:
         experiment.assign("p", at)
     assert "No verdict yet" in status_page(experiment.status())
+
+
+def test_the_page_claims_no_rank_and_no_punctual_reports_before_any():
+    experiment = Experiment.create(":memory:", arms=["a", "b", "c"], better="longer", goal=sj.SurvivalAt(60))
+    experiment.assign("p1", "2024-03-04")
+    html = status_page(experiment.status())
+    assert "arm 1:" in html and "none yet" in html and "on time" not in html
+    assert "by day 60" in html and "wider than for one pair alone" in html

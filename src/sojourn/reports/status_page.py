@@ -155,7 +155,7 @@ def _name_rows(status: Status, ax: Axes) -> None:
         start = commonprefix(names).rfind(" ") + 1  # noqa: RUF071
         n_last = commonprefix([name[::-1] for name in names]).rfind(" ") + 1  # noqa: RUF071
         names = [name[start : len(name) - n_last] or name for name in names]
-    names = [plain(f"#{place} {shortened(name, _LONGEST_TICK)}") for place, name in enumerate(names, 1)]
+    names = [plain(f"arm {place}: {shortened(name, _LONGEST_TICK)}") for place, name in enumerate(names, 1)]
     ax.set_yticks(range(len(names) - 1), names[1:])
     ax.set_ylim(len(names) - 1.5, -0.5)
 

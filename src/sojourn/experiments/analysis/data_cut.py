@@ -13,7 +13,7 @@ from sojourn.bandits.verdicts.grouped import Groups
 from sojourn.bandits.verdicts.hazard_ratios import read_people
 from sojourn.errors import some, warn
 from sojourn.experiments.clock import Clock
-from sojourn.experiments.log.delays import HABIT, silent_since
+from sojourn.experiments.log.delays import HABIT, before_stragglers, silent_since
 from sojourn.experiments.log.memberships import Detail, numbered
 from sojourn.experiments.log.randomisation import past_uniforms
 from sojourn.experiments.log.state import ExperimentState, Steering
@@ -37,6 +37,8 @@ class Reporting(NamedTuple):
     holds_back: Bools
     #: How far past a moment `complete_to` must lie for outcomes to count as complete to it.
     allowance: float
+    #: Those whose outcomes follow a silence in which many were due, and so do not count yet.
+    stragglers: list[str]
 
 
 @dataclass(frozen=True)
@@ -215,6 +217,10 @@ def _complete_to(
     lateness = state.delays.for_analysis(live.arms, live.entries, len(state.arms))
     limits, at_least = lateness.by_arm(seeming, stated)[0], lateness.broken.before(stated)[0]
     is_held = limits < seeming
+    broke_off = before_stragglers(live.entries, live.ends, float(stated[0]), float(seeming[0]))
+    straggles = (live.ends > broke_off) & (live.ends <= min(seeming[0], as_of))
+    stragglers = [state.people[row] for row in np.flatnonzero(straggles)]
+    limits = np.minimum(limits, broke_off)
     limit = min(float(limits.min()), as_of)
     silent = np.zeros(len(limits), bool)
     if limit > at_least.min():
@@ -225,7 +231,7 @@ def _complete_to(
     delay = np.where(is_held | (lateness.behind.reached == -inf), lateness.behind.length, 0.0).max(axis=0)
     allowance = float(np.where(at_least < stated, lateness.broken.length, 0.0).max())
     reporting = Reporting(
-        delay[:n_arms], lateness.n_broken[:n_arms], silent[:n_arms], is_held[:n_arms], allowance
+        delay[:n_arms], lateness.n_broken[:n_arms], silent[:n_arms], is_held[:n_arms], allowance, stragglers
     )
     return min(float(limits.min()), as_of), reporting
 

@@ -54,10 +54,7 @@ def lead_in_words(look: Look, verdict: Verdict) -> str:
     opening += ", its closest rival," * (int(verdict.contenders.sum()) > 2)
     gain, least, most = gains.estimate[leader, rival], gains.lower[leader, rival], -gains.lower[rival, leader]
     if not isfinite(gain):
-        return (
-            f"{opening} over the ages seen, but too few have been followed for long enough "
-            "to say by how much."
-        )
+        return f"{opening} so far, but too few have been followed for long enough to say by how much."
     if isinstance(goal, HazardRatio):
         size, limits = f"a factor of {number(np.exp(gain), 3)}", np.exp([least, most])
     else:
@@ -66,6 +63,7 @@ def lead_in_words(look: Look, verdict: Verdict) -> str:
     interval = (
         f"{number(100 * (1 - look.plan.alpha))}% interval {number(limits[0], 3)} to {number(limits[1], 3)}"
     )
+    interval += ", for this pair alone" * (len(cut.labels) > 2)  # the table's hold for all arms together
     sureness = "That is more than chance explains." if verdict.best == leader else "That may still be chance."
     if gain <= 0:
         return (
@@ -89,6 +87,11 @@ def cautions(cut: DataCut) -> list[str]:
             f"Reports on {some(silent)} may be late: others have many since their last, and "
             "these do not count "
             "yet. If none is missing, record how far outcomes are complete, with complete_to."
+        )
+    if stragglers := cut.reporting.stragglers:
+        notes.append(
+            f"The outcome of {some(map(repr, stragglers))} follows a silence in which many were due, and "
+            "does not count yet. Correct a wrong date or, if no outcome is missing, give complete_to."
         )
     if n_broken := int(cut.reporting.n_broken.sum()):
         stated = "complete_to" if cut.settings.reporting_lag is None else "reporting lag or complete_to"

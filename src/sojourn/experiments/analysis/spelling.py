@@ -33,11 +33,17 @@ def duration(length: float, in_days: bool, digits: int = 3) -> str:
     return f"{text} {'day' if in_days else 'time unit'}{'s' * (text != '1')}"
 
 
-def goal_name(goal: Goal) -> str:
+def age_in_words(age: float, in_days: bool) -> str:
+    """Write a time since entry, as in "by day 90"."""
+    return f"{'day' if in_days else 'time'} {number(age)}"
+
+
+def goal_name(goal: Goal, in_days: bool) -> str:
     """Name a goal within a sentence."""
     if isinstance(goal, HazardRatio):
         return str(goal)
-    return f"{'share with the event by' if goal.is_probability else 'restricted mean to'} {number(goal.end)}"
+    measure = "share with the event by" if goal.is_probability else "restricted mean to"
+    return f"{measure} {age_in_words(goal.end, in_days)}"
 
 
 def amount(value: float, goal: Criterion, in_days: bool, digits: int = 3) -> str:

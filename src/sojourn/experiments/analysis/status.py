@@ -13,7 +13,7 @@ from sojourn.bandits.goals import Goal, HazardRatio, last_age
 from sojourn.errors import require_between, require_positive
 from sojourn.experiments.analysis import description, estimates, wording
 from sojourn.experiments.analysis.data_cut import DataCut
-from sojourn.experiments.analysis.spelling import number
+from sojourn.experiments.analysis.spelling import age_in_words, number
 from sojourn.experiments.analysis.verdict import (
     DIFFERENCES,
     RATIOS,
@@ -120,7 +120,7 @@ class Status:
         """What the column `value` holds, if there is one."""
         if isinstance(self.goal, HazardRatio | None):
             return None
-        when = f"{'day' if self.in_days else 'time'} {number(self.goal.end)}"
+        when = age_in_words(self.goal.end, self.in_days)
         event = "any event" if self.competing_counts else "the event"
         return (
             f"share without {event} at {when}" if self.goal.is_probability else f"restricted mean to {when}"
@@ -134,7 +134,7 @@ class Status:
             )
             lines.append(f"As of {self.as_of}; outcomes {complete}.")
         shown, legend = self.arms, f"The limits hold together at {100 * self.level:g}%."
-        when = f"{'day' if self.in_days else 'time'} {number(self.by or 0)}"
+        when = age_in_words(self.by or 0, self.in_days)
         if self.value_in_words:
             wanted = ["assigned", "events", "competing", "dropouts", "value", *DIFFERENCES, "net_difference"]
             shown = shown.filter([*wanted, "decision", "retired"])

@@ -8,7 +8,7 @@ from sojourn.aliases import Label
 from sojourn.bandits.goals import HazardRatio
 from sojourn.bandits.verdicts.decisions import SIZE_TOLERANCE
 from sojourn.errors import some
-from sojourn.experiments.analysis.spelling import goal_name, number
+from sojourn.experiments.analysis.spelling import age_in_words, duration, goal_name, number
 from sojourn.experiments.analysis.verdict import Look, Verdict, closest_rival
 from sojourn.experiments.clock import Clock
 
@@ -32,9 +32,7 @@ _AGAINST_CONTROL = {
 
 def without_goal(leader: Label | None) -> str:
     """Say that no winner can be named."""
-    leads = (
-        "" if leader is None else f" {leader} leads over the ages seen, which may be chance and may not last."
-    )
+    leads = "" if leader is None else f" {leader} leads so far, which may be chance and may not last."
     return f"No verdict yet, and none until there is a goal.{leads}"
 
 
@@ -42,7 +40,8 @@ def in_words(look: Look, verdict: Verdict | None) -> str:
     """Say what a look shows. There is no verdict while results are withheld."""
     labels, plan = look.cut.labels, look.plan
     if verdict is None:
-        return f"The arms will be compared once, on the {goal_name(plan.goal)}, in the final analysis."
+        measure = goal_name(plan.goal, look.cut.clock.is_calendar)
+        return f"The arms will be compared once, on the {measure}, in the final analysis."
     if look.cut.is_descriptive:
         return NOT_RANDOMISED
     sentences = (
@@ -70,9 +69,12 @@ def in_words(look: Look, verdict: Verdict | None) -> str:
 
 def _on_no_winner(look: Look, verdict: Verdict) -> list[str]:
     opening = "The final analysis names no winner" if look.final else "No verdict yet"
-    sentences = [f"{opening}: no arm is shown to beat all the others on the {goal_name(look.plan.goal)}."]
+    measure = goal_name(look.plan.goal, look.cut.clock.is_calendar) + ", net of cost" * bool(
+        look.cut.settings.costs
+    )
+    sentences = [f"{opening}: no arm is shown to beat all the others on the {measure}."]
     if verdict.leader is not None and not look.final:
-        sentences.append(f"{look.cut.labels[verdict.leader]} leads over the ages seen so far.")
+        sentences.append(f"{look.cut.labels[verdict.leader]} leads so far.")
     return sentences
 
 
@@ -111,9 +113,9 @@ def _gain(look: Look, verdict: Verdict, best: int) -> str:
     )
     net = "net of cost, " * bool(cut.settings.costs)
     if goal.is_probability:
-        fate = "without" if longer else "with"
-        return f"{net}its share {fate} the event by {number(goal.end)} is {amount}{unit} higher {than}"
-    return f"{net}its {goal_name(goal)} is {amount}{unit} {cut.settings.better} {than}"
+        fate, when = "without" if longer else "with", age_in_words(goal.end, cut.clock.is_calendar)
+        return f"{net}its share {fate} the event by {when} is {amount}{unit} higher {than}"
+    return f"{net}its {goal_name(goal, cut.clock.is_calendar)} is {amount}{unit} {cut.settings.better} {than}"
 
 
 def next_step(look: Look, verdict: Verdict | None) -> str:
@@ -160,7 +162,14 @@ def _towards_the_final_analysis(look: Look) -> str:
         return "Go on recording outcomes. The final analysis comes once everybody has one."
     if last_moment is not None:
         moment = _to_be_typed(cut.clock, last_moment + cut.reporting.allowance)
-        return f"Record the outcomes up to {moment}, and give that as complete_to, for the final analysis."
+        step = f"Record the outcomes up to {moment}, and give that as complete_to, for the final analysis."
+        slowest = int(cut.reporting.delay.argmax())
+        if (delay := cut.reporting.delay[slowest]) > cut.reporting.allowance:
+            step += (
+                f" First wait for the reports on {cut.labels[slowest]}, which take about "
+                f"{duration(delay, cut.clock.is_calendar)} more."
+            )
+        return step
     if enrolment == "closed":
         return "Nobody was enrolled, so start a new experiment."
     if planned is not None and n_people >= planned:

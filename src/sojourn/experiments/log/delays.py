@@ -28,6 +28,12 @@ PATIENCE = 2
 SECONDS_BETWEEN_SITTINGS = 12 * 3600
 #: An arm is suspiciously silent if so many reports were due from it since its last: a chance of 1 in 1,000.
 SILENT_REPORTS = 7.0
+#: Outcomes are stragglers if so many were due for each. It is high because hazards often fall with age.
+DUE_PER_STRAGGLER = 20.0
+#: The rate at which outcomes are due is that of the last so many.
+RECENT_OUTCOMES = 10
+#: More outcomes than this are no stragglers, which bounds the search.
+MOST_STRAGGLERS = 1000
 
 
 class Reports(NamedTuple):
@@ -202,3 +208,38 @@ def silent_since(own: Bools, entry: Floats, end: Floats, event: Bools, limit: fl
 
     pace = min((np.count_nonzero(own & reported) + 1) / (due(-inf, last) + 1), 1.0)
     return last if pace * due(last, limit) > SILENT_REPORTS else limit
+
+
+def before_stragglers(entry: Floats, end: Floats, stated: float, limit: float) -> float:
+    """Return the date at which reports broke off, if only a few follow where many were due, or else `limit`.
+
+    A mistyped date, or a death that is reported ahead of the next file, says nothing of everybody else.
+    Entries are in order, and no silence counts before the moment to which completeness is `stated`.
+    """
+    ends = np.sort(end[end <= limit])
+    dates, n_by_date = np.unique(ends, return_counts=True)
+    n_so_far = np.cumsum(n_by_date)
+    # Each date at which reports could have broken off.
+    last = np.flatnonzero(n_so_far[:-1] >= max(RECENT_OUTCOMES, len(ends) - MOST_STRAGGLERS))
+    if stated >= limit or not len(last):
+        return limit
+
+    # The recent outcomes are those after the date `opening`, or all of them.
+    opening = n_so_far.searchsorted(n_so_far[last] - RECENT_OUTCOMES, side="right")
+    since, n_before = np.append(entry[0], dates)[opening], np.append(0, n_so_far)[opening]
+    exposure = _time_passed(entry, since, dates[last]) - _time_passed(ends, since, dates[last])
+    rate = np.divide(n_so_far[last] - n_before, exposure, out=np.zeros(len(last)), where=exposure > 0)
+
+    waiting, start = entry[end == inf], np.maximum(dates[last], stated)
+    due_by_next = rate * _time_passed(waiting, start, dates[last + 1])
+    due_in_all = rate * _time_passed(waiting, start, dates[-1:])
+    n_later = len(ends) - n_so_far[last]
+    broke_off = (due_by_next > DUE_PER_STRAGGLER) & (due_in_all > DUE_PER_STRAGGLER * n_later)
+    return float(start[broke_off].min(initial=limit))
+
+
+def _time_passed(origins: Floats, start: Floats, stop: Floats) -> Floats:
+    """Return the time from each start to its stop, summed over clocks that begin at the sorted origins."""
+    sums = np.append(0.0, np.cumsum(origins))
+    n_at_start, n_at_stop = origins.searchsorted(start), origins.searchsorted(stop)
+    return np.asarray((n_at_stop * stop - sums[n_at_stop]) - (n_at_start * start - sums[n_at_start]))
