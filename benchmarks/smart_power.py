@@ -8,7 +8,6 @@ import time
 import warnings
 
 import numpy as np
-from scipy.stats import chi2
 
 import sojourn as sj
 
@@ -50,17 +49,6 @@ CASES = {
 }
 
 
-def differ(result, names):
-    """Make the Wald test that regimes are equal, from the standard errors of their differences."""
-    variances = np.array([result.contrasts_of(name)["se"].reindex(names).fillna(0) for name in names]) ** 2
-    covariance = (variances[0, 1:, None] + variances[0, 1:] - variances[1:, 1:]) / 2
-    estimates = result.summary["estimate"][names].to_numpy()
-    differences = estimates[1:] - estimates[0]
-    # Where both groups are randomised again, some regimes follow from the others.
-    rank = np.linalg.matrix_rank(covariance, rtol=1e-3)
-    return chi2.sf(differences @ np.linalg.pinv(covariance, rtol=1e-3) @ differences, rank) < 0.05
-
-
 def succeeds(design, criterion, aim, pair, plan, seed, outcome_model):
     n, options = plan.people[aim], {"outcome_model": outcome_model, "most_fixed": 1}
     if aim == "first arms":
@@ -81,7 +69,7 @@ def succeeds(design, criterion, aim, pair, plan, seed, outcome_model):
     if aim == "learning":
         return plan.values.max() - plan.values[result.summary["estimate"][names].idxmax()] <= plan.tolerance
     if aim == "all regimes":
-        return differ(result, names)
+        return result.embedded_of(names).p_value < 0.05
     contrast = result.contrasts_of(names[0]).loc[names[1]]
     return contrast["lower"] > 0 or contrast["upper"] < 0
 

@@ -35,6 +35,8 @@ from .regimes.comparators.q_learning import CensoredQLearning as CensoredQLearni
 from .regimes.comparators.q_learning import QLearning as QLearning
 from .regimes.comparators.regressors import RegressionForest as RegressionForest
 from .regimes.comparators.rule_search import SurvivalRuleSearch as SurvivalRuleSearch
+from .regimes.evaluation.decisions.embedded import JointComparison as JointComparison
+from .regimes.evaluation.decisions.ranking import Ranking as Ranking
 from .regimes.evaluation.procedure import evaluate as evaluate
 from .regimes.evaluation.procedure import evaluate_together as evaluate_together
 from .regimes.evaluation.result import Evaluation as Evaluation

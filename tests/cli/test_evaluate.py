@@ -68,3 +68,34 @@ def test_competing_events_are_printed_by_cause(run):
     )
     assert status == 0
     assert "By cause:" in out and "time lost to death by 2" in out and "(only the event counts)" in out
+
+
+def test_the_questions_about_a_decision_give_the_librarys_answers(run):
+    status, out, _ = run(
+        "training.csv --horizon 2 --model cox --seed 3 --repeats 2 --ranking --target qini --groups 3 "
+        "--gain-of new --subgroups x=0|0.5 --budget new --embedded --scores scores.csv --answers answers.csv"
+    )
+    learner = sj.RegimeLearner(sj.RestrictedMean(2), sj.CoxModel(), random_state=3)
+    result = sj.evaluate(learner, read("training.csv"), outcome_model="cox", random_state=3, repeats=2)
+    ranking = result.ranking_of(arm="new", target="qini", groups=3)
+    assert status == 0
+    assert ranking.verdict in out
+    assert result.embedded.verdict in out
+    answers = pd.read_csv("answers.csv", index_col="table")
+    tables = {
+        "groups": ranking.groups,
+        "curve": ranking.curve,
+        "subgroups": result.subgroups({"x": [0, 0.5]}, arm="new"),
+        "budget": result.budget("new"),
+        "embedded": result.embedded.table,
+    }
+    for name, table in tables.items():
+        np.testing.assert_allclose(answers.upper[name], table.upper)
+    np.testing.assert_allclose(pd.read_csv("scores.csv")[["score_new", "score_old"]], result.scores)
+
+
+@pytest.mark.parametrize("flags", ["--groups 3", "--versus old", "--answers a.csv", "--subgroups x=high"])
+def test_a_question_that_is_incomplete_is_refused_before_any_work(run, flags):
+    status, out, error = run(f"training.csv --horizon 2 {flags}")
+    assert (status, out) == (1, "")
+    assert flags.split()[0] in error

@@ -8,8 +8,8 @@ from scipy.special import expit
 
 import sojourn as sj
 from benchmarks.study_worlds import WORLDS
+from sojourn.regimes.evaluation.copies import refuse_copies
 from sojourn.regimes.evaluation.estimates import Precision
-from sojourn.regimes.evaluation.repeats import refuse_repeats
 from sojourn.regimes.stage.known_propensity import refuse_wrong_propensities
 from tests.regimes.test_evaluate import MEAN, QUICK, cox_learner, read, trial
 
@@ -163,17 +163,17 @@ def test_an_arm_on_which_nobody_was_followed_has_no_value():
 )
 def test_rows_repeated_by_a_join_are_refused(coarsen):
     table = coarsen(trial(400))
-    refuse_repeats(read(table))
+    refuse_copies(read(table))
     with pytest.raises(sj.InputError, match="identical copies"):
         sj.evaluate(sj.FixedRegime("new"), read(pd.concat([table, table])), MEAN)
-    refuse_repeats(read(pd.concat([table, table]).reset_index(), clustered_by="index"))
+    refuse_copies(read(pd.concat([table, table]).reset_index(), clustered_by="index"))
 
 
 @pytest.mark.parametrize("n_levels", [2, 10, 100, 1000])
 @pytest.mark.parametrize("per_unit", [1, 12, 365])
 def test_honest_ties_in_coarse_data_are_not_refused(n_levels, per_unit):
     table = trial(3000, n_levels + per_unit, benefit=lambda x: 2 * x)
-    refuse_repeats(read(table.assign(x=np.ceil(table.x * n_levels / 2), time=np.ceil(table.time * per_unit))))
+    refuse_copies(read(table.assign(x=np.ceil(table.x * n_levels / 2), time=np.ceil(table.time * per_unit))))
 
 
 @pytest.mark.parametrize("score", [lambda x: expit(2 * x), lambda x: 0.7 + 0 * x, lambda x: expit(x - 1)])

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from sojourn.cli.lists import items
 from sojourn.cli.outputs import check_outputs, write_table
 from sojourn.cli.regimes.data_options import DataOptions, print_reading
+from sojourn.cli.regimes.decision_options import DecisionOptions
 from sojourn.cli.regimes.evaluate import EvaluationOptions, print_causes
 from sojourn.cli.regimes.learner_options import CriterionOptions, LearningOptions, share_weights
 from sojourn.errors import InputError, SojournWarning
@@ -32,6 +33,7 @@ def compare(
     out: Path | None = None,
     plot: Path | None = None,
     evaluation: EvaluationOptions = EvaluationOptions(),
+    decisions: DecisionOptions = DecisionOptions(),
     learning: LearningOptions = LearningOptions(),
 ) -> None:
     """Estimate what several methods' regimes are worth, on the same folds.
@@ -54,7 +56,8 @@ def compare(
     from sojourn.reports import style
     from sojourn.reports.regime_plots import plot_values
 
-    check_outputs(out, plot, inputs=data.inputs(file))
+    check_outputs(out, plot, decisions.scores, decisions.answers, inputs=data.inputs(file))
+    decisions.check()
     if plot:
         style.require_picture_path(plot)
     criterion = None if data.reward and goal == CriterionOptions() else goal.criterion()
@@ -73,6 +76,7 @@ def compare(
         write_table(result.to_frame(), out)
     if plot:
         style.save(plot_values(result), plot)
+    decisions.answer(result)
 
 
 def _suited(learners: dict[str, "Regime"], patients: "Trajectories", named: bool) -> dict[str, "Regime"]:

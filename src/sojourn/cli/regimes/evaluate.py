@@ -9,6 +9,7 @@ from cyclopts import Parameter
 from sojourn.cli.lists import items
 from sojourn.cli.outputs import check_outputs, write_table
 from sojourn.cli.regimes.data_options import DataOptions, print_reading
+from sojourn.cli.regimes.decision_options import DecisionOptions
 from sojourn.cli.regimes.learner_options import (
     CriterionOptions,
     LearnerOptions,
@@ -30,6 +31,8 @@ class EvaluationOptions:
     ----------
     folds
         The regime and all models are fitted outside each fold and scored inside it.
+    repeats
+        Divide the patients into folds this many times and average, so that less depends on the seed.
     estimator
         Doubly robust, or the weighted Kaplan-Meier curve.
     outcome_model
@@ -46,6 +49,7 @@ class EvaluationOptions:
     """
 
     folds: int = 5
+    repeats: int = 1
     estimator: Literal["doubly-robust", "weighted"] = "doubly-robust"
     outcome_model: Literal["forest", "cox", "arm"] = "forest"
     propensity_model: Literal["flexible", "logistic", "constant"] = "flexible"
@@ -75,6 +79,7 @@ def evaluate(
     out: Path | None = None,
     curves: Path | None = None,
     evaluation: EvaluationOptions = EvaluationOptions(),
+    decisions: DecisionOptions = DecisionOptions(),
     learning: LearnerOptions = LearnerOptions(),
 ) -> None:
     """Estimate what a regime is worth, and whether it beats giving everyone the same treatment.
@@ -101,7 +106,9 @@ def evaluate(
     from sojourn.cli.terminal import working
 
     data, learning = share_weights(data, learning, [learning.method])
-    check_outputs(out, curves, inputs=(*data.inputs(file), regime) if regime else data.inputs(file))
+    inputs = (*data.inputs(file), regime) if regime else data.inputs(file)
+    check_outputs(out, curves, decisions.scores, decisions.answers, inputs=inputs)
+    decisions.check()
     shared = LearnerOptions(censoring=learning.censoring, seed=learning.seed, n_jobs=learning.n_jobs)
     if (regime is not None) + (fixed is not None) + (learning != shared) > 1:
         raise InputError(
@@ -134,6 +141,7 @@ def evaluate(
         write_table(result.to_frame(), out)
     if curves:
         write_table(result.curves.reset_index(), curves)
+    decisions.answer(result)
 
 
 def print_causes(result: "Evaluation") -> None:

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from sojourn.aliases import Floats, Ints
-from sojourn.regimes.evaluation.estimates import Estimate
+from sojourn.regimes.evaluation.estimates import Estimate, instability_scale
 from sojourn.regimes.evaluation.folds import Fold, Scheme, pooled
 from sojourn.regimes.evaluation.result import OBSERVED
 from sojourn.regimes.stage.risk_set import late_entry_of
@@ -75,7 +75,7 @@ def _instability(study: Study, folds: Sequence[Fold], name: str) -> tuple[Floats
     if name not in folds[0].plans:
         return None
     n_folds, n_named, units = len(folds), len(study.named), study.sampling.units
-    scale = ((n_folds - 1) * np.arccos((n_folds - 2) / (n_folds - 1))) ** -0.5 / len(study.data)
+    scale = instability_scale(n_folds) / len(study.data)
     of_named = np.empty((units.max() + 1, n_folds, n_named))
     of_curve = np.empty((len(of_named), len(study.times)))
     for fold in folds:

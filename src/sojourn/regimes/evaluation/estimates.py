@@ -1,14 +1,25 @@
 """From patients' scores to estimates, their errors, and limits that stay within the possible range."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import stdtrit
 
 from sojourn.aliases import Floats
 from sojourn.regimes.stage.late_entry import LateEntry
 from sojourn.regimes.stage.sampling import Sampling
+from sojourn.regimes.value.measures import Measure
+
+#: A difference with less than this share of its terms' error is rounding: scores are single precision.
+ROUNDING = 1e-5
+
+
+def instability_scale(n_folds: int) -> float:
+    """Return what turns a score's spread between the fold regimes into an error. See `cross_fitting`."""
+    return float(((n_folds - 1) * np.arccos((n_folds - 2) / (n_folds - 1))) ** -0.5)
 
 
 class Precision(NamedTuple):
@@ -28,6 +39,24 @@ class Precision(NamedTuple):
         shares = squares / np.where(total > 0, total, 1)
         unevenness = np.maximum((shares**2).sum(axis=0) - 1 / n_units, 1e-300)
         return cls(np.sqrt(total * n_units / (n_units - 1)), np.minimum(2 / unevenness, n_units - 1))
+
+    @classmethod
+    def of_parts(cls, parts: Floats) -> "Precision":
+        """Add up errors of shape (n_units, n_parts, n_estimates)."""
+        return cls.of(np.einsum("ijk,ijk->ik", parts, parts))
+
+    def table(
+        self, estimates: Floats, index: pd.Index, scale: Measure, level: float, *, signed: bool = False
+    ) -> pd.DataFrame:
+        """Return values of a measure, or `signed` differences in it, with their errors and limits."""
+        least = -scale.ceiling if signed or np.isinf(scale.ceiling) else 0
+        estimates = np.clip(estimates, least, scale.ceiling) + 0.0  # which also takes the sign off a zero
+        lower, upper = self.limits(estimates, level, least, scale.ceiling)
+        frame = pd.DataFrame(
+            {"estimate": estimates, "se": self.errors, "lower": lower, "upper": upper}, index
+        )
+        frame.attrs.update(better=scale.better, measure=scale.words, level=level)
+        return frame
 
     def limits(self, estimates: Floats, level: float, least: float, most: float) -> tuple[Floats, Floats]:
         """Return Student's limits, bent as Wilson's are for a share if the range has ends.
@@ -97,6 +126,42 @@ class Estimate:
         named = scores[:, :n_named].astype(np.float64), influence[:, :n_named].copy()
         return cls(values, *named, of_named, means[n_named:], *curve)
 
+    @classmethod
+    def of_repeats(cls, repeats: Sequence[Self], n_folds: int = 1) -> Self:
+        """Average the estimates from several divisions into folds.
+
+        The variance is the mean of theirs, which is at least the variance of their mean. Estimates that are
+        to be contrasted need the same `n_folds`.
+        """
+        if len(repeats) == 1:
+            return repeats[0]
+
+        def mean(name: str, power: int = 1) -> Floats:
+            return np.asarray(np.mean([getattr(each, name) ** power for each in repeats], axis=0))
+
+        influence = mean("influence")
+        moves = [(each.influence - influence)[:, None] for each in repeats]
+        shape = len(influence), n_folds, influence.shape[1]
+        moves += [np.broadcast_to(each.instability, shape) for each in repeats]
+        instability = np.concatenate(moves, axis=1) / np.sqrt(len(repeats))
+        curve = mean("curve"), np.sqrt(mean("curve_error", 2)), mean("curve_freedom")
+        return cls(mean("values"), mean("scores"), influence, instability, *curve)
+
+    @staticmethod
+    def side_by_side(estimates: Sequence["Estimate"], column: int) -> Floats:
+        """Return the `error_parts` of one measure, with a column for each estimate."""
+        influence = np.stack([each.influence[:, None, column] for each in estimates], axis=-1)
+        instability = np.broadcast_arrays(*(each.instability[..., column] for each in estimates))
+        return np.concatenate([influence, np.stack(instability, axis=-1)], axis=1)
+
+    def error_parts(self) -> Floats:
+        """Return the influence and the instability together, of shape (n_units, n_parts, n_measures)."""
+        return np.concatenate([self.influence[:, None], self.instability], axis=1)
+
+    def precisions(self) -> Precision:
+        """Return the precision of every measure."""
+        return Precision.of_parts(self.error_parts())
+
     def emptied(self) -> Self:
         """Return an estimate of the same shape that says nothing."""
         shapes = {field.name: getattr(self, field.name).shape for field in fields(self)}
@@ -109,3 +174,11 @@ class Estimate:
             influence = influence - minus.influence[:, column]
             instability = instability - minus.instability[..., column]
         return Precision.of((influence**2 + (instability**2).sum(axis=1))[:, None])
+
+
+def difference(one: Estimate, other: Estimate, column: int) -> tuple[float, float, float]:
+    """Return the difference of two values, its standard error and its degrees of freedom."""
+    gap, ((error,), (freedom,)) = one.values[column] - other.values[column], one.precision(column, other)
+    if max(abs(gap), error) < ROUNDING * np.linalg.norm(one.influence[:, column]):
+        return 0.0, 0.0, freedom
+    return gap, error, freedom

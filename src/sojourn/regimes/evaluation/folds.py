@@ -2,17 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError
 from sojourn.regimes.evaluation.estimates import Estimate
 from sojourn.regimes.evaluation.overlap import HeldOutWeights
-from sojourn.regimes.evaluation.plans import plan_of
+from sojourn.regimes.evaluation.plans import Preferences, plan_of
 from sojourn.regimes.evaluation.result import BEST_FIXED, OBSERVED
 from sojourn.regimes.regime import Regime
 from sojourn.regimes.value.doubly_robust import Scorer, ScoreTerms, plan_losses
@@ -41,6 +42,10 @@ class Fold:
     terms : list of ScoreTerms
         Those of observed practice, with which any other fold's plan can be scored roughly.
     weights : list of HeldOutWeights
+    preferences : dict
+        Each learner's, for all patients.
+    arm_scores : dict
+        By evaluated regime, of shape (n_held_out, n_first_arms, n_measures), if doubly robust.
     """
 
     held_out: Bools
@@ -50,6 +55,8 @@ class Fold:
     counts: Floats
     terms: list[ScoreTerms]
     weights: list[HeldOutWeights]
+    preferences: dict[str, Preferences]
+    arm_scores: dict[str, Floats]
 
 
 @dataclass(frozen=True)
@@ -109,10 +116,9 @@ class Scheme(ABC):
         data, measures = study.data, study.measures
         learner_seed, model_seed = seed.spawn(2)
         training = data.take(~held_out) if self.learners else data
-        plans = {
-            name: plan_of(_relearn(each, training, learner_seed), data)
-            for name, each in self.learners.items()
-        }
+        plans, preferences = {}, {}
+        for name, learner in self.learners.items():
+            plans[name], preferences[name] = plan_of(_relearn(learner, training, learner_seed), data)
 
         scorer = Scorer(study, ~held_out, model_seed)
         best = self.fixed.best(scorer.balance(), study.sampling.weights * ~held_out)
@@ -133,7 +139,25 @@ class Scheme(ABC):
             HeldOutWeights.of(study, k, fitted, ~scorer.training[k])
             for k, fitted in enumerate(scorer.weights)
         ]
-        return Fold(held_out, plans, best, scores, counts, observed, weights)
+        arm_scores = {
+            name: _by_first_arm(study, terms, plan)
+            for (name, plan), terms in zip(scored.items(), others, strict=True)
+            if name in self.evaluated
+        }
+        return Fold(held_out, plans, best, scores, counts, observed, weights, preferences, arm_scores)
+
+
+def _by_first_arm(study: Study, terms: Sequence[ScoreTerms], plan: Plan) -> Floats:
+    """Score each first arm, where it is open, with the plan followed afterwards. Curves are left out."""
+    named, measures = slice(len(study.named)), replace(study.measures, times=np.empty(0))
+    terms = [
+        replace(each, by_arm=each.by_arm[..., named], residual=each.residual[:, named]) for each in terms
+    ]
+    plans = [
+        (np.where(is_open, arm, plan[0]), *plan[1:])
+        for arm, is_open in enumerate(study.data.stages[0].open_arms.T)
+    ]
+    return np.stack([measures.values(plan_losses(terms, each)) for each in plans], axis=1)
 
 
 def _relearn(learner: Regime, training: Trajectories, seed: np.random.SeedSequence) -> Regime:
@@ -145,7 +169,7 @@ def _relearn(learner: Regime, training: Trajectories, seed: np.random.SeedSequen
         ) from error
 
 
-def pooled(folds: Sequence[Fold], parts: Sequence[Floats]) -> Floats:
+def pooled(folds: Sequence[Fold], parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
     """Join an array from each fold, with a row for each held-out patient, in the order of the patients."""
     order = np.argsort(np.concatenate([np.flatnonzero(fold.held_out) for fold in folds]))
     return np.concatenate(parts)[order]

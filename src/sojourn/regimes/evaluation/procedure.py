@@ -1,6 +1,5 @@
 """`evaluate`: its checks, and the order in which it does its work."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,13 +8,15 @@ import pandas as pd
 
 from sojourn.aliases import Progress
 from sojourn.data.trajectories import Trajectories
-from sojourn.errors import InputError, SojournWarning, require_choice, require_count, warn
+from sojourn.errors import InputError, require_choice, require_count, warn
 from sojourn.limits import MOST_GRID_TIMES
-from sojourn.parallel import in_parallel, one_blas_thread, require_jobs, seed_sequence
+from sojourn.parallel import one_blas_thread, require_jobs, seed_sequence
+from sojourn.regimes.evaluation.copies import refuse_copies
 from sojourn.regimes.evaluation.cross_fitting import CrossFitting
+from sojourn.regimes.evaluation.decisions.gathering import first_decision
 from sojourn.regimes.evaluation.folds import Estimator, pooled
-from sojourn.regimes.evaluation.plans import plan_as_it_stands, require_received
-from sojourn.regimes.evaluation.repeats import refuse_repeats
+from sojourn.regimes.evaluation.plans import plan_as_it_stands
+from sojourn.regimes.evaluation.repeats import run_repeats
 from sojourn.regimes.evaluation.result import BEST_FIXED, LEARNED, OBSERVED, Evaluation
 from sojourn.regimes.evaluation.rows import finish_rows, same_for_all
 from sojourn.regimes.evaluation.sequential import Sequential
@@ -32,6 +33,7 @@ from sojourn.survival.kaplan_meier import normal_quantile
 from sojourn.survival.ties import reaches
 
 MOST_FOLDS = 50
+MOST_REPEATS = 100
 MOST_FIXED = 1_000
 
 
@@ -74,6 +76,7 @@ def evaluate_together(
     *,
     refit: bool = True,
     folds: int = 5,
+    repeats: int = 1,
     estimator: Estimator = "doubly-robust",
     outcome_model: OutcomeKind = "forest",
     censoring: CensoringKind = "flexible",
@@ -97,6 +100,8 @@ def evaluate_together(
     refit : bool, default True
         If false, fitted regimes are scored as they stand, which is refused on patients they were fitted to.
     folds : int, default 5
+    repeats : int, default 1
+        Divide the patients into folds this many times and average, so that less depends on the seed.
     estimator : {"doubly-robust", "weighted"}, default "doubly-robust"
         "weighted" is the weighted Kaplan-Meier curve, which needs both propensities and censoring to be
         right.
@@ -127,6 +132,9 @@ def evaluate_together(
     if not isinstance(data, Trajectories):
         raise InputError("evaluate takes Trajectories: build them with Trajectories.from_long or from_wide.")
     require_count("folds", folds, 2, MOST_FOLDS)
+    require_count("repeats", repeats, 1, MOST_REPEATS)
+    if data.adaptive and repeats > 1:
+        raise InputError("An experiment's log is scored in order of entry, so leave out repeats.")
     require_choice("refit", refit, (True, False))
     require_choice("estimator", estimator, ("doubly-robust", "weighted"))
     require_choice("outcome_model", outcome_model, ("forest", "cox", "arm"))
@@ -142,16 +150,15 @@ def evaluate_together(
     kind = Sequential if data.adaptive else CrossFitting
     eligible = kind.eligible(data, criterion, estimator, folds)
     _require_follow_up(eligible, criterion, folds)
-    refuse_repeats(eligible)
+    refuse_copies(eligible)
     refuse_wrong_propensities(eligible)
     with one_blas_thread:
         study = Study.of(eligible, criterion, outcome_model, censoring, propensity_model, curve_steps)
 
-    given = {
-        name: plan_as_it_stands(regime, study)
-        for name, regime in regimes.items()
-        if not refit or isinstance(regime, StatedRegime)
-    }
+    given, preferences = {}, {}
+    for name, regime in regimes.items():
+        if not refit or isinstance(regime, StatedRegime):
+            given[name], preferences[name] = plan_as_it_stands(regime, study)
     relearned = {name: regime for name, regime in regimes.items() if name not in given}
     fixed, rows = FixedRegimes.of(study, most_fixed), {}
     for arms in fixed.listed:
@@ -166,26 +173,20 @@ def evaluate_together(
     }
 
     root = seed_sequence(random_state)
-    split_seed, *seeds = root.spawn(folds + 1)
     scheme = kind(study, tuple(regimes), relearned, scored, fixed, estimator)
-    fold_of = scheme.assign_folds(folds, split_seed)
-    # A learner's warnings would come once for each fold, with counts that are not the user's.
-    with warnings.catch_warnings(action="ignore", category=SojournWarning):
-        tasks = [(fold_of == fold, seed) for fold, seed in enumerate(seeds)]
-        done = in_parallel(scheme.run_fold, tasks, n_jobs, progress)
+    runs = run_repeats(scheme, folds, repeats, root, preferences, n_jobs, progress)
+    done, fold_of = runs.folds, runs.fold_of
 
-    learned = {name: scheme.held_out_plan(done, name) for name in done[0].plans}
-    for name in relearned:
-        require_received(study, learned[name])
-    with one_blas_thread:
-        estimates = scheme.estimates(done, scored | learned)
-
-    plans, is_scored = given | learned, fold_of >= 0
+    plans, is_scored = given | runs.plans, fold_of >= 0
     order = {name: plans.get(name) for name in (*regimes, OBSERVED, BEST_FIXED, *rows)}
-    table = finish_rows(fixed.estimable, order, estimates, done, is_scored)
+    table = finish_rows(fixed.estimable, order, runs.estimates, done, is_scored)
     for name in regimes:
         if advice := table.overlaps[name].advice:
             warn(("" if name == LEARNED else f"{name}: ") + " ".join(advice))
+    came_to = {
+        name: same_for_all(fixed, runs.held_out_plans.get(name, [plans[name]]), runs.fold_plans.get(name, []))
+        for name in regimes
+    }
     counts = pooled(done, [fold.counts for fold in done])
     return Evaluation(
         criterion=criterion,
@@ -195,10 +196,8 @@ def evaluate_together(
         seed=int(np.asarray(root.entropy)),
         evaluated={name: not isinstance(regime, FixedRegime) for name, regime in regimes.items()},
         fixed=rows,
-        best_fixed=tuple(fixed.words(fold.best_fixed) for fold in done),
-        same_for_all={
-            name: words for name in regimes if (words := same_for_all(fixed, plans[name], done, name))
-        },
+        best_fixed=tuple(map(fixed.words, runs.best_fixed)),
+        same_for_all={name: words for name, words in came_to.items() if words},
         unsupported=table.unsupported,
         restraints={name: regime.restraints() for name, regime in regimes.items() if regime.restraints()},
         scales=study.named,
@@ -209,6 +208,11 @@ def evaluate_together(
         choices={name: table.choices[name] for name in regimes},
         overlaps=table.overlaps,
         notes=(*scheme.notes(len(data), fold_of), *fixed.notes(), *table.notes(regimes)),
+        repeats=repeats,
+        first_decisions={
+            name: first_decision(scheme, regimes[name], plans[name], splits, done)
+            for name, splits in runs.splits.items()
+        },
     )
 
 

@@ -1,62 +1,93 @@
-"""Refusing patients who are copies of each other, as a join of tables leaves them.
+"""Running a scheme over one or more divisions of the patients into folds, and pooling them."""
 
-A copy in one fold gives its outcome away to the others, and makes every interval too short. Coarse data have
-identical records too, so the copies are set against what shuffling the event times would leave.
-"""
+import warnings
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-import pandas as pd
 
-from sojourn.aliases import Floats, Ints
-from sojourn.data.stages import Ending
-from sojourn.data.trajectories import Trajectories
-from sojourn.errors import InputError, some
-from sojourn.survival.ties import distinct_times
-
-#: Fewer repeated records than this, or a smaller share of copies, do no harm.
-LEAST_REPEATED, LEAST_SHARE = 10, 0.05
-#: Times are coarse if there are fewer distinct ones than this share of the distinct records.
-COARSE = 0.5
-#: How many times as many copies as by chance mean a fault. Coarse times tie more where covariates matter.
-FINE_EXCESS, COARSE_EXCESS = 1.5, 3.0
-#: With this many records, it is a fault too if like covariates never come with different outcomes.
-LEAST_SETTLED = 50
+from sojourn.aliases import Ints, Progress
+from sojourn.errors import SojournWarning
+from sojourn.parallel import in_parallel, one_blas_thread
+from sojourn.regimes.evaluation.decisions.first_decision import Split
+from sojourn.regimes.evaluation.decisions.gathering import split_of
+from sojourn.regimes.evaluation.estimates import Estimate
+from sojourn.regimes.evaluation.folds import Fold, Scheme
+from sojourn.regimes.evaluation.plans import Preferences, require_received
+from sojourn.regimes.value.fixed_regimes import Arms
+from sojourn.regimes.value.weights import Plan
 
 
-def refuse_repeats(data: Trajectories) -> None:
-    """Refuse data in which far more patients have the same record than chance would give."""
-    if data.clusters is not None:  # copies within a cluster share a fold, and count once in the variance
-        return
-    first, outcome, seen = data.stages[0], np.zeros(len(data)), np.zeros(len(data), bool)
-    for stage in data.stages:
-        outcome[stage.patients] += stage.length if stage.reward is None else stage.reward
-        # Many may be censored on one day, and only an ending's time is the patient's own.
-        seen[stage.patients] = stage.ending != Ending.CENSORED
-    rows = np.flatnonzero(seen)
-    if len(rows) < 2 * LEAST_REPEATED:
-        return
-    rows = rows[np.argsort(first.arm[rows], kind="stable")]
-    history = _codes(np.column_stack([first.covariates[rows], first.arm[rows]]))
-    times, time = distinct_times(outcome[rows] - outcome.min())
-    record = history * len(times) + time
-    distinct, counts = np.unique(record, return_counts=True)
-    n_copies = len(rows) - len(distinct)
-    if np.count_nonzero(counts > 1) < LEAST_REPEATED or n_copies < LEAST_SHARE * len(rows):
-        return
-    within_arms = np.lexsort([np.random.default_rng(0).random(len(rows)), first.arm[rows]])
-    by_chance = len(rows) - len(np.unique(history * len(times) + time[within_arms]))
-    excess = COARSE_EXCESS if len(times) < COARSE * len(distinct) else FINE_EXCESS
-    settled = len(distinct) == history.max() + 1 >= LEAST_SETTLED and n_copies > by_chance + LEAST_REPEATED
-    if settled or n_copies > excess * by_chance + 4 * np.sqrt(by_chance):
-        example = data.ids[np.sort(rows[record == distinct[counts.argmax()]])]
-        raise InputError(
-            f"{n_copies:,} of the {len(rows):,} patients whose outcome is known are identical copies of "
-            f"another, with the same covariates, arm and outcome, as are patients {some(example)}. About "
-            f"{by_chance:,} would be by chance. A join of tables often repeats rows: drop the duplicates. If "
-            "they are different people, name the column of the independent units with clustered_by."
-        )
+@dataclass(frozen=True)
+class Repeats:
+    """What the repeats found.
+
+    Attributes
+    ----------
+    folds, fold_of, plans
+        Of the first repeat: its folds, each patient's fold, and the held-out plans of what was learned.
+    estimates : dict
+        Pooled over the repeats.
+    best_fixed : list
+        From every fold of every repeat.
+    splits : dict
+        For each evaluated regime, one for each repeat.
+    held_out_plans, fold_plans : dict
+        For each learner, its held-out plan from every repeat, and its plan from every fold of every repeat.
+    """
+
+    folds: list[Fold]
+    fold_of: Ints
+    plans: dict[str, Plan]
+    estimates: dict[str, Estimate]
+    best_fixed: list[Arms]
+    splits: dict[str, list[Split]]
+    held_out_plans: dict[str, list[Plan]]
+    fold_plans: dict[str, list[Plan]]
 
 
-def _codes(rows: Floats) -> Ints:
-    """Number the distinct rows."""
-    return np.asarray(pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(rows), index=False))[0])
+def run_repeats(
+    scheme: Scheme,
+    n_folds: int,
+    n_repeats: int,
+    root: np.random.SeedSequence,
+    given: Mapping[str, Preferences],
+    n_jobs: int | None,
+    progress: Progress | None,
+) -> Repeats:
+    """Score every fold of every repeat. `given` holds the preferences of the regimes that are not learned."""
+    estimates: dict[str, list[Estimate]] = defaultdict(list)
+    splits: dict[str, list[Split]] = defaultdict(list)
+    held_out_plans: dict[str, list[Plan]] = defaultdict(list)
+    fold_plans: dict[str, list[Plan]] = defaultdict(list)
+    best_fixed: list[Arms] = []
+    for repeat in range(n_repeats):
+        split_seed, *seeds = root.spawn(n_folds + 1)
+        fold_of = scheme.assign_folds(n_folds, split_seed)
+        tasks = [(fold_of == fold, seed) for fold, seed in enumerate(seeds)]
+        report = None if progress is None else partial(_report, progress, repeat, n_repeats)
+        # A learner's warnings would come once for each fold, with counts that are not the user's.
+        with warnings.catch_warnings(action="ignore", category=SojournWarning):
+            folds = in_parallel(scheme.run_fold, tasks, n_jobs, report)
+
+        plans = {name: scheme.held_out_plan(folds, name) for name in folds[0].plans}
+        for name in scheme.learners:
+            require_received(scheme.study, plans[name])
+            held_out_plans[name].append(plans[name])
+            fold_plans[name] += [fold.plans[name] for fold in folds]
+        with one_blas_thread:
+            for name, estimate in scheme.estimates(folds, {**scheme.given, **plans}).items():
+                estimates[name].append(estimate)
+        for name in folds[0].arm_scores:
+            splits[name].append(split_of(name, folds, fold_of, given.get(name)))
+        best_fixed += [fold.best_fixed for fold in folds]
+        if repeat == 0:
+            first = folds, fold_of, plans
+    pooled = {name: Estimate.of_repeats(each, n_folds) for name, each in estimates.items()}
+    return Repeats(*first, pooled, best_fixed, dict(splits), dict(held_out_plans), dict(fold_plans))
+
+
+def _report(progress: Progress, repeat: int, n_repeats: int, done: int, total: int) -> None:
+    progress(repeat * total + done, n_repeats * total)

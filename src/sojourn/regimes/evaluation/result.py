@@ -1,24 +1,35 @@
 """The result of an evaluation: its tables."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from sojourn.aliases import Better, Floats, Ints
-from sojourn.errors import require_choice
-from sojourn.regimes.evaluation.estimates import Estimate, Precision
+from sojourn.aliases import Better, Floats, Ints, Label
+from sojourn.errors import InputError, require_choice
+from sojourn.regimes.evaluation.decisions.budget import budget_curve
+from sojourn.regimes.evaluation.decisions.embedded import JointComparison, compare_together
+from sojourn.regimes.evaluation.decisions.first_decision import FirstDecision
+from sojourn.regimes.evaluation.decisions.ranking import Ranking, rank
+from sojourn.regimes.evaluation.decisions.ranks import Target
+from sojourn.regimes.evaluation.decisions.subgroups import Subgroups, subgroup_gains
+from sojourn.regimes.evaluation.estimates import Estimate, Precision, difference
 from sojourn.regimes.evaluation.few_events import allow_for_few_events
 from sojourn.regimes.evaluation.overlap import Overlap
 from sojourn.regimes.evaluation.verdict import BEST_FIXED, decimals, verdict
 from sojourn.regimes.value.measures import Measure
 from sojourn.survival.criteria import Criterion
+from sojourn.tables.labels import several
 
 __all__ = ["BEST_FIXED", "LEARNED", "OBSERVED", "Evaluation", "decimals"]
 
 LEARNED, OBSERVED = "learned", "observed"
 #: A value this near an end of its range, as a share of the range, is at it.
 AT_END = 1e-6
+#: More regimes than this have too many pairs to compare together.
+MOST_TOGETHER = 64
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,6 +75,10 @@ class Evaluation:
         For each evaluated regime that gives up value on purpose, the settings that make it.
     notes : tuple of str
         Which rows are missing, empty or thinly covered and why, and who was scored in an experiment's log.
+    repeats : int
+        If more than 1, `folds`, `choices` and `overlaps` are those of the first.
+    first_decisions : dict
+        For each evaluated regime, what `scores`, `ranking`, `subgroups` and `budget` are computed from.
     """
 
     criterion: Criterion | None
@@ -85,6 +100,8 @@ class Evaluation:
     overlaps: dict[str, Overlap]
     notes: tuple[str, ...]
     restraints: dict[str, str]
+    repeats: int
+    first_decisions: dict[str, FirstDecision]
 
     @property
     def measures(self) -> tuple[str, ...]:
@@ -146,22 +163,16 @@ class Evaluation:
         ) / 2
         index = pd.MultiIndex.from_product([list(self.estimates), self.times], names=["regime", "time"])
         precision, scale = Precision(errors.ravel(), freedom.ravel()), Measure("", "survival", 1, self.better)
-        return self._table(falling.clip(0, 1).ravel(), precision, index, scale, 0)
+        return precision.table(falling.ravel(), index, scale, self.level)
 
     def values(self, measure: str | None = None) -> pd.DataFrame:
         """Return `summary` for one of `measures`; by default the criterion's."""
         column = self._column(measure)
-        scale, rows = self.scales[column], []
-        for name, estimate in self.estimates.items():
-            value, ((error,), (freedom,)) = estimate.values[column], estimate.precision(column)
-            if min(value, scale.ceiling - value) < AT_END * scale.ceiling < np.inf:
-                # Where no follower had the event, or all had, the next one would have moved it this far.
-                size = self.overlaps[name].times["effective_size"].iloc[-1]
-                error = max(error, scale.ceiling / max(size, 2))
-            rows.append((value, error, freedom))
-        values, *precision = np.array(rows).T
+        values = np.array([estimate.values[column] for estimate in self.estimates.values()])
         index = pd.Index(list(self.estimates), name="regime")
-        return self._table(values, Precision(*precision), index, scale, 0)
+        return self._precision(list(self.estimates), column).table(
+            values, index, self.scales[column], self.level
+        )
 
     def contrasts_of(self, regime: str | None = None, measure: str | None = None) -> pd.DataFrame:
         """Return one regime minus each other row, for one of `measures`; by default as in `contrasts`."""
@@ -169,15 +180,163 @@ class Evaluation:
         require_choice("regime", regime, self.estimates)
         column, own = self._column(measure), self.estimates[regime]
         others = {name: each for name, each in self.estimates.items() if name != regime}
-        differences = np.array([own.values[column] - each.values[column] for each in others.values()])
-        precision = Precision(*np.hstack([own.precision(column, each) for each in others.values()]))
-        scale = self.scales[column]
-        table = self._table(
-            differences, precision, pd.Index(list(others), name="regime"), scale, -scale.ceiling
-        )
+        gaps, *precision = np.array([difference(own, each, column) for each in others.values()]).T
+        index, scale = pd.Index(list(others), name="regime"), self.scales[column]
+        table = Precision(*precision).table(gaps, index, scale, self.level, signed=True)
         errors = np.array([each.precision(column).errors[0] for each in self.estimates.values()])
         rows = self.values(measure).assign(se=errors)
         return allow_for_few_events(table, rows.loc[regime], rows.loc[list(others)], scale.ceiling)
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """Each patient's doubly robust score under each first arm. See `scores_of`."""
+        return self.scores_of()
+
+    @cached_property
+    def ranking(self) -> Ranking:
+        """Whether those predicted to gain most really gain more. See `ranking_of`."""
+        return self.ranking_of()
+
+    @cached_property
+    def embedded(self) -> JointComparison:
+        """The fixed regimes with simultaneous intervals, and one test that they differ. See `embedded_of`."""
+        return self.embedded_of()
+
+    def scores_of(self, regime: str | None = None, measure: str | None = None) -> pd.DataFrame:
+        """Return each patient's score under each first arm, with the regime followed afterwards.
+
+        A score is noisy and may lie outside the measure's range. Its mean, by `weights`, over any patients
+        chosen by their first covariates estimates their value under that arm.
+
+        Parameters
+        ----------
+        regime : str, optional
+            One of those evaluated; by default the first.
+        measure : str, optional
+            One of `measures`; by default the criterion's.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By `id`, with a column for each arm, which is empty where the arm is closed or unsupported.
+        """
+        return self._first_decision(regime).scores(self._column(measure))
+
+    def ranking_of(
+        self,
+        regime: str | None = None,
+        *,
+        arm: Label | None = None,
+        versus: Label | None = None,
+        target: Target = "autoc",
+        groups: int = 4,
+    ) -> Ranking:
+        """Test whether those whom a regime expects to gain most from a first arm really gain more.
+
+        Parameters
+        ----------
+        regime : str, optional
+            One of those evaluated; by default the first. It ranks, and is followed after the first decision.
+        arm : label, optional
+            By default each other arm is tried. The clearest is returned, with its p-value multiplied by
+            their number.
+        versus : label, optional
+            By default an arm with a name such as "control" or "placebo", or else the first.
+        target : {"autoc", "qini"}, default "autoc"
+            AUTOC stresses the few who are ranked first. Qini suits gains that vary gradually.
+        groups : int, default 4
+            The number of equal groups in which predicted and observed gains are compared.
+
+        Returns
+        -------
+        Ranking
+        """
+        return rank(self._first_decision(regime), arm, versus, self._column(None), self.level, target, groups)
+
+    def subgroups(
+        self,
+        by: Subgroups,
+        regime: str | None = None,
+        *,
+        arm: Label | None = None,
+        versus: Label | None = None,
+        measure: str | None = None,
+    ) -> pd.DataFrame:
+        """Estimate the gain from each first arm in subgroups. A positive gain is always a benefit.
+
+        Parameters
+        ----------
+        by : str, list or dict
+            Covariates of the first decision. A number with many values is cut at its median. A dict gives
+            each name its cut points, None, or a function as `Rule` takes it that returns each patient's
+            subgroup: ``{"age": [50, 65], "sex": None, "frail": lambda history: history["score"] > 3}``.
+        regime, arm, versus : optional
+            As in `ranking_of`, except that every arm has rows by default.
+        measure : str, optional
+            One of `measures`; by default the criterion's.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `arm`, `versus`, `by`, `subgroup`, the `patients` in it who could have had either arm, `estimate`,
+            `se`, `lower` and `upper`, and the `p_value` for equal gains in the subgroups of that `by`. A
+            subgroup in which too few received an arm has no estimate.
+        """
+        return subgroup_gains(
+            self._first_decision(regime), by, arm, versus, self._column(measure), self.level
+        )
+
+    def budget(
+        self, arm: Label | None = None, regime: str | None = None, *, measure: str | None = None
+    ) -> pd.DataFrame:
+        """Estimate the value of a regime for one decision, if only a share of patients may get an arm.
+
+        Parameters
+        ----------
+        arm : label, optional
+            The scarce arm. Of two arms, by default the one whose gain `ranking` describes.
+        regime, measure : str, optional
+            As in `scores_of`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By `budget`, from 0 to 1: the share `treated`, the value's `estimate`, `se`, `lower` and `upper`,
+            and the benefit over the least budget as `gain`, `gain_se`, `gain_lower` and `gain_upper`. Limits
+            are pointwise. A row is empty if those who can have no other arm need more than its budget.
+        """
+        first = self._first_decision(regime)
+        self._require_values([regime or self._first])
+        return budget_curve(first, arm, self._column(measure), self.level)
+
+    def embedded_of(
+        self, regimes: Sequence[str] | None = None, measure: str | None = None
+    ) -> JointComparison:
+        """Compare regimes all at once, with simultaneous intervals and one test that they differ.
+
+        Parameters
+        ----------
+        regimes : list of str, optional
+            Rows of `summary`; by default the fixed regimes that have a value.
+        measure : str, optional
+            One of `measures`; by default the criterion's.
+
+        Returns
+        -------
+        JointComparison
+        """
+        supported = [name for name in self.fixed if name not in self.unsupported]
+        names = supported if regimes is None else list(dict.fromkeys(several(regimes)))
+        self._require_values(names)
+        if not 2 <= len(names) <= MOST_TOGETHER:
+            raise InputError(
+                f"From 2 to {MOST_TOGETHER} regimes with a value can be compared together, not {len(names)}. "
+                "Name them with regimes, or change most_fixed."
+            )
+        column, estimates = self._column(measure), {name: self.estimates[name] for name in names}
+        return compare_together(
+            estimates, self._precision(names, column), column, self.scales[column], self.level
+        )
 
     def to_frame(self) -> pd.DataFrame:
         """Return every value and every contrast of the evaluated regimes, on each measure, in one table.
@@ -220,12 +379,30 @@ class Evaluation:
         require_choice("measure", measure, self.measures)
         return self.measures.index(measure)
 
-    def _table(
-        self, estimates: Floats, precision: Precision, index: pd.Index, scale: Measure, least: float
-    ) -> pd.DataFrame:
-        lower, upper = precision.limits(estimates, self.level, least, scale.ceiling)
-        frame = pd.DataFrame(
-            {"estimate": estimates, "se": precision.errors, "lower": lower, "upper": upper}, index
-        )
-        frame.attrs.update(better=scale.better, measure=scale.words, level=self.level)
-        return frame
+    def _precision(self, names: Sequence[str], column: int) -> Precision:
+        ceiling, rows = self.scales[column].ceiling, []
+        for name in names:
+            estimate = self.estimates[name]
+            value, ((error,), (freedom,)) = estimate.values[column], estimate.precision(column)
+            if min(value, ceiling - value) < AT_END * ceiling < np.inf:
+                # Where no follower had the event, or all had, the next one would have moved it this far.
+                size = self.overlaps[name].times["effective_size"].iloc[-1]
+                error = max(error, ceiling / max(size, 2))
+            rows.append((error, freedom))
+        return Precision(*np.array(rows).T)
+
+    def _require_values(self, names: Sequence[str]) -> None:
+        for name in names:
+            require_choice("regime", name, self.estimates)
+            if name in self.unsupported:
+                raise InputError(f"The data give no value for '{name}': {self.unsupported[name]}.")
+
+    def _first_decision(self, regime: str | None) -> FirstDecision:
+        regime = self._first if regime is None else regime
+        require_choice("regime", regime, self.evaluated)
+        if self.estimator == "weighted":
+            raise InputError(
+                'Scores by arm, rankings, subgroups and budgets need estimator="doubly-robust" '
+                "(--estimator doubly-robust)."
+            )
+        return self.first_decisions[regime]

@@ -75,11 +75,11 @@ def _remaining(study: Study, estimate: Estimate) -> Floats:
     return np.asarray(estimate.curve - estimate.values[competing].sum())
 
 
-def same_for_all(fixed: FixedRegimes, plan: Plan, folds: Sequence[Fold], name: str) -> tuple[str, ...]:
+def same_for_all(fixed: FixedRegimes, held_out: Sequence[Plan], of_folds: Sequence[Plan]) -> tuple[str, ...]:
     """Return, in words, the fixed regimes that a regime came to: none if it tells patients apart."""
-    found = [fixed.matching(plan)]
+    found = [fixed.matching(plan) for plan in held_out]
     # In an experiment's log, a fold's plan covers only the entrants so far.
-    if found == [None] and name in folds[0].plans and not fixed.study.data.adaptive:
-        found = [fixed.matching(fold.plans[name]) for fold in folds]
+    if None in found and of_folds and not fixed.study.data.adaptive:
+        found = [fixed.matching(plan) for plan in of_folds]
     words = Counter(fixed.words(arms) for arms in found if arms is not None)
     return () if None in found else tuple(each for each, _ in words.most_common())

@@ -21,6 +21,17 @@ def decimals(error: float, exact: int = 0) -> int:
     return max(1 - floor(log10(error)), 0) if error > 1e-12 else exact
 
 
+def with_limits(estimate: float, error: float, lower: float, upper: float, level: float) -> str:
+    """Return a difference and its interval as they read in a sentence."""
+    digits = decimals(error)
+    return f"{estimate:+z.{digits}f} ({100 * level:g}% interval {lower:+z.{digits}f} to {upper:+z.{digits}f})"
+
+
+def p_in_words(p_value: float) -> str:
+    """Return a p-value to two digits, or that it is below 0.001."""
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
+
+
 def verdict(result: "Evaluation", regime: str) -> str:
     """Claim a gain only over both the fixed regime chosen inside the folds and every one that has a value."""
     subject = "personalising" if result.evaluated[regime] else "this regime"

@@ -38,6 +38,11 @@ class Measure(NamedTuple):
     better: str
     cause: str | None = None
 
+    @property
+    def sign(self) -> int:
+        """1 if more of it is a benefit, and -1 if less is."""
+        return 1 if self.better in ("longer", "higher") else -1
+
 
 def counted_causes(data: Trajectories, criterion: Criterion | None) -> tuple[bool, ...]:
     """Return whether each cause counts as the event: the event itself, and then those that compete."""
