@@ -99,3 +99,12 @@ def test_a_question_that_is_incomplete_is_refused_before_any_work(run, flags):
     status, out, error = run(f"training.csv --horizon 2 {flags}")
     assert (status, out) == (1, "")
     assert flags.split()[0] in error
+
+
+def test_a_comparison_leaves_out_the_budget_of_a_method_without_values(run, capsys):
+    flags = (
+        "training.csv --horizon 2 --methods regime-learner:cox,outcome-weighted --budget new --answers a.csv"
+    )
+    assert main(["compare", *flags.split(), *ROLES]) == 0
+    assert "No budget curve for outcome-weighted" in capsys.readouterr().err
+    assert set(pd.read_csv("a.csv").of) == {"regime-learner:cox"}

@@ -163,6 +163,39 @@ def test_a_function_may_sort_its_rows(result):
     np.testing.assert_allclose(by_function[LIMITS], result.subgroups({"x": 0})[LIMITS])
 
 
+def test_a_function_may_return_intervals_and_a_name_may_differ_in_case(result):
+    by_function = result.subgroups({"third": lambda history: pd.cut(history.x, [-1, -0.5, 0.5, 1])})
+    np.testing.assert_allclose(by_function[LIMITS], result.subgroups({"X": [-0.5, 0.5]})[LIMITS])
+
+
+def test_late_entry_counts_in_a_gain_as_in_a_contrast(table):
+    table = table.assign(entry=np.random.default_rng(0).exponential(0.4, 2000) * (table.index % 3 > 0))
+    result = sj.evaluate(cox_learner(), read(table.query("entry < time"), at_risk_from="entry"), **QUICK)
+    contrast = result.contrasts_of("always new").loc["always old"]
+    assert list(result.ranking_of(**PAIR).average[:2]) == pytest.approx(list(contrast[:2]), rel=1e-4)
+    assert holds(
+        result.ranking_of(**PAIR).groups, true_gain(np.linspace(1, -1, 400)).reshape(4, -1).mean(axis=1)
+    )
+
+
+def test_rewards_are_ranked_and_rationed_too(table):
+    table = table.assign(reward=(table.arm == "new") * table.x + np.random.default_rng(0).normal(size=2000))
+    data = sj.Trajectories.from_long(table, arm="arm", reward="reward", covariates=["x"])
+    result = sj.evaluate(sj.QLearning("linear"), data, **QUICK)
+    assert holds(result.ranking_of(**PAIR).groups, [0.75, 0.25, -0.25, -0.75])
+    assert holds(result.subgroups({"x": 0}, **PAIR), [0, -0.5, 0.5])
+    assert result.budget("new").gain[0.5] == pytest.approx(0.25, abs=0.08)
+
+
+def test_a_regime_fitted_elsewhere_is_ranked_by_the_arms_that_these_data_have(table):
+    earlier = tailored(seed=1)
+    earlier = earlier.assign(arm=earlier.arm.mask(earlier.index % 5 == 0, "bad"))
+    earlier = earlier.assign(time=earlier.time.mask(earlier.arm == "bad", earlier.time / 20))
+    result = sj.evaluate(cox_learner().fit(read(earlier)), read(table), refit=False, **QUICK)
+    groups = result.ranking_of(**PAIR).groups
+    assert list(groups.predicted) == pytest.approx(list(groups.estimate), abs=0.2)
+
+
 def test_a_subgroup_without_events_is_not_known_exactly():
     table = trial(400).assign(safe=np.arange(400) < 60)
     table.loc[table.safe, ["time", "event"]] = 3, False

@@ -1,5 +1,6 @@
 """The flags that ask an evaluation who gains, what a budget buys, and which regimes differ."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -106,10 +107,8 @@ class DecisionOptions:
                     subgroups_of(self.subgroups), regime, arm=self.gain_of, versus=self.versus
                 )
                 yield "subgroups", f"{whose}The {gain} by subgroup:", table.assign(of=regime)
-            if self.budget:
-                table = result.budget(self.budget, regime)
-                heading = f"{whose}The value, and the {gain}, by the share who may get {table.attrs['arm']}:"
-                yield "budget", heading, table.reset_index().assign(of=regime)
+        if self.budget:
+            yield from self._budgets(result, gain)
         if self.embedded:
             together = result.embedded
             heading = f"{together.verdict} These intervals hold all at once:"
@@ -119,6 +118,23 @@ class DecisionOptions:
                 "Their differences, with intervals that hold all at once:",
                 together.differences,
             )
+
+    def _budgets(self, result: "Evaluation", gain: str) -> Iterator[tuple[str, str, "pd.DataFrame"]]:
+        """Yield each regime's budget curve. Of several regimes, one that can have none is left out."""
+        refusals = {}
+        for regime in result.evaluated:
+            try:
+                table = result.budget(self.budget, regime)
+            except InputError as error:
+                refusals[regime] = error
+                continue
+            whose = f"{regime}: " * (len(result.evaluated) > 1)
+            heading = f"{whose}The value, and the {gain}, by the share who may get {table.attrs['arm']}:"
+            yield "budget", heading, table.reset_index().assign(of=regime)
+        if len(refusals) == len(result.evaluated):
+            raise next(iter(refusals.values()))
+        for regime, refusal in refusals.items():
+            print(f"No budget curve for {regime}: {refusal}", file=sys.stderr)
 
 
 def subgroups_of(text: str | None) -> dict[str, list[float] | None]:

@@ -15,7 +15,7 @@ from sojourn.regimes.evaluation.decisions.first_decision import FirstDecision
 from sojourn.regimes.evaluation.decisions.joint import equality
 from sojourn.regimes.evaluation.estimates import Estimate, Precision
 from sojourn.regimes.rules import history_frame
-from sojourn.tables.labels import natural_order, several
+from sojourn.tables.labels import find_label, natural_order, several
 
 #: Cut points, a function of the history, or None for the column's own values.
 Division: TypeAlias = Sequence[float] | float | Callable[[pd.DataFrame], Any] | None
@@ -82,23 +82,25 @@ def _divide(first: FirstDecision, history: pd.DataFrame, name: str, how: Divisio
     """Mark the members of each subgroup, by its name. Those whose value is missing make one more."""
     if callable(how):
         values = _apply(how, history, name)
-    elif name in list(history.columns):
-        values = history[name]
+    elif (position := find_label(name, list(history.columns))) >= 0:
+        values = history.iloc[:, position]
     else:
         raise InputError(
             f"A subgroup needs a covariate that is known at the first decision, and {name!r} is not among "
             f"them: {some(history.columns, 30) or 'there are none'}. Add it to covariates."
         )
     numeric = [each.name for each in first.data.features(0).columns if each.levels is None]
-    if not callable(how) and name in numeric:
+    if not callable(how) and values.name in numeric:
         subgroups = _of_numbers(values.to_numpy(np.float64), name, how)
     elif how is not None and not callable(how):
         raise InputError(f"{name!r} holds categories, so it cannot be cut at {how!r}. Name it alone.")
     else:
-        codes, labels = pd.factorize(values)
+        codes, labels = pd.factorize(values, sort=True)
         if len(labels) > MOST_SUBGROUPS:
             raise InputError(f"{name!r} makes {len(labels):,} subgroups, and {MOST_SUBGROUPS} is the most.")
-        order = sorted(range(len(labels)), key=lambda code: natural_order(labels[code]))
+        order = list(range(len(labels)))
+        if not isinstance(values.dtype, pd.CategoricalDtype) and all(isinstance(x, str) for x in labels):
+            order.sort(key=lambda code: natural_order(labels[code]))
         subgroups = {str(labels[code]): codes == code for code in order}
     if (missing := values.isna().to_numpy()).any():
         subgroups["(missing)" if "missing" in subgroups else "missing"] = missing
@@ -121,7 +123,7 @@ def _apply(rule: Callable[[pd.DataFrame], Any], history: pd.DataFrame, name: str
         if not answer.index.isin(history.index).all():
             raise InputError(f"The function for {name!r} must return a series with the history's index.")
         answer = answer.reindex(history.index)  # it may have sorted its rows
-    return pd.Series(answer).astype(object)
+    return pd.Series(answer)
 
 
 def _of_numbers(values: Floats, name: str, how: object) -> dict[str, Bools]:
