@@ -19,6 +19,8 @@ from benchmarks.common import SHARED, best_time, run_r
 from benchmarks.gains.two_stages import TwoStages
 from benchmarks.gains.worlds import GainWorld
 
+#: A true curve is known to a thousandth.
+RESOLUTION = 5e-4
 TRIALS = {
     "pbc": (
         {"arm": "trt", "time": "time", "event": "status", "event_value": [1, 2], "drop_unassigned": True},
@@ -70,7 +72,7 @@ def worlds(arguments):
             bands = learner.fit(read(world.sample(n, seed), people)).predict_bands(people, times)
             row = judged(learner.recommend(people), values[:, 1] - values[:, 0])
             row["bands cover"] = np.mean(
-                (bands["lower"] - 1e-6 <= curves) & (curves <= bands["upper"] + 1e-6)
+                (bands["lower"] - RESOLUTION <= curves) & (curves <= bands["upper"] + RESOLUTION)
             )
             rows.append({"n": n, "world": number} | row)
     summarise(rows)

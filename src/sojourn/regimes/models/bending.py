@@ -8,6 +8,8 @@ from sojourn.regimes.models.stage_model import StagePrediction, StageProblem
 from sojourn.survival.criteria import Criterion
 
 N_BENDS = 3
+#: Far from even odds a curve rests on the model's form. In simulations it errs by this share of its log odds.
+DOUBT_IN_FORM = 0.15
 
 
 def bend(criterion: Criterion, grid: Floats, curves: Floats, start: Floats, wanted: Floats) -> Floats:
@@ -43,14 +45,15 @@ def band(
     """Return the curves so many standard errors below and above, stacked; NaN if there are no errors.
 
     A patient's log odds at a time are in doubt by as much as would explain the doubt in their value, and
-    further by the doubt in the shape of the arm's curve.
+    further by the doubt in the shape of the arm's curve and in the model's form.
     """
     curves, errors, shape = prediction
     if errors is None or shape is None:
         return np.full((2, *curves.shape), np.nan, np.float32)
     reach = criterion.of_arms(grid, curves * (2 - curves), start) - criterion.of_arms(grid, curves, start)
     of_level = np.divide(np.sum(errors**2, axis=2), reach**2, out=np.zeros_like(reach), where=reach > 0)
-    margin = width * np.sqrt(of_level[:, :, None] + shape)
+    of_form = (DOUBT_IN_FORM * logit(curves.clip(1e-7, 1 - 1e-7))) ** 2
+    margin = width * np.sqrt(of_level[:, :, None] + shape + of_form)
     lower, upper = (expit(logit(curves.clip(0, 1)) + side * margin) for side in (-1, 1))
     # A survival curve falls, so a bound at one time also holds before or after it.
     return np.array(
