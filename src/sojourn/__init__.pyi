@@ -58,6 +58,10 @@ from .regimes.worlds.tumour import TumourWorld as TumourWorld
 from .reports.bandit_plots import plot_allocation as plot_allocation
 from .reports.bandit_plots import plot_regret as plot_regret
 from .reports.bandit_plots import plot_regret_by_cutpoint as plot_regret_by_cutpoint
+from .reports.decision_plots import plot_budget as plot_budget
+from .reports.decision_plots import plot_embedded as plot_embedded
+from .reports.decision_plots import plot_gain_groups as plot_gain_groups
+from .reports.decision_plots import plot_ranking as plot_ranking
 from .reports.design_plots import plot_ratio_by_shape as plot_ratio_by_shape
 from .reports.design_plots import plot_ratio_by_uncertainty as plot_ratio_by_uncertainty
 from .reports.design_plots import plot_regimes as plot_regimes

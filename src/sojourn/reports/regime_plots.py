@@ -184,7 +184,10 @@ def plot_flow(data: Trajectories, ax: Axes | None = None) -> Axes:
 def plot_importance(
     explanation: Explanation, ax: Axes | None = None, *, stage: Label | None = None, most: int = 8
 ) -> Axes:
-    """Draw each covariate's effect on the choice and on the outlook, as shares of the sum over covariates.
+    """Draw each covariate's effect on the choice and on the outlook, both in the unit of the regime's values.
+
+    On that one scale, a choice that hardly matters gets a short bar. For a method without values, the bar is
+    the share of decisions changed.
 
     Parameters
     ----------
@@ -193,7 +196,7 @@ def plot_importance(
     stage : label, optional
         By default the first.
     most : int, default 8
-        The covariates to draw: those with the largest share of either kind.
+        The covariates to draw: those with the largest effect of either kind, relative to the others.
 
     Returns
     -------
@@ -201,16 +204,20 @@ def plot_importance(
     """
     require_count("most", most)
     ax, table = axes(ax), explanation.at(stage)
+    has_values = table["loss"].notna().any()
     table = table.assign(loss=table["loss"].fillna(table["changed"]))[[column for column, *_ in EFFECTS]]
-    shares = (table / table.sum()).fillna(0)
-    shares = shares[shares.max(axis=1).rank(method="first", ascending=False) <= most]
-    places, bars = np.arange(len(shares)), {}
+    table = table.fillna(0)
+    table = table[(table / table.sum()).max(axis=1).fillna(0).rank(method="first", ascending=False) <= most]
+    places, bars = np.arange(len(table)), {}
     for offset, (column, name, shade) in zip((-0.19, 0.19), EFFECTS, strict=True):
-        if shares[column].any():
-            bars[name] = ax.barh(places + offset, shares[column], 0.38, color=shade)[0]
-    _label_rows(ax, places.tolist(), shares.index.tolist())
-    ax.set(xlabel="Share of all covariates' effect", xlim=(0, 1))
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+        if table[column].any():
+            bars[name] = ax.barh(places + offset, table[column], 0.38, color=shade)[0]
+    _label_rows(ax, places.tolist(), table.index.tolist())
+    if has_values:
+        ax.set(xlabel="Mean change in value when shuffled", xlim=(0, None))
+    else:
+        ax.set(xlabel="Decisions changed when shuffled", xlim=(0, 1))
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
     if bars:
         legend(ax, bars.values(), bars)
     return ax

@@ -1,37 +1,32 @@
-"""A regime's worth and reasons as one HTML page that needs no network and runs no script."""
+"""What to do, and why, as one HTML page for a clinician. It needs no network and runs no script."""
 
 import warnings
-from collections import Counter
-from dataclasses import replace
-from functools import partial
+from collections.abc import Mapping
 from importlib.metadata import version
 from os import PathLike
 from typing import Any
 
-import pandas as pd
+import numpy as np
 
+from sojourn.aliases import Label
 from sojourn.data.trajectories import Trajectories
-from sojourn.errors import SojournWarning
-from sojourn.regimes.evaluation.result import BEST_FIXED, LEARNED, OBSERVED, Evaluation, decimals
-from sojourn.regimes.evaluation.verdict import NO_EVIDENCE
-from sojourn.regimes.explanation.explain import TREE, Explanation, explain, given_up
-from sojourn.regimes.explanation.importance import LITTLE
+from sojourn.errors import InputError, SojournWarning
+from sojourn.regimes.evaluation.result import LEARNED, OBSERVED, Evaluation
+from sojourn.regimes.explanation.explain import TREE, Explanation, explain
 from sojourn.regimes.regime import Regime
-from sojourn.reports import regime_plots as plots
-from sojourn.reports.pages import picture, templates
-from sojourn.reports.style import colour, shortened
+from sojourn.reports.findings import choices, patients, who_gains, worth
+from sojourn.reports.findings.conclusion import conclude, gain, ranked_plans
+from sojourn.reports.findings.wording import Names, Wording, p_in_words, sentence_case
+from sojourn.reports.pages import templates
+from sojourn.reports.regime_plots import EFFECTS
 from sojourn.storage.atomic import replacing
 from sojourn.survival.criteria import Criterion
 from sojourn.tables.labels import arm_in_words
 
-_ROW_NAMES = {
-    LEARNED: "Personalised regime",
-    TREE: "Simplified rule",
-    OBSERVED: "Treatment as recorded",
-    BEST_FIXED: "Same for all, as chosen from the data",
-}
-_MOST_BARS = 8
-_LONGEST_TICK = 20
+#: The curves can then be read at thirds, quarters, fifths or sixths of the horizon, whichever are round.
+CURVE_STEPS = 60
+#: The balance is shown for this many stages, and for the least balanced covariates of each.
+_MOST_BALANCED_STAGES, _MOST_BALANCE_ROWS = 4, 12
 
 
 def write_report(
@@ -40,6 +35,12 @@ def write_report(
     path: str | PathLike[str],
     criterion: Criterion | None = None,
     *,
+    title: str | None = None,
+    endpoint: str | None = None,
+    time_unit: str | None = None,
+    labels: Mapping[str, str] | None = None,
+    subgroups: Any = None,
+    versus: Label | None = None,
     max_depth: int = 3,
     **options: Any,
 ) -> Evaluation:
@@ -57,6 +58,18 @@ def write_report(
     path : str or path
     criterion : RestrictedMean or SurvivalAt, optional
         By default the regime's. Rewards need none.
+    title : str, optional
+        The study's name.
+    endpoint : str, optional
+        What the event is, such as "relapse", leaving out competing causes; or what the reward is.
+    time_unit : str, optional
+        The study's, such as "months".
+    labels : dict, optional
+        What to call covariates, as ``{"wbc": "white cell count (10⁹/l)"}``.
+    subgroups : str, list or dict, optional
+        Also give the gains in these subgroups, as `Evaluation.subgroups` takes them.
+    versus : label, optional
+        The first arm against which those gains and the ranking are measured, as in `Evaluation.ranking_of`.
     max_depth : int, default 3
         Of the tree that imitates the regime.
     **options
@@ -67,128 +80,117 @@ def write_report(
     Evaluation
         The one reported, with the rows `learned` and `tree`.
     """
+    names = Names(title, endpoint, time_unit, labels)
     with replacing(path) as file:
-        page, evaluation = report_page(regime, data, criterion, max_depth=max_depth, **options)
+        page, evaluation = report_page(regime, data, criterion, names, subgroups, versus, max_depth, options)
         file.write(page)
     return evaluation
 
 
 def report_page(
-    regime: Regime, data: Trajectories, criterion: Criterion | None, *, max_depth: int = 3, **options: Any
+    regime: Regime,
+    data: Trajectories,
+    criterion: Criterion | None,
+    names: Names,
+    subgroups: Any,
+    versus: Label | None,
+    max_depth: int,
+    options: Mapping[str, Any],
 ) -> tuple[bytes, Evaluation]:
     """Return the page that `write_report` writes, and its evaluation."""
     explanation = explain(regime, data, max_depth=max_depth)
+    names.check(data)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", SojournWarning)  # the page gives the advice
-        evaluation = explanation.evaluate(data, criterion, **options)
-    usual = Counter(evaluation.best_fixed).most_common(1)[0][0]
-    rival = next((name for name, arms in evaluation.fixed.items() if arms == usual), BEST_FIXED)
-    compared = [name for name in (LEARNED, OBSERVED, rival) if name not in evaluation.unsupported]
-    n_rows = len(evaluation.estimates)
-    pictures = {
-        "values": picture(partial(plots.plot_values, _abridged(evaluation)), 1 + 0.3 * n_rows),
-        "flow": picture(partial(plots.plot_flow, data), 0.8 + 0.32 * plots.flow_rows(data)),
-        "overlap": picture(partial(plots.plot_overlap, evaluation), 3, key=True),
-    }
-    if evaluation.criterion is not None and compared:
-        pictures["curves"] = picture(partial(plots.plot_curves, evaluation, regimes=compared), 3.3)
-    counts = plots.ending_counts(data)
-    page = templates().get_template("report.html")
-    text = page.render(
-        evaluation=evaluation,
-        beats=not evaluation.verdict.startswith(NO_EVIDENCE),
-        measure=_measure_in_words(evaluation),
-        values=_value_rows(evaluation),
-        causes={evaluation.describe(name): _value_rows(evaluation, name) for name in evaluation.incidences},
-        curve_key=[(_row_name(evaluation, name), colour(index)) for index, name in enumerate(compared)],
-        flow_key=[(name, shade) for column, name, shade in plots.ENDINGS if counts[column].any()],
-        effect_key=[(name, shade) for _, name, shade in plots.EFFECTS],
-        stages=[_stage(explanation, position) for position in range(len(data.stages))],
-        given_up="" if {LEARNED, TREE} & set(evaluation.unsupported) else given_up(evaluation),
-        explanation=explanation,
+        evaluation = explanation.evaluate(data, criterion, **{"curve_steps": CURVE_STEPS, **options})
+        wording, propensity_model = (
+            Wording(names, data, evaluation),
+            options.get("propensity_model", "flexible"),
+        )
+        return _page(regime, explanation, wording, subgroups, versus, propensity_model).encode(), evaluation
+
+
+def _page(
+    regime: Regime,
+    explanation: Explanation,
+    wording: Wording,
+    subgroups: Any,
+    versus: Label | None,
+    propensity_model: Any,
+) -> str:
+    names, data, evaluation = wording.names, wording.data, wording.evaluation
+    conclusion = conclude(wording, explanation, getattr(regime, "min_gain", None) is not None)
+    is_proven = conclusion.by_rule and not explanation.preferred_where_supported
+    others = [TREE, OBSERVED] if LEARNED not in evaluation.unsupported else []
+    other_gains = [gain(evaluation, LEARNED, row) for row in others if row not in evaluation.unsupported]
+
+    ranking = who_gains.who_gains(wording, versus)
+    has_budget = len(data.stages) == 1 and not isinstance(ranking, str)
+    horizon = evaluation.criterion.end if evaluation.criterion else np.inf
+    balances = [
+        (stage.label, patients.balance(data, position, horizon, propensity_model, names))
+        for position, stage in enumerate(data.schema.stages[:_MOST_BALANCED_STAGES])
+    ]
+    imbalances = [each for _, found in balances for each in found]
+    page = templates().get_template("report/page.html")
+    return page.render(
+        names=names,
+        wording=wording,
+        scale=wording.scale(),
         data=data,
-        counts=counts.to_dict("records"),
+        evaluation=evaluation,
+        explanation=explanation,
+        regime=regime,
+        conclusion=conclusion,
+        is_proven=is_proven,
+        gains=worth.gain_lines(wording, conclusion.gains),
+        cause_changes=worth.cause_changes(wording, conclusion.gains[0]) if conclusion.gains else [],
+        withheld=choices.withheld(regime, data, names),
+        **_values(wording),
+        other_gains=worth.gain_lines(wording, other_gains),
+        causes=worth.cause_lines(wording),
+        curves=worth.curves(wording, conclusion),
+        ranking=ranking,
+        subgroups=[] if subgroups is None else who_gains.subgroup_tables(wording, subgroups, versus),
+        scarce=who_gains.scarce(wording, ranking.arm) if has_budget else None,  # type: ignore[union-attr]
+        stages=choices.stage_choices(wording, explanation, is_proven),
+        effect_key=[(name, shade) for _, name, shade in EFFECTS],
+        counts=data.summary().to_numpy(object).tolist(),
+        baseline=patients.baseline(data, names),
+        balances=[(stage, found[:_MOST_BALANCE_ROWS], len(found)) for stage, found in balances if found],
+        most_imbalance=patients.IMBALANCE,
+        was_selected=any(each.is_beyond_chance for each in imbalances),
         followers=evaluation.overlap.stages.reset_index().to_dict("records"),
         known_propensities=all(stage.propensity is not None for stage in data.stages),
         n_folds=int(evaluation.folds.max()) + 1,
-        regime=regime,
         method=type(regime).__name__,
         version=version("sojourn"),
-        pictures=pictures,
         arm_in_words=arm_in_words,
-    )
-    return text.encode(), evaluation
-
-
-def _row_name(evaluation: Evaluation, name: str) -> str:
-    return f"Everyone gets {evaluation.fixed[name]}" if name in evaluation.fixed else _ROW_NAMES[name]
-
-
-def _abridged(evaluation: Evaluation) -> Evaluation:
-    """Rename the rows for the plot of values, which has little room."""
-    short = {LEARNED: "Personalised", TREE: "Simplified", OBSERVED: "As recorded", BEST_FIXED: "Same for all"}
-    for name in evaluation.fixed:
-        short[name] = shortened(f"All: {name.removeprefix('always ')}", _LONGEST_TICK)
-        while Counter(short.values())[short[name]] > 1:
-            short[name] += "\u200b"
-    return replace(
-        evaluation,
-        estimates={short[name]: estimate for name, estimate in evaluation.estimates.items()},
-        overlaps={short[name]: overlap for name, overlap in evaluation.overlaps.items()},
-        evaluated={short[name]: varies for name, varies in evaluation.evaluated.items()},
+        sentence_case=sentence_case,
     )
 
 
-def _measure_in_words(evaluation: Evaluation) -> str:
-    criterion = evaluation.criterion
-    if criterion is None:
-        direction = "more" if evaluation.better == "longer" else "less"
-        return f"Regimes are compared by their mean total reward, and {direction} is better."
-    direction = f"A {evaluation.better} time to the event is better"
-    if criterion.is_probability:
-        direction += f", and so is a {'higher' if evaluation.better == 'longer' else 'lower'} chance"
-    words = f"Regimes are compared by {criterion.meaning}, in the data's unit. {direction}."
-    if not evaluation.incidences:
-        return words
-    if criterion.counted(evaluation.better) == "any":
-        return f"{words} A competing event counts as the event."
-    return f"{words} A patient with a competing event counts as never having the event."
-
-
-def _value_rows(evaluation: Evaluation, measure: str | None = None) -> list[dict[str, Any]]:
-    summary, contrasts = evaluation.values(measure), evaluation.contrasts_of(measure=measure)
-    digits = decimals(summary["se"].max(), exact=2)
-
-    def cells(table: pd.DataFrame, name: str, sign: str) -> tuple[str, str] | None:
-        if table.loc[name].isna().any():
-            return None
-        estimate, _, lower, upper = (f"{number:{sign}z,.{digits}f}" for number in table.loc[name])
-        return estimate, f"{lower} to {upper}"
-
-    rows = []
-    for name in summary.index:
-        gain = cells(contrasts, name, "+") if name != LEARNED else None
-        same = name != LEARNED and not contrasts.loc[name].any(skipna=False)
-        row = {
-            "same": same,
-            "name": _row_name(evaluation, name),
-            "value": cells(summary, name, ""),
-            "gain": gain,
-        }
-        rows.append(row | {"reason": evaluation.unsupported.get(name)})
-    return rows
-
-
-def _stage(explanation: Explanation, position: int) -> dict[str, Any]:
-    label = explanation.stages.index[position]
-    table = explanation.at(label)
-    n_bars = min(len(table), _MOST_BARS) if (table["role"] != LITTLE).any() else 0
-    plot = partial(plots.plot_importance, explanation, stage=label, most=_MOST_BARS)
+def _values(wording: Wording) -> dict[str, Any]:
+    """Return the values of the fixed regimes, with their joint test if there is one, and of the other rows."""
+    evaluation, summary = wording.evaluation, wording.evaluation.summary
+    plans = summary.loc[
+        ranked_plans(evaluation) + [row for row in evaluation.fixed if row in evaluation.unsupported]
+    ]
+    try:
+        embedded = evaluation.embedded
+    except InputError:
+        plans_differ = None
+    else:
+        plans, plans_differ = embedded.table.reindex(plans.index), p_in_words(embedded.p_value)
+    plan_lines, lines = worth.value_lines(wording, [plans, summary.drop(list(evaluation.fixed))])
+    thin = [
+        row
+        for row, overlap in evaluation.overlaps.items()
+        if overlap.advice and row not in evaluation.unsupported
+    ]
     return {
-        "label": label,
-        "drivers": explanation.drivers_in_words(label),
-        "lines": explanation.tree.lines(position),
-        "agrees": explanation.stages["agrees"].iloc[position],
-        "patients": explanation.stages["patients"].iloc[position],
-        "picture": picture(plot, 0.8 + 0.3 * n_bars) if n_bars else None,
+        "plans": plan_lines,
+        "plans_differ": plans_differ,
+        "values": lines,
+        "thin": list(map(wording.row, thin)),
     }

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from cyclopts import Parameter
 
-from sojourn.cli.regimes.evaluate import EvaluationOptions
+from sojourn.cli.lists import pairs
+from sojourn.cli.regimes.evaluate import EvaluationOptions, subgroups_of
 from sojourn.cli.regimes.learner_options import LearnerOptions
 from sojourn.errors import InputError
 from sojourn.storage.atomic import replacing
@@ -26,18 +27,36 @@ class ReportOptions:
     ----------
     report
         Also evaluate and explain the regime, and write the findings to this HTML file.
+    title
+        The study's name.
+    endpoint
+        What the event is, such as relapse, leaving out competing causes; or what the reward is.
+    time_unit
+        The study's, such as months.
+    labels
+        What to call covariates, as "wbc=white cell count,age=age in years".
+    subgroups
+        Also give the gains in subgroups, as "sex,age=50|65".
+    versus
+        The first arm against which those gains and the ranking are measured.
     max_depth
         The most questions that the report's tree asks of one patient at a stage.
     """
 
     report: Path | None = None
+    title: str | None = None
+    endpoint: str | None = None
+    time_unit: str | None = None
+    labels: str | None = None
+    subgroups: str | None = None
+    versus: str | None = None
     max_depth: int = 3
     evaluation: EvaluationOptions = EvaluationOptions()  # noqa: RUF009 (it is frozen)
 
     def check(self) -> None:
         """Refuse settings that would have no effect."""
         if self.report is None and self != ReportOptions():
-            raise InputError("--max-depth and the flags of the evaluation need --report.")
+            raise InputError("The flags of the report and of its evaluation need --report.")
 
     def save(
         self,
@@ -52,14 +71,19 @@ class ReportOptions:
             regime.save(out)
             return
         from sojourn.cli.terminal import working
+        from sojourn.reports.findings.wording import Names
         from sojourn.reports.regime_report import report_page
 
         # The regime's seed, which is printed, repeats the report too.
         seed = {"random_state": getattr(regime, "seed_", learning.seed or 0)}
         settings = self.evaluation.settings(learning) | seed
+        labels = pairs("labels", self.labels, "wbc=white cell count")
+        names = Names(self.title, self.endpoint, self.time_unit, labels)
+        subgroups = None if self.subgroups is None else subgroups_of(self.subgroups)
         with replacing(self.report) as file, working("Evaluating") as progress:
+            settings["progress"] = progress
             page, result = report_page(
-                regime, patients, criterion, max_depth=self.max_depth, progress=progress, **settings
+                regime, patients, criterion, names, subgroups, self.versus, self.max_depth, settings
             )
             file.write(page)
             file.flush()

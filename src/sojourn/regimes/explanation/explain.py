@@ -17,10 +17,12 @@ from sojourn.regimes.explanation.tree import Imitation, RegimeTree, imitate
 from sojourn.regimes.explanation.tree_search import decide
 from sojourn.regimes.regime import Regime
 from sojourn.survival.criteria import Criterion
-from sojourn.tables.labels import find_label
+from sojourn.tables.labels import arm_in_words, find_label
 
 TREE = "tree"
 _MOST_NAMED = 8
+#: A regime that gives one arm to this share of those who may have it hardly tells them apart.
+NEARLY_ALL = 0.95
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,9 +41,13 @@ class Explanation:
     stages : pandas.DataFrame
         By stage: the `patients` who reached it before the horizon, the share of them for whom the tree
         `agrees` with the regime or ties with it, and the mean `loss` by following the tree at this stage,
-        by the regime's own values.
+        by the regime's own values; and the share whose margin over the next best arm is `clear` of 0, which
+        is empty for a method without limits.
     better : {"longer", "shorter"}
     notes : tuple of str
+    preferred_where_supported : tuple of str
+        If patients are told apart only by which arms the data support for them, the arm preferred at each
+        stage, in words. Otherwise empty.
     """
 
     importance: pd.DataFrame
@@ -49,6 +55,7 @@ class Explanation:
     stages: pd.DataFrame
     better: Better
     notes: tuple[str, ...]
+    preferred_where_supported: tuple[str, ...] = ()
 
     def at(self, stage: Label | None = None) -> pd.DataFrame:
         """Return the rows of `importance` for the stage with this label; by default the first."""
@@ -118,12 +125,18 @@ def explain(regime: Regime, data: Trajectories, *, max_depth: int = 3, random_st
             notes.append(f"Nobody in these data reached stage {label} before the horizon.")
         elif n_left := len(stage.histories.features.columns) - len(stage.importance):
             notes.append(f"At stage {label}, {n_left:,} columns in the weakest blocks were not singled out.")
+    if preferred := _preferred_where_supported(regime, stages):
+        notes.append(
+            f"The regime gives {' then '.join(preferred)} wherever the data support it. What drives its "
+            "choice shows who was treated, not who gains."
+        )
     return Explanation(
         importance=pd.concat(tables, keys=labels),
         tree=RegimeTree.imitating(regime, stages, max_depth, random_state),
-        stages=pd.DataFrame(map(_fidelity, stages), labels, ["patients", "agrees", "loss"]),
+        stages=pd.DataFrame(map(_fidelity, stages), labels, ["patients", "agrees", "loss", "clear"]),
         better=regime.better_,
         notes=tuple(notes),
+        preferred_where_supported=preferred,
     )
 
 
@@ -152,11 +165,30 @@ def require_regime(regime: Regime) -> None:
     regime.require_fitted()
 
 
-def _fidelity(stage: Imitation) -> tuple[int, float, float]:
+def _fidelity(stage: Imitation) -> tuple[int, float, float, float]:
     histories = stage.histories
     if not len(histories):
-        return 0, np.nan, np.nan
+        return 0, np.nan, np.nan, np.nan
     arms = decide(stage.root, histories.features, histories.open_arms)
     regret, choice = histories.regret_of(arms), histories.choice
     agrees = (arms == choice.arm) | (choice.tied & (regret == 0))
-    return histories.n_entrants, agrees.mean(), float(regret.mean()) if histories.has_values else np.nan
+    loss, limits = float(regret.mean()) if histories.has_values else np.nan, choice.margin_limits
+    clear = np.nan if limits is None else np.mean((limits[:, 0] > 0) | (limits[:, 1] < 0))
+    return histories.n_entrants, agrees.mean(), loss, float(clear)
+
+
+def _preferred_where_supported(regime: Regime, stages: list[Imitation]) -> tuple[str, ...]:
+    """Return each stage's arm if nearly all who may have it get it, and lack of support keeps it from some."""
+    preferred, is_withheld = [], False
+    for position, (stage, schema) in enumerate(zip(stages, regime.schema_.stages, strict=True)):
+        histories = stage.histories
+        if not (len(histories) and regime.coverage_):
+            return ()
+        allowed = regime.coverage_[position].allowed(histories.patients, position)
+        given, had_choice = histories.choice.arm, allowed.sum(axis=1) > 1
+        arm = int(np.bincount(given[had_choice] if had_choice.any() else given).argmax())
+        if np.any(had_choice) and np.mean(given[had_choice & allowed[:, arm]] == arm) < NEARLY_ALL:
+            return ()
+        is_withheld |= bool(np.any(histories.open_arms[:, arm] & ~allowed[:, arm] & (given != arm)))
+        preferred.append(arm_in_words(schema.arms[arm]))
+    return tuple(preferred) if is_withheld else ()
