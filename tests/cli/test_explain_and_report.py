@@ -80,3 +80,16 @@ def test_a_regime_that_cannot_be_saved_leaves_the_old_report(tmp_path, monkeypat
     monkeypatch.setattr("sojourn.storage.regime_file.MOST_MODEL_BYTES", 0)
     assert run(f"{LEARN} --horizon 8 --model cox {REPORT}") == 1
     assert (tmp_path / "report.html").read_text() == "old"
+
+
+def test_the_flags_name_the_study_in_the_report(tmp_path, capsys):
+    names = (
+        "--title PILOT --endpoint relapse --time-unit weeks --labels z2=marker --subgroups z2=0 --versus 1"
+    )
+    assert run(f"{LEARN} --horizon 8 --model cox {REPORT} {names}") == 0
+    text = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "<h1>PILOT</h1>" in text and "free of relapse up to 8 weeks" in text
+    assert "The choice depends on marker" in text and "<th><bdi>marker</bdi></th><th>Patients" in text
+    assert "<bdi>arm 0</bdi> against <bdi>arm 1</bdi>" in text
+    assert "<th>0</th><th>2</th><th>4</th>" in text
+    assert "It opens: Choose the treatment patient by patient" in capsys.readouterr().out

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Mapping
 from importlib.metadata import version
 from os import PathLike
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,9 +14,10 @@ from sojourn.errors import InputError, SojournWarning
 from sojourn.regimes.evaluation.result import LEARNED, OBSERVED, Evaluation
 from sojourn.regimes.explanation.explain import TREE, Explanation, explain
 from sojourn.regimes.regime import Regime
+from sojourn.regimes.stage.propensity import PropensityKind
 from sojourn.reports.findings import choices, patients, who_gains, worth
 from sojourn.reports.findings.conclusion import conclude, gain, ranked_plans
-from sojourn.reports.findings.wording import Names, Wording, p_in_words, sentence_case
+from sojourn.reports.findings.wording import Names, Wording, p_in_words
 from sojourn.reports.pages import templates
 from sojourn.reports.regime_plots import EFFECTS
 from sojourn.storage.atomic import replacing
@@ -27,6 +28,16 @@ from sojourn.tables.labels import arm_in_words
 CURVE_STEPS = 60
 #: The balance is shown for this many stages, and for the least balanced covariates of each.
 _MOST_BALANCED_STAGES, _MOST_BALANCE_ROWS = 4, 12
+#: How the notes begin whose matter stands beside the rows that they concern.
+_NOTES_IN_TABLES = ("The data give no value", "The data cover these rows")
+
+
+class Report(NamedTuple):
+    """The page, its evaluation, and the sentence with which it opens."""
+
+    page: bytes
+    evaluation: Evaluation
+    action: str
 
 
 def write_report(
@@ -82,12 +93,12 @@ def write_report(
     """
     names = Names(title, endpoint, time_unit, labels)
     with replacing(path) as file:
-        page, evaluation = report_page(regime, data, criterion, names, subgroups, versus, max_depth, options)
-        file.write(page)
-    return evaluation
+        report = make_report(regime, data, criterion, names, subgroups, versus, max_depth, options)
+        file.write(report.page)
+    return report.evaluation
 
 
-def report_page(
+def make_report(
     regime: Regime,
     data: Trajectories,
     criterion: Criterion | None,
@@ -96,8 +107,8 @@ def report_page(
     versus: Label | None,
     max_depth: int,
     options: Mapping[str, Any],
-) -> tuple[bytes, Evaluation]:
-    """Return the page that `write_report` writes, and its evaluation."""
+) -> Report:
+    """Return what `write_report` writes."""
     explanation = explain(regime, data, max_depth=max_depth)
     names.check(data)
     with warnings.catch_warnings():
@@ -107,17 +118,17 @@ def report_page(
             Wording(names, data, evaluation),
             options.get("propensity_model", "flexible"),
         )
-        return _page(regime, explanation, wording, subgroups, versus, propensity_model).encode(), evaluation
+        return _report(regime, explanation, wording, subgroups, versus, propensity_model)
 
 
-def _page(
+def _report(
     regime: Regime,
     explanation: Explanation,
     wording: Wording,
     subgroups: Any,
     versus: Label | None,
-    propensity_model: Any,
-) -> str:
+    propensity_model: PropensityKind,
+) -> Report:
     names, data, evaluation = wording.names, wording.data, wording.evaluation
     conclusion = conclude(wording, explanation, getattr(regime, "min_gain", None) is not None)
     is_proven = conclusion.by_rule and not explanation.preferred_where_supported
@@ -133,7 +144,7 @@ def _page(
     ]
     imbalances = [each for _, found in balances for each in found]
     page = templates().get_template("report/page.html")
-    return page.render(
+    text = page.render(
         names=names,
         wording=wording,
         scale=wording.scale(),
@@ -165,13 +176,14 @@ def _page(
         n_folds=int(evaluation.folds.max()) + 1,
         method=type(regime).__name__,
         version=version("sojourn"),
+        notes=[note for note in evaluation.notes if not note.startswith(_NOTES_IN_TABLES)],
         arm_in_words=arm_in_words,
-        sentence_case=sentence_case,
     )
+    return Report(text.encode(), evaluation, conclusion.action)
 
 
 def _values(wording: Wording) -> dict[str, Any]:
-    """Return the values of the fixed regimes, with their joint test if there is one, and of the other rows."""
+    """Return the values of the fixed regimes, with any joint test of them, and of the other rows."""
     evaluation, summary = wording.evaluation, wording.evaluation.summary
     plans = summary.loc[
         ranked_plans(evaluation) + [row for row in evaluation.fixed if row in evaluation.unsupported]

@@ -18,6 +18,11 @@ if TYPE_CHECKING:
     from sojourn.survival.criteria import Criterion
 
 
+@dataclass(frozen=True, kw_only=True)
+class _ReportEvaluationOptions(EvaluationOptions):
+    curve_steps: int = 60  # as in write_report
+
+
 @Parameter(name="*", group="The report")
 @dataclass(frozen=True, kw_only=True)
 class ReportOptions:
@@ -51,7 +56,7 @@ class ReportOptions:
     subgroups: str | None = None
     versus: str | None = None
     max_depth: int = 3
-    evaluation: EvaluationOptions = EvaluationOptions()  # noqa: RUF009 (it is frozen)
+    evaluation: _ReportEvaluationOptions = _ReportEvaluationOptions()  # noqa: RUF009 (it is frozen)
 
     def check(self) -> None:
         """Refuse settings that would have no effect."""
@@ -72,7 +77,7 @@ class ReportOptions:
             return
         from sojourn.cli.terminal import working
         from sojourn.reports.findings.wording import Names
-        from sojourn.reports.regime_report import report_page
+        from sojourn.reports.regime_report import make_report
 
         # The regime's seed, which is printed, repeats the report too.
         seed = {"random_state": getattr(regime, "seed_", learning.seed or 0)}
@@ -82,10 +87,11 @@ class ReportOptions:
         subgroups = None if self.subgroups is None else subgroups_of(self.subgroups)
         with replacing(self.report) as file, working("Evaluating") as progress:
             settings["progress"] = progress
-            page, result = report_page(
+            page, result, action = make_report(
                 regime, patients, criterion, names, subgroups, self.versus, self.max_depth, settings
             )
             file.write(page)
             file.flush()
             regime.save(out)
-        print(result.verdict, *result.advice, f"Wrote the report to {self.report}.", sep="\n")
+        closing = f"Wrote the report to {self.report}. It opens: {action}"
+        print(result.verdict, *result.advice, closing, sep="\n")

@@ -178,7 +178,7 @@ def _fidelity(stage: Imitation) -> tuple[int, float, float, float]:
 
 
 def _preferred_where_supported(regime: Regime, stages: list[Imitation]) -> tuple[str, ...]:
-    """Return each stage's arm if nearly all who may have it get it, and lack of support keeps it from some."""
+    """Return each stage's arm if nearly all get it who may, and lack of support keeps it from some."""
     preferred, is_withheld = [], False
     for position, (stage, schema) in enumerate(zip(stages, regime.schema_.stages, strict=True)):
         histories = stage.histories

@@ -1,12 +1,13 @@
 """What to do, and the comparisons on which that rests."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from sojourn.regimes.evaluation.result import BEST_FIXED, LEARNED, Evaluation
 from sojourn.regimes.evaluation.verdict import NO_EVIDENCE
 from sojourn.regimes.explanation.explain import TREE, Explanation
 from sojourn.reports.findings.wording import Wording, listed
+from sojourn.tables.labels import arm_in_words
 
 #: More plans than this are counted, not named, in a sentence.
 _MOST_NAMED = 4
@@ -114,12 +115,14 @@ def conclude(wording: Wording, explanation: Explanation, has_least_gains: bool) 
 def _by_rule(wording: Wording, explanation: Explanation, gains: list[Gain]) -> Conclusion:
     evaluation = wording.evaluation
     unknown = [row for row in evaluation.fixed if row in evaluation.unsupported]
-    reasons = ["That does better than every plan for all that the data can judge."]
+    reasons = [
+        f"That does better than giving everyone the same{', as far as the data can judge' * bool(unknown)}."
+    ]
     if arms := explanation.preferred_where_supported:
-        action = f"Give {' then '.join(arms)} wherever the data support it."
+        action = f"Give {' then '.join(arms)}{_exceptions(wording, explanation, arms)}."
         reasons.append(
-            "It is no discovery about who gains more. The other patients are treated differently only "
-            "because the data say nothing of that treatment for them: it may help them too."
+            "It is no discovery about who gains more. Some patients are left out only because the data say "
+            "nothing of that treatment for them: it may help them too."
         )
     else:
         action = "Choose the treatment patient by patient, by the rule below."
@@ -130,6 +133,16 @@ def _by_rule(wording: Wording, explanation: Explanation, gains: list[Gain]) -> C
             )
     needs_full_regime = evaluation.verdict_on(TREE).startswith(NO_EVIDENCE)
     return Conclusion(action, reasons, gains, by_rule=True, is_firm=True, needs_full_regime=needs_full_regime)
+
+
+def _exceptions(wording: Wording, explanation: Explanation, arms: tuple[str, ...]) -> str:
+    """Name those from whom a single decision's preferred arm is withheld, if that can be done briefly."""
+    coverage, stage = explanation.tree.coverage_[0], explanation.tree.schema_.stages[0]
+    gaps = [gap for gap in coverage.positivity.gaps if arm_in_words(stage.arms[gap.arm]) == arms[0]]
+    if len(arms) > 1 or len(gaps) != 1:
+        return " wherever the data support it"
+    columns = [replace(each, name=wording.names.label(each.name)) for each in stage.covariates]
+    return f", except where {' and '.join(each.words(columns[each.column]) for each in gaps[0].conditions)}"
 
 
 def _among_plans(wording: Wording, plans: list[str], gains: list[Gain]) -> tuple[str, list[str]]:

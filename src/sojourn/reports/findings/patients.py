@@ -40,7 +40,7 @@ def traits(column: Covariate, values: Floats) -> Iterator[Trait]:
     missing = np.isnan(values)
     if column.levels is None:
         is_mark = says_yes_or_no(values)
-        yield Trait(f"{column.name}: yes" if is_mark else column.name, values, is_mark)
+        yield Trait(f"{column.name}: yes (1)" if is_mark else column.name, values, is_mark)
     else:
         counts = np.bincount(values[~missing].astype(np.int64), minlength=len(column.levels))
         commonest = np.argsort(-counts, kind="stable")[:MOST_LEVELS]

@@ -54,12 +54,16 @@ def gain_lines(wording: Wording, gains: Iterable[Gain]) -> list[Line]:
     scale = wording.scale()
     return [
         Line(
-            f"{sentence_case(wording.row(each.row))}, against {wording.row(each.over)}",
+            f"{sentence_case(wording.row(each.row))}, against {_rival(wording, each)}",
             scale.difference(each.estimate, each.lower, each.upper) if each.lower < each.upper else None,
             "the same",
         )
         for each in gains
     ]
+
+
+def _rival(wording: Wording, gain: Gain) -> str:
+    return wording.plan(gain.over) if gain.row in wording.evaluation.fixed else wording.row(gain.over)
 
 
 def cause_changes(wording: Wording, deciding: Gain) -> list[tuple[str, Figure | None]]:
