@@ -56,7 +56,7 @@ class ReportOptions:
     subgroups: str | None = None
     versus: str | None = None
     max_depth: int = 3
-    evaluation: _ReportEvaluationOptions = _ReportEvaluationOptions()  # noqa: RUF009 (it is frozen)
+    evaluation: _ReportEvaluationOptions = _ReportEvaluationOptions()
 
     def check(self) -> None:
         """Refuse settings that would have no effect."""
