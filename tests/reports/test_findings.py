@@ -79,6 +79,7 @@ def test_following_the_support_is_no_discovery(tmp_path):
         ({"labels": {"age": " "}}, "some text"),
         ({"labels": ["age"]}, "must be a dict"),
         ({"time_unit": 30}, "some text"),
+        ({"budget": "D"}, "D"),
         ({"versus": "C"}, "C"),
         ({"subgroups": "height"}, "height"),
     ],

@@ -12,8 +12,8 @@ from sojourn.reports.style import GREY, axes, colour, legend, plain, shortened
 from sojourn.tables.labels import arm_in_words
 
 if TYPE_CHECKING:
-    from sojourn.regimes.evaluation.embedded import Embedded
-    from sojourn.regimes.evaluation.ranking import Ranking
+    from sojourn.regimes.evaluation.decisions.embedded import Embedded
+    from sojourn.regimes.evaluation.decisions.ranking import Ranking
 
 _LONGEST_ARM, _LONGEST_NAME = 24, 36
 

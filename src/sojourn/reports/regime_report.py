@@ -12,12 +12,14 @@ from sojourn.aliases import Label
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, SojournWarning
 from sojourn.regimes.evaluation.result import LEARNED, OBSERVED, Evaluation
+from sojourn.regimes.evaluation.verdict import p_in_words
 from sojourn.regimes.explanation.explain import TREE, Explanation, explain
 from sojourn.regimes.regime import Regime
 from sojourn.regimes.stage.propensity import PropensityKind
 from sojourn.reports.findings import choices, patients, who_gains, worth
 from sojourn.reports.findings.conclusion import conclude, gain, ranked_plans
-from sojourn.reports.findings.wording import Names, Wording, p_in_words
+from sojourn.reports.findings.who_gains import Questions
+from sojourn.reports.findings.wording import Names, Wording
 from sojourn.reports.pages import templates
 from sojourn.reports.regime_plots import EFFECTS
 from sojourn.storage.atomic import replacing
@@ -52,6 +54,7 @@ def write_report(
     labels: Mapping[str, str] | None = None,
     subgroups: Any = None,
     versus: Label | None = None,
+    budget: Label | None = None,
     max_depth: int = 3,
     **options: Any,
 ) -> Evaluation:
@@ -81,6 +84,9 @@ def write_report(
         Also give the gains in these subgroups, as `Evaluation.subgroups` takes them.
     versus : label, optional
         The first arm against which those gains and the ranking are measured, as in `Evaluation.ranking_of`.
+    budget : label, optional
+        For one decision, the scarce arm whose gain is shown at every budget. By default it is the one that
+        the regime gives most, other than `versus`.
     max_depth : int, default 3
         Of the tree that imitates the regime.
     **options
@@ -91,9 +97,9 @@ def write_report(
     Evaluation
         The one reported, with the rows `learned` and `tree`.
     """
-    names = Names(title, endpoint, time_unit, labels)
+    names, questions = Names(title, endpoint, time_unit, labels), Questions(subgroups, versus, budget)
     with replacing(path) as file:
-        report = make_report(regime, data, criterion, names, subgroups, versus, max_depth, options)
+        report = make_report(regime, data, criterion, names, questions, max_depth, options)
         file.write(report.page)
     return report.evaluation
 
@@ -103,8 +109,7 @@ def make_report(
     data: Trajectories,
     criterion: Criterion | None,
     names: Names,
-    subgroups: Any,
-    versus: Label | None,
+    questions: Questions,
     max_depth: int,
     options: Mapping[str, Any],
 ) -> Report:
@@ -118,15 +123,14 @@ def make_report(
             Wording(names, data, evaluation),
             options.get("propensity_model", "flexible"),
         )
-        return _report(regime, explanation, wording, subgroups, versus, propensity_model)
+        return _report(regime, explanation, wording, questions, propensity_model)
 
 
 def _report(
     regime: Regime,
     explanation: Explanation,
     wording: Wording,
-    subgroups: Any,
-    versus: Label | None,
+    questions: Questions,
     propensity_model: PropensityKind,
 ) -> Report:
     names, data, evaluation = wording.names, wording.data, wording.evaluation
@@ -135,8 +139,7 @@ def _report(
     others = [TREE, OBSERVED] if LEARNED not in evaluation.unsupported else []
     other_gains = [gain(evaluation, LEARNED, row) for row in others if row not in evaluation.unsupported]
 
-    ranking = who_gains.who_gains(wording, versus)
-    has_budget = len(data.stages) == 1 and not isinstance(ranking, str)
+    ranking = who_gains.who_gains(wording, questions.versus)
     horizon = evaluation.criterion.end if evaluation.criterion else np.inf
     balances = [
         (stage.label, patients.balance(data, position, horizon, propensity_model, names))
@@ -162,8 +165,8 @@ def _report(
         causes=worth.cause_lines(wording),
         curves=worth.curves(wording, conclusion),
         ranking=ranking,
-        subgroups=[] if subgroups is None else who_gains.subgroup_tables(wording, subgroups, versus),
-        scarce=who_gains.scarce(wording, ranking.arm) if has_budget else None,  # type: ignore[union-attr]
+        subgroups=who_gains.subgroup_tables(wording, questions),
+        scarce=who_gains.scarce(wording, questions.budget, ranking),
         stages=choices.stage_choices(wording, explanation, is_proven),
         effect_key=[(name, shade) for _, name, shade in EFFECTS],
         counts=data.summary().to_numpy(object).tolist(),

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from cyclopts import Parameter
 
 from sojourn.cli.lists import pairs
-from sojourn.cli.regimes.evaluate import EvaluationOptions, subgroups_of
+from sojourn.cli.regimes.decision_options import subgroups_of
+from sojourn.cli.regimes.evaluate import EvaluationOptions
 from sojourn.cli.regimes.learner_options import LearnerOptions
 from sojourn.errors import InputError
 from sojourn.storage.atomic import replacing
@@ -44,6 +45,9 @@ class ReportOptions:
         Also give the gains in subgroups, as "sex,age=50|65".
     versus
         The first arm against which those gains and the ranking are measured.
+    budget
+        The scarce arm whose gain is shown at every budget; by default the one that the regime gives most,
+        other than that of --versus.
     max_depth
         The most questions that the report's tree asks of one patient at a stage.
     """
@@ -55,6 +59,7 @@ class ReportOptions:
     labels: str | None = None
     subgroups: str | None = None
     versus: str | None = None
+    budget: str | None = None
     max_depth: int = 3
     evaluation: _ReportEvaluationOptions = _ReportEvaluationOptions()
 
@@ -76,6 +81,7 @@ class ReportOptions:
             regime.save(out)
             return
         from sojourn.cli.terminal import working
+        from sojourn.reports.findings.who_gains import Questions
         from sojourn.reports.findings.wording import Names
         from sojourn.reports.regime_report import make_report
 
@@ -85,10 +91,11 @@ class ReportOptions:
         labels = pairs("labels", self.labels, "wbc=white cell count")
         names = Names(self.title, self.endpoint, self.time_unit, labels)
         subgroups = None if self.subgroups is None else subgroups_of(self.subgroups)
+        questions = Questions(subgroups, self.versus, self.budget)
         with replacing(self.report) as file, working("Evaluating") as progress:
             settings["progress"] = progress
             page, result, action = make_report(
-                regime, patients, criterion, names, subgroups, self.versus, self.max_depth, settings
+                regime, patients, criterion, names, questions, self.max_depth, settings
             )
             file.write(page)
             file.flush()

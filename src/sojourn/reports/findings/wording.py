@@ -198,8 +198,3 @@ def listed(words: list[str], conjunction: str = "and") -> str:
 def sentence_case(text: str) -> str:
     """Raise the first letter only."""
     return text[:1].upper() + text[1:]
-
-
-def p_in_words(p_value: float) -> str:
-    """Print a p-value as journals do."""
-    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.{3 if p_value < 0.1 else 2}f}"
