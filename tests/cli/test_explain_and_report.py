@@ -51,7 +51,8 @@ def test_explain_reads_the_wide_layout_as_the_regime_did(capsys):
 def test_learn_reports_on_a_method_that_has_no_criterion_of_its_own(tmp_path, capsys):
     assert run(f"{LEARN} --horizon 8 --method backward-aft {REPORT}") == 0
     (verdict,) = (line for line in capsys.readouterr().out.splitlines() if "giving everyone" in line)
-    assert verdict in (tmp_path / "report.html").read_text(encoding="utf-8")
+    gain = verdict.split(" to 8 is ")[1].split()[0]
+    assert f"<strong>{gain}</strong>" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

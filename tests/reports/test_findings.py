@@ -67,8 +67,9 @@ def test_following_the_support_is_no_discovery(tmp_path):
     assert action == "Give new, except where Smokes \\1 is no (0)."
     assert "no discovery about who gains" in text and "The choice depends on" not in text
     assert text.count("in whom Smokes \\1 is no (0) received new") == 2  # withheld, and the empty row
-    ax = sj.plot_budget(result.budget())
-    assert list(ax.lines[1].get_ydata()) == result.budget()["gain"].tolist()
+    assert "from <bdi>new</bdi> against <bdi>old</bdi>" in text and "may have <bdi>new</bdi>" in text
+    budget = result.budget("new")
+    assert list(sj.plot_budget(budget).lines[1].get_ydata()) == budget["gain"].tolist()
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ def reported(tmp_path_factory):
         data,
         table,
         path,
-        sj.write_report(regime, data, path, **NAMES, subgroups={MARKER: [0]}, **QUICK),
+        sj.write_report(regime, data, path, **NAMES, versus=ARMS[0], subgroups={MARKER: [0]}, **QUICK),
     )
 
 

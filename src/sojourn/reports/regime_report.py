@@ -165,7 +165,7 @@ def _report(
         causes=worth.cause_lines(wording),
         curves=worth.curves(wording, conclusion),
         ranking=ranking,
-        subgroups=who_gains.subgroup_tables(wording, questions),
+        subgroups=who_gains.subgroup_tables(wording, questions, ranking),
         scarce=who_gains.scarce(wording, questions.budget, ranking),
         stages=choices.stage_choices(wording, explanation, is_proven),
         effect_key=[(name, shade) for _, name, shade in EFFECTS],

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from sojourn.aliases import Better, Label
 from sojourn.data.trajectories import Trajectories
@@ -82,8 +81,8 @@ class Explanation:
         """
         if "refit" in options:
             raise InputError("Both regimes are relearned here. Use evaluate to score one as it stands.")
-        # Without a seed of its own, the tree is given the learner's in each fold, and so imitates that fit.
-        learners = {LEARNED: self.tree.learner, TREE: clone(self.tree).set_params(random_state=None)}
+        # Without a seed of its own, the tree imitates the learner's very fit in each fold.
+        learners = {LEARNED: self.tree.learner, TREE: RegimeTree(self.tree.learner, self.tree.max_depth)}
         return evaluate_together(learners, data, criterion, **options)
 
     def __repr__(self) -> str:

@@ -86,7 +86,7 @@ def conclude(wording: Wording, explanation: Explanation, has_least_gains: bool) 
     rivals = [row for row in [*plans, BEST_FIXED] if row not in evaluation.unsupported]
     has_gain = bool(rivals) and LEARNED not in evaluation.unsupported
     personal = [gain(evaluation, LEARNED, rivals[0])] if has_gain else []
-    if not evaluation.verdict.startswith(NO_EVIDENCE):
+    if evaluation.evaluated[LEARNED] and not evaluation.verdict.startswith(NO_EVIDENCE):
         return _by_rule(wording, explanation, personal)
 
     gains = _gains_of_leader(evaluation, plans)
@@ -99,7 +99,7 @@ def conclude(wording: Wording, explanation: Explanation, has_least_gains: bool) 
     if LEARNED in evaluation.unsupported:
         reasons.append("The data cannot show what choosing patient by patient would be worth.")
     elif LEARNED in evaluation.same_for_all:
-        reasons.append("The search for a personalised rule also came to one plan for everybody.")
+        reasons.append("The learned regime itself treats everybody alike.")
     else:
         reasons.append("Choosing patient by patient is not shown to do better, though it is not ruled out.")
     if has_least_gains:

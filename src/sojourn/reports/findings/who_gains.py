@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 
 from sojourn.aliases import Label
 from sojourn.errors import InputError
+from sojourn.regimes.evaluation.decisions.first_decision import CONTROL_NAMES
 from sojourn.regimes.evaluation.result import LEARNED
 from sojourn.regimes.evaluation.verdict import p_in_words
 from sojourn.reports.decision_plots import plot_budget, plot_ranking
@@ -17,10 +18,12 @@ from sojourn.reports.findings.wording import Figure, Scale, Wording
 from sojourn.reports.findings.worth import LIMITS
 from sojourn.reports.pages import picture
 from sojourn.reports.style import plain, shortened
-from sojourn.tables.labels import arm_in_words, find_label
+from sojourn.tables.labels import arm_in_words, find_label, folded
 
 #: The budgets in the table. The picture has them all.
-_BUDGETS = (0.1, 0.25, 0.5, 0.75)
+_BUDGETS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.75)
+#: A budget binds if a larger one would treat at least this share more.
+_LEAST_FURTHER = 0.01
 _LONGEST_UNIT = 20
 
 
@@ -50,6 +53,9 @@ def who_gains(wording: Wording, versus: Label | None) -> WhoGains | str:
     """Return what the ranking shows, or why there is none."""
     try:
         ranking = wording.evaluation.ranking_of(versus=versus)
+        if versus is None and ranking.n_compared == 1 and ranking.average["estimate"] < 0:
+            # Name the better arm first, as the opening does.
+            ranking = wording.evaluation.ranking_of(arm=ranking.versus, versus=ranking.arm)
     except InputError as error:
         if versus is not None:
             raise
@@ -65,11 +71,12 @@ def who_gains(wording: Wording, versus: Label | None) -> WhoGains | str:
     return WhoGains(ranking.arm, ranking.versus, ranking.n_patients, is_shown, p_value, groups, drawn)
 
 
-def subgroup_tables(wording: Wording, questions: Questions) -> list[dict[str, Any]]:
+def subgroup_tables(wording: Wording, questions: Questions, ranking: WhoGains | str) -> list[dict[str, Any]]:
     """Return the gains in named subgroups, a table for each arm and covariate."""
     if questions.subgroups is None:
         return []
-    table = wording.evaluation.subgroups(questions.subgroups, versus=questions.versus)
+    versus = questions.versus if isinstance(ranking, str) else ranking.versus
+    table = wording.evaluation.subgroups(questions.subgroups, versus=versus)
     scale, tables = wording.scale(), []
     # Everybody's gain is among the comparisons already.
     for (arm, rival, name), rows in table[table["by"] != ""].groupby(["arm", "versus", "by"], sort=False):
@@ -91,10 +98,10 @@ def subgroup_tables(wording: Wording, questions: Questions) -> list[dict[str, An
 
 @dataclass(frozen=True)
 class Scarce:
-    """For some budgets, the share who get the arm and the gain over the least budget."""
+    """For some budgets, the gain over the least."""
 
     arm: str
-    lines: list[tuple[float, float, Figure | None]]
+    lines: list[tuple[float, Figure | None]]
     picture: str | None
 
 
@@ -104,10 +111,7 @@ def scarce(wording: Wording, asked: Label | None, ranking: WhoGains | str) -> Sc
     if arm is None:
         if isinstance(ranking, str) or len(wording.data.stages) > 1:
             return None
-        arms = wording.data.schema.stages[0].arms
-        given = np.bincount(wording.evaluation.choices[LEARNED][0], minlength=len(arms))
-        given[find_label(ranking.versus, arms)] = -1
-        arm = arms[given.argmax()]
+        arm = _likely_scarce(wording, ranking.versus)
     try:
         budget = wording.evaluation.budget(arm)
     except InputError as error:
@@ -118,14 +122,20 @@ def scarce(wording: Wording, asked: Label | None, ranking: WhoGains | str) -> Sc
     if not (budget["gain_se"] > 0).any():
         return f"There is nothing to share out: the regime would give {name} to no more patients if it could."
     scale, shares = wording.scale(), budget.index.to_numpy(float)
-    rows = budget[np.isin(shares.round(6), _BUDGETS)]
-    # Once all who gain are treated, a larger budget changes nothing.
-    rows = rows[rows["treated"].notna() & ~rows["treated"].round(3).duplicated()]
-    lines = [
-        (share, row["treated"], scale.difference(*row[["gain", "gain_lower", "gain_upper"]]))
-        for share, (_, row) in zip(rows.index, rows.iterrows(), strict=True)
-    ]
+    # A budget that is not used up gives the regime itself, whose gain the report has stated already.
+    binds = budget["treated"] < budget["treated"].max() - _LEAST_FURTHER
+    rows = budget[np.isin(shares.round(6), _BUDGETS) & binds][["gain", "gain_lower", "gain_upper"]]
+    lines = [(share, scale.difference(*limits)) for share, *limits in rows.itertuples()]
     return Scarce(name, lines, picture(partial(_in_unit, partial(plot_budget, budget), scale), 2.8))
+
+
+def _likely_scarce(wording: Wording, versus: Label) -> Label:
+    """Return the arm that the regime gives most, other than a control, or without one than `versus`."""
+    arms = wording.data.schema.stages[0].arms
+    given = np.bincount(wording.evaluation.choices[LEARNED][0], minlength=len(arms))
+    controls = [code for code, arm in enumerate(arms) if folded(str(arm)) in CONTROL_NAMES]
+    given[controls or find_label(versus, arms)] = -1
+    return arms[given.argmax()]
 
 
 def _in_unit(plot: Callable[[Axes], Axes], scale: Scale, ax: Axes) -> Axes:
