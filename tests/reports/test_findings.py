@@ -42,6 +42,7 @@ def reported(data, tmp_path, min_gain=None, **options):
         ({"mRNA": -0.7, "old": 0}, "longer", "Give everyone mRNA."),
         ({"mRNA": -0.7, "old": 0}, "shorter", "Give everyone old."),
         ({"A": 0, "B": 0, "C": 0.8}, "longer", "Give (A or B|B or A), and not C."),
+        ({"A": 0, "B": 0, "C": 0, "D": 0, "E": 1}, "longer", "Avoid E."),
         ({"A": 0, "B": 0}, "longer", "No treatment is shown to be better than another."),
     ],
 )
@@ -115,3 +116,10 @@ def test_the_true_propensities_remove_an_imbalance_solved_by_hand():
     assert (known.before, known.after) == pytest.approx((0.6 / 0.4, 0))
     (fitted,) = balance(read(table, ["smoker"]), 0, 2, "flexible", Names())
     assert fitted.after < 0.2 and fitted.is_beyond_chance
+
+
+def test_margins_are_counted_as_recommend_gives_them_and_only_where_there_are_limits():
+    table, data = trial({"A": 0, "B": -0.35}, 400)
+    regime = sj.RegimeLearner(sj.RestrictedMean(2), random_state=0).fit(data)
+    assert sj.explain(regime, data).stages["clear"].item() == regime.recommend(table)["clear"].mean()
+    assert np.isnan(sj.explain(sj.FixedRegime("A").fit(data), data).stages["clear"].item())

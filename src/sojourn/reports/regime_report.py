@@ -15,6 +15,7 @@ from sojourn.regimes.evaluation.result import LEARNED, OBSERVED, Evaluation
 from sojourn.regimes.evaluation.verdict import p_in_words
 from sojourn.regimes.explanation.explain import TREE, Explanation, explain
 from sojourn.regimes.regime import Regime
+from sojourn.regimes.rules import StatedRegime
 from sojourn.regimes.stage.propensity import PropensityKind
 from sojourn.reports.findings import choices, patients, who_gains, worth
 from sojourn.reports.findings.conclusion import conclude, gain, ranked_plans
@@ -175,6 +176,8 @@ def _report(
         most_imbalance=patients.IMBALANCE,
         was_selected=any(each.is_beyond_chance for each in imbalances),
         followers=evaluation.overlap.stages.reset_index().to_dict("records"),
+        has_options=not all(stage.open_arms.all() for stage in data.stages),
+        is_stated=isinstance(regime, StatedRegime),
         known_propensities=all(stage.propensity is not None for stage in data.stages),
         n_folds=int(evaluation.folds.max()) + 1,
         method=type(regime).__name__,

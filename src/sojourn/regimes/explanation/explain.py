@@ -172,8 +172,10 @@ def _fidelity(stage: Imitation) -> tuple[int, float, float, float]:
     regret, choice = histories.regret_of(arms), histories.choice
     agrees = (arms == choice.arm) | (choice.tied & (regret == 0))
     loss, limits = float(regret.mean()) if histories.has_values else np.nan, choice.margin_limits
-    clear = np.nan if limits is None else np.mean((limits[:, 0] > 0) | (limits[:, 1] < 0))
-    return histories.n_entrants, agrees.mean(), loss, float(clear)
+    clear = np.nan
+    if limits is not None and not np.isnan(limits).all():
+        clear = float(np.mean((limits[:, 0] > 0) | (limits[:, 1] < 0)))
+    return histories.n_entrants, agrees.mean(), loss, clear
 
 
 def _preferred_where_supported(regime: Regime, stages: list[Imitation]) -> tuple[str, ...]:

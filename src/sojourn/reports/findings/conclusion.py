@@ -155,23 +155,31 @@ def _among_plans(wording: Wording, plans: list[str], gains: list[Gain]) -> tuple
     if len(left) == 1:
         others = _named(wording, worse, "and") if len(worse) == 1 else f"every other {kind} that was compared"
         return f"Give everyone {best}.", [f"It does better than {others}."]
-    leads = f"The best estimate is that of {best}, but its lead"
+    leads = f"The best estimate is that of {_named(wording, plans[:1], 'and')}"
     if not worse:
-        reason = f"{leads} may be chance. Choose on other grounds, such as side effects and cost."
+        reason = (
+            f"{leads}, but its lead may be chance. Choose on other grounds, such as side effects and cost."
+        )
         return f"No {kind} is shown to be better than another.", [reason]
-    choice = (
-        _named(wording, left, "or") if len(left) <= _MOST_NAMED else f"one of the {len(left)} leading {kind}s"
+    if len(plans) <= _MOST_NAMED:
+        action = f"Give {_named(wording, left, 'or')}, and not {_named(wording, worse, 'or')}."
+    elif min(len(left), len(worse)) > _MOST_NAMED:
+        action = f"Avoid the {len(worse)} {kind}s below that {best} is shown to beat."
+    elif len(left) <= len(worse):
+        action = f"Give {_named(wording, left, 'or')}."
+    else:
+        action = f"Avoid {_named(wording, worse, 'and')}."
+    reason = (
+        f"{leads}. It does better than {_named(wording, worse, 'and')}, but its lead over "
+        f"{_named(wording, left[1:], 'and') if len(left) < _MOST_NAMED else 'the others'} may be chance."
     )
-    return f"Give {choice}, and not {_named(wording, worse, 'or')}.", [
-        f"{leads} over {_named(wording, left[1:], 'and')} may be chance.",
-        f"It does better than {_named(wording, worse, 'and')}.",
-    ]
+    return action, [reason]
 
 
 def _named(wording: Wording, rows: list[str], conjunction: str) -> str:
     if len(rows) > _MOST_NAMED:
-        return f"{len(rows)} of the plans below"
+        return f"{len(rows)} of those below"
     plans = [wording.plan(row) for row in rows]
     # A plan's own name may hold an "or".
-    is_compound = len(plans) > 1 and any(" or " in plan or " then " in plan for plan in plans)
+    is_compound = any(" or " in plan or " then " in plan for plan in plans)
     return listed([f"“{plan}”" if is_compound else plan for plan in plans], conjunction)

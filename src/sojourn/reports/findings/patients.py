@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
+from math import floor, log10
 from typing import NamedTuple
 
 import numpy as np
@@ -88,13 +89,13 @@ def _summary(values: Floats, is_mark: bool) -> Figure | None:
         return None
     if is_mark:
         return Figure(f"{known.sum():,.0f}", f"{known.mean():.0%}")
-    lower, median, upper = map(_rounded, np.quantile(known, [0.25, 0.5, 0.75]))
+    quartiles = np.quantile(known, [0.25, 0.5, 0.75])
+    # Three digits of the largest, and all those before the point: a year is no round number.
+    digits = max(2 - floor(log10(np.abs(quartiles).max() or 1)), 0)
+    lower, median, upper = (
+        np.format_float_positional(each.round(digits) + 0, trim="-") for each in quartiles
+    )
     return Figure(median, f"{lower} to {upper}")
-
-
-def _rounded(number: float) -> str:
-    """Keep three digits, and all those before the point: a year is no round number."""
-    return f"{number:.0f}" if abs(number) >= 100 else f"{number:z.3g}"
 
 
 class Imbalance(NamedTuple):
