@@ -161,6 +161,7 @@ def _among_plans(wording: Wording, plans: list[str], gains: list[Gain]) -> tuple
             f"{leads}, but its lead may be chance. Choose on other grounds, such as side effects and cost."
         )
         return f"No {kind} is shown to be better than another.", [reason]
+    beaten = _named(wording, worse, "and")
     if len(plans) <= _MOST_NAMED:
         action = f"Give {_named(wording, left, 'or')}, and not {_named(wording, worse, 'or')}."
     elif min(len(left), len(worse)) > _MOST_NAMED:
@@ -168,9 +169,9 @@ def _among_plans(wording: Wording, plans: list[str], gains: list[Gain]) -> tuple
     elif len(left) <= len(worse):
         action = f"Give {_named(wording, left, 'or')}."
     else:
-        action = f"Avoid {_named(wording, worse, 'and')}."
+        action, beaten = f"Avoid {beaten}.", "those to avoid"
     reason = (
-        f"{leads}. It does better than {_named(wording, worse, 'and')}, but its lead over "
+        f"{leads}. It does better than {beaten}, but its lead over "
         f"{_named(wording, left[1:], 'and') if len(left) < _MOST_NAMED else 'the others'} may be chance."
     )
     return action, [reason]
