@@ -15,6 +15,12 @@ from sojourn.regimes.explanation.explain import given_up
 from sojourn.reports.style import save
 
 BASELINE = "age wtkg karnof cd40 cd80 preanti strat hemo homo drugs oprior z30 str2 race gender symptom"
+#: Each report's title, endpoint and unit of time.
+NAMES = {
+    "calgb8923": ("CALGB 8923", "death", "months"),
+    "actg175": ("ACTG 175", "progression or death", "days"),
+    "rotterdam": ("The Rotterdam breast cancer cohort", "recurrence", "days"),
+}
 
 
 def calgb8923():
@@ -63,7 +69,9 @@ def rotterdam():
 def study(trial, folder):
     data, criterion = trial()
     regime = sj.RegimeLearner(criterion, random_state=0).fit(data)
-    result = sj.write_report(regime, data, folder / f"{trial.__name__}.html")
+    title, endpoint, time_unit = NAMES[trial.__name__]
+    path = folder / f"{trial.__name__}.html"
+    result = sj.write_report(regime, data, path, title=title, endpoint=endpoint, time_unit=time_unit)
     explanation = sj.explain(regime, data)
     print(f"\n## {trial.__name__}\n{data}\n{result.verdict}")
     print(result.summary.join(result.contrasts.add_suffix("_gain")).round(2).to_string())

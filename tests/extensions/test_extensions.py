@@ -55,4 +55,4 @@ def test_they_are_evaluated(estimator, data):
 def test_they_are_explained_in_a_report(data, tmp_path):
     few = data.take(slice(400))
     sj.write_report(sj.RegimeLearner(GOAL, ArmAverages()).fit(few), few, tmp_path / "report.html")
-    assert "compared by the discounted life to 6" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "the <strong>discounted life to 6" in (tmp_path / "report.html").read_text(encoding="utf-8")

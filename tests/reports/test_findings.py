@@ -123,3 +123,14 @@ def test_margins_are_counted_as_recommend_gives_them_and_only_where_there_are_li
     regime = sj.RegimeLearner(sj.RestrictedMean(2), random_state=0).fit(data)
     assert sj.explain(regime, data).stages["clear"].item() == regime.recommend(table)["clear"].mean()
     assert np.isnan(sj.explain(sj.FixedRegime("A").fit(data), data).stages["clear"].item())
+
+
+def test_the_tree_imitates_each_folds_fit_without_repeating_it(monkeypatch):
+    data = sj.HazardWorld(lambda _, z, __: [-2 + z[:, 1], -2 - z[:, 1]]).trajectories(300, 0)
+    learner = sj.RegimeLearner(sj.RestrictedMean(8), sj.CoxModel())
+    alone = sj.evaluate(sj.RegimeTree(learner), data, **QUICK)
+    explanation, fits, fit = sj.explain(learner.fit(data), data), [], sj.RegimeLearner.fit
+    monkeypatch.setattr(sj.RegimeLearner, "fit", lambda *arguments: fits.append(1) or fit(*arguments))
+    together = explanation.evaluate(data, **QUICK)
+    assert len(fits) == QUICK["folds"]
+    assert all(map(np.array_equal, together.choices["tree"], alone.choices["learned"]))

@@ -12,7 +12,7 @@ from sojourn.reports.style import GREY, axes, colour, legend, plain, shortened
 from sojourn.tables.labels import arm_in_words
 
 if TYPE_CHECKING:
-    from sojourn.regimes.evaluation.decisions.embedded import Embedded
+    from sojourn.regimes.evaluation.decisions.embedded import JointComparison
     from sojourn.regimes.evaluation.decisions.ranking import Ranking
 
 _LONGEST_ARM, _LONGEST_NAME = 24, 36
@@ -87,12 +87,12 @@ def plot_budget(budget: pd.DataFrame, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def plot_embedded(embedded: "Embedded", ax: Axes | None = None) -> Axes:
+def plot_embedded(embedded: "JointComparison", ax: Axes | None = None) -> Axes:
     """Draw the value of each embedded regime, with intervals that hold for all at once.
 
     Parameters
     ----------
-    embedded : Embedded
+    embedded : JointComparison
         Such as ``evaluation.embedded``.
     ax : Axes, optional
 

@@ -15,6 +15,7 @@ from sojourn.regimes.evaluation.estimates import Estimate
 from sojourn.regimes.evaluation.overlap import HeldOutWeights
 from sojourn.regimes.evaluation.plans import Preferences, plan_of
 from sojourn.regimes.evaluation.result import BEST_FIXED, OBSERVED
+from sojourn.regimes.explanation.tree import RegimeTree, imitate
 from sojourn.regimes.regime import Regime
 from sojourn.regimes.value.doubly_robust import Scorer, ScoreTerms, plan_losses
 from sojourn.regimes.value.fixed_regimes import Arms, FixedRegimes
@@ -117,8 +118,8 @@ class Scheme(ABC):
         learner_seed, model_seed = seed.spawn(2)
         training = data.take(~held_out) if self.learners else data
         plans, preferences = {}, {}
-        for name, learner in self.learners.items():
-            plans[name], preferences[name] = plan_of(_relearn(learner, training, learner_seed), data)
+        for name, regime in _relearn_all(self.learners, training, learner_seed).items():
+            plans[name], preferences[name] = plan_of(regime, data)
 
         scorer = Scorer(study, ~held_out, model_seed)
         best = self.fixed.best(scorer.balance(), study.sampling.weights * ~held_out)
@@ -160,9 +161,24 @@ def _by_first_arm(study: Study, terms: Sequence[ScoreTerms], plan: Plan) -> Floa
     return np.stack([measures.values(plan_losses(terms, each)) for each in plans], axis=1)
 
 
-def _relearn(learner: Regime, training: Trajectories, seed: np.random.SeedSequence) -> Regime:
+def _relearn_all(
+    learners: Mapping[str, Regime], training: Trajectories, seeds: np.random.SeedSequence
+) -> dict[str, Regime]:
+    """Fit each learner. A tree of a learner that is here too imitates that fit, and does not repeat it."""
+    seed, fitted = int(seeds.generate_state(1)[0] >> 1), dict[str, Regime]()
+    for name, learner in learners.items():
+        sources = [fitted[each] for each in fitted if learners[each] is getattr(learner, "learner", None)]
+        if sources and isinstance(learner, RegimeTree) and learner.random_state is None:
+            stages = imitate(sources[0], training, learner.max_depth, seed)
+            fitted[name] = RegimeTree.imitating(sources[0], stages, learner.max_depth, seed)
+        else:
+            fitted[name] = _relearn(learner, training, seed)
+    return fitted
+
+
+def _relearn(learner: Regime, training: Trajectories, seed: int) -> Regime:
     try:
-        return learner.seeded_copy(int(seed.generate_state(1)[0] >> 1)).fit(training)
+        return learner.seeded_copy(seed).fit(training)
     except InputError as error:
         raise InputError(
             f"{type(learner).__name__} could not learn from one fold's training patients: {error}"

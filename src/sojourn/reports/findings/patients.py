@@ -1,6 +1,6 @@
 """Who was studied: the baseline table, and how alike the arms were before and after weighting."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from math import floor, log10
@@ -141,7 +141,7 @@ def balance(
     return sorted(found, key=lambda each: -max(each.before, each.after))
 
 
-def _differences(values: Floats, pair: list[Ints], counts: Floats, weights: Floats) -> Floats:
+def _differences(values: Floats, pair: Sequence[Ints], counts: Floats, weights: Floats) -> Floats:
     """Return the difference before and after weighting, and the first in its standard errors."""
     means, variances, inverse_sizes = [], [], []
     for members in pair:
@@ -152,7 +152,7 @@ def _differences(values: Floats, pair: list[Ints], counts: Floats, weights: Floa
         means.append([np.average(own, weights=each[rows]) for each in (counts, weights)])
         variances.append(np.average((own - means[-1][0]) ** 2, weights=counts[rows]))
         inverse_sizes.append(np.sum(counts[rows] ** 2) / counts[rows].sum() ** 2)
-    gaps, spread = np.abs(np.subtract(*means)), np.sqrt(np.mean(variances))
+    gaps, spread = np.abs(np.subtract(means[0], means[1])), np.sqrt(np.mean(variances))
     rounding = 1e-9 * np.abs(means).max()
     sizes = gaps / spread if spread > rounding else np.where(gaps > rounding, np.inf, 0)
     return np.append(sizes, sizes[0] / np.sqrt(sum(inverse_sizes)))

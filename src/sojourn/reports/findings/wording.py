@@ -154,7 +154,7 @@ class Wording:
             return f"chance of being free of {self.counted} at {self.time(criterion.time)}"
         if isinstance(criterion, RestrictedMean):
             return f"mean time free of {self.counted} up to {self.time(criterion.end)}"
-        return f"{criterion.measure} up to {self.time(criterion.end)}"
+        return criterion.meaning.removeprefix("the ")
 
     def time(self, time: float) -> str:
         """Return a time since entry, as "48 months", or "time 48" without a unit."""

@@ -115,7 +115,7 @@ def curves(wording: Wording, conclusion: Conclusion) -> Curves | None:
             ax.set_xlabel(f"Time since entry ({plain(shortened(unit, _LONGEST_UNIT))})")
         return ax
 
-    at_risk = [evaluation.overlaps[row].times["at_risk"].loc[times].tolist() for row in rows]
+    at_risk = [evaluation.overlaps[row].times["at_risk"].loc[times.tolist()].tolist() for row in rows]
     names = [sentence_case(wording.row(row)) for row in rows]
     return Curves(
         picture(plot, 3), printed, list(zip(names, map(colour, range(len(rows))), at_risk, strict=True))
