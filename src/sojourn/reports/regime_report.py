@@ -87,7 +87,7 @@ def write_report(
         The first arm against which those gains and the ranking are measured, as in `Evaluation.ranking_of`.
     budget : label, optional
         For one decision, the scarce arm whose gain is shown at every budget. By default it is the one that
-        the regime gives most, other than `versus`.
+        the regime gives most, other than a control or `versus`.
     max_depth : int, default 3
         Of the tree that imitates the regime.
     **options

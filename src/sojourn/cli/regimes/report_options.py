@@ -47,7 +47,7 @@ class ReportOptions:
         The first arm against which those gains and the ranking are measured.
     budget
         The scarce arm whose gain is shown at every budget; by default the one that the regime gives most,
-        other than that of --versus.
+        other than a control or that of --versus.
     max_depth
         The most questions that the report's tree asks of one patient at a stage.
     """
