@@ -177,3 +177,8 @@ def test_a_site_stays_one_stratum_when_a_spreadsheet_drops_its_zeros():
         *_, last = (trial.assign(id, 0, covariates={"site": site}) for id, site in enumerate(sites))
         chances.append(last.probabilities["a"])
     assert chances[0] == chances[1] != 0.5
+
+
+def test_a_spreadsheets_day_numbers_are_named_as_the_cause(experiment):
+    with pytest.raises(InputError, match="Format them as dates"):
+        experiment.record_batch(pd.DataFrame({"id": ["a"], "at": [45360]}))

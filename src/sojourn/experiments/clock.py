@@ -70,10 +70,11 @@ class Clock:
         if (kind, self.kind) == ("date", "timestamp") and ":" in str(column.cells[first]):
             kind = "timestamp"  # they only happen to fall at midnight
         like_serials = np.nanmin(moments) >= _SERIAL_DAYS[0] and np.nanmax(moments) <= _SERIAL_DAYS[1]
-        if self.kind is None and kind == "number" and like_serials:
+        if self.kind != "number" and kind == "number" and like_serials:
+            otherwise = "; for numbers, create the experiment with clock set to number" * (self.kind is None)
             raise InputError(
                 f"Column {column.name!r} may hold a spreadsheet's dates, shown as numbers. Format them as "
-                "dates; for numbers, create the experiment with clock set to number."
+                f"dates{otherwise}."
             )
         self._expect(kind, float(moments[first]), f"column {column.name!r}")
         column.refuse(abs(moments) > self._largest, "has moments that are too far off", "Correct them.")
