@@ -11,14 +11,15 @@ import sojourn as sj
 from sojourn.storage.regime_file import FORMAT_VERSION
 
 MEAN = sj.RestrictedMean(8)
+WORLD = sj.HazardWorld(lambda _, z, __: [-2 + side * np.sign(z.prod(axis=1)) for side in (-1, 1)], 2, 3)
 #: No sum of a few products captures slanting stripes, so the default model keeps its correction.
-WORLD = sj.HazardWorld(
+STRIPES = sj.HazardWorld(
     lambda _, z, __: [-2 + side * np.sign(np.sin(2 * z.sum(axis=1))) for side in (-1, 1)], 2, 3
 )
 
 
-def sample(n, seed):
-    table = WORLD.sample(n, seed).round(3)
+def sample(n, seed, world=WORLD):
+    table = world.sample(n, seed).round(3)
     return table.assign(
         arm=np.array(["mild", "ströng"])[table["arm"]],
         age=(40.0 + table["id"] % 37).mask(table["id"] % 7 == 0),
@@ -26,16 +27,16 @@ def sample(n, seed):
     )
 
 
-def trial(n, covariates=("z1", "z2", "age", "site"), **outcome):
+def trial(n, covariates=("z1", "z2", "age", "site"), world=WORLD, **outcome):
     outcome = outcome or {"time": "time", "event": "event"}
     return sj.Trajectories.from_long(
-        sample(n, 0), id="id", stage="stage", arm="arm", covariates=list(covariates), **outcome
+        sample(n, 0, world), id="id", stage="stage", arm="arm", covariates=list(covariates), **outcome
     )
 
 
 def regimes():
     small = trial(200)
-    default = sj.RegimeLearner(MEAN, random_state=0).fit(trial(4000, WORLD.covariates))
+    default = sj.RegimeLearner(MEAN, random_state=0).fit(trial(4000, WORLD.covariates, STRIPES))
     assert any(stage.fit.correction is not None for stage in default.stages_)
     learners = {
         "forest": sj.RegimeLearner(
