@@ -2,6 +2,8 @@
 
 import html
 import re
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -55,8 +57,33 @@ def test_the_page_opens_with_the_treatment_to_give(log_hazards, better, expected
 
 def test_a_least_gain_is_not_overruled(tmp_path):
     action, text, _ = reported(trial({"new": -0.5, "old": 0})[1], tmp_path, min_gain={"new": 1})
-    assert action == "On this outcome alone: give everyone new."
-    assert "leave that cost out" in text
+    assert action == "The choice turns on costs or harms that these comparisons leave out."
+    assert "only this outcome mattered: give everyone new." in text
+    assert "is not shown to do better" not in text
+
+
+def test_the_dear_arm_is_the_one_that_is_ranked_and_rationed(tmp_path):
+    _, text, _ = reported(trial({"new": -0.5, "old": 0})[1], tmp_path, min_gain={"old": 0.01})
+    assert "from <bdi>old</bdi> against <bdi>new</bdi>" in text
+    assert "may have <bdi>new</bdi>" not in text
+
+
+def test_a_regime_is_refused_on_data_that_run_the_other_way(tmp_path):
+    data = trial({"new": -0.5, "old": 0})[1]
+    regime, turned = (
+        sj.RegimeLearner(sj.RestrictedMean(3), sj.CoxModel()).fit(data),
+        replace(data, better="shorter"),
+    )
+    for use in (sj.evaluate, sj.explain, partial(sj.write_report, path=tmp_path / "report.html")):
+        with pytest.raises(sj.InputError, match="learned with longer better"):
+            use(regime, turned)
+
+
+def test_an_arm_that_is_closed_by_protocol_is_no_gap_in_the_data(tmp_path):
+    table, _ = trial({"new": -0.8, "old": 0}, 1600)
+    table = table.query("smoker == 1 or arm == 'old'")
+    data = read(table.assign(open=table["smoker"].map({0: "old", 1: "new|old"})), open_arms="open")
+    assert "in whom" not in reported(data, tmp_path)[1]
 
 
 def test_following_the_support_is_no_discovery(tmp_path):

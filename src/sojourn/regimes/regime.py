@@ -179,6 +179,15 @@ class Regime(BaseEstimator, ABC):
         if not hasattr(self, "schema_"):
             raise InputError(f"This {type(self).__name__} has learned nothing yet: call fit first.")
 
+    def require_direction_of(self, data: Trajectories) -> None:
+        """Refuse data whose `better` is not the one that a fitted regime was learned with."""
+        if getattr(self, "better_", data.better) != data.better:
+            raise InputError(
+                f"The regime was learned with {self.better_} better, but the data have "
+                f"better={data.better!r}. Read them with better={self.better_!r}, or give a learner that is "
+                "not fitted."
+            )
+
     def read_patients(
         self, table: Table, where: Where, encoding: str | None, measurements: Table | None = None
     ) -> Trajectories:

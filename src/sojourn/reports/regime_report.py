@@ -86,8 +86,8 @@ def write_report(
     versus : label, optional
         The first arm against which those gains and the ranking are measured, as in `Evaluation.ranking_of`.
     budget : label, optional
-        For one decision, the scarce arm whose gain is shown at every budget. By default it is the one that
-        the regime gives most, other than a control or `versus`.
+        For one decision, the scarce arm whose gain is shown at every budget. By default it is the one with
+        the greatest `min_gain`, or else the one that the regime gives most, other than a control or `versus`.
     max_depth : int, default 3
         Of the tree that imitates the regime.
     **options
@@ -135,12 +135,13 @@ def _report(
     propensity_model: PropensityKind,
 ) -> Report:
     names, data, evaluation = wording.names, wording.data, wording.evaluation
-    conclusion = conclude(wording, explanation, getattr(regime, "min_gain", None) is not None)
+    conclusion = conclude(wording, explanation, bool(regime.restraints()))
     is_proven = conclusion.by_rule and not explanation.preferred_where_supported
     others = [TREE, OBSERVED] if LEARNED not in evaluation.unsupported else []
     other_gains = [gain(evaluation, LEARNED, row) for row in others if row not in evaluation.unsupported]
 
-    ranking = who_gains.who_gains(wording, questions.versus)
+    dear = who_gains.dearest_arm(regime)
+    ranking = who_gains.who_gains(wording, questions.versus, dear)
     horizon = evaluation.criterion.end if evaluation.criterion else np.inf
     balances = [
         (stage.label, patients.balance(data, position, horizon, propensity_model, names))
@@ -167,7 +168,7 @@ def _report(
         curves=worth.curves(wording, conclusion),
         ranking=ranking,
         subgroups=who_gains.subgroup_tables(wording, questions, ranking),
-        scarce=who_gains.scarce(wording, questions.budget, ranking),
+        scarce=who_gains.scarce(wording, questions.budget, ranking, dear),
         stages=choices.stage_choices(wording, explanation, is_proven),
         effect_key=[(name, shade) for _, name, shade in EFFECTS],
         counts=data.summary().to_numpy(object).tolist(),

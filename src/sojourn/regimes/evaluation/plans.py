@@ -77,10 +77,6 @@ def plan_as_it_stands(regime: Regime, study: Study) -> tuple[Plan, Preferences]:
 def _plan_of_fitted(regime: Regime, data: Trajectories) -> tuple[Plan, Preferences]:
     """Return, in the data's own codes, the arms that a regime fitted elsewhere gives."""
     regime.require_fitted()
-    if regime.better_ != data.better:
-        raise InputError(
-            f"The regime was learned with {regime.better_} better, but the data have better={data.better!r}."
-        )
     recoded = data.recoded(regime.schema_)
     if regime.training_sample_.overlaps(recoded):
         raise InputError(

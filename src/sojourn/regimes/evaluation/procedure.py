@@ -145,6 +145,9 @@ def evaluate_together(
     require_jobs(n_jobs)
     normal_quantile(level)
     regimes = _as_regimes(learners)
+    for regime in regimes.values():
+        if not isinstance(regime, StatedRegime):
+            regime.require_direction_of(data)
     criterion = _checked_criterion(criterion, regimes, data, estimator)
     outcome_model = outcome_model if estimator == "doubly-robust" else "arm"
     kind = Sequential if data.adaptive else CrossFitting

@@ -114,6 +114,7 @@ def explain(regime: Regime, data: Trajectories, *, max_depth: int = 3, random_st
     require_regime(regime)
     if not isinstance(data, Trajectories):
         raise InputError("explain takes Trajectories: build them with Trajectories.from_long or from_wide.")
+    regime.require_direction_of(data)
     require_count("random_state", random_state, 0)
     stages = imitate(regime, data.recoded(regime.schema_), max_depth, random_state)
     labels = pd.Index([stage.label for stage in regime.schema_.stages], name="stage")

@@ -85,6 +85,6 @@ def withheld(regime: Regime, data: Trajectories, names: Names) -> list[str]:
         for gap in coverage.positivity.gaps:
             arm, whom = arm_in_words(stage.arms[gap.arm]), " to them" if gap.conditions else ""
             sequel = f", so the regime does not give {arm}{whom}" if regime.withholds_unsupported else ""
-            if gap.n_patients:
+            if gap.n_patients and not gap.closed:
                 sentences.append(sentence_case(f"{where}{gap.words(stage, columns)}{sequel}."))
     return sentences

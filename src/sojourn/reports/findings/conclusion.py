@@ -79,7 +79,7 @@ def ranked_plans(evaluation: Evaluation) -> list[str]:
     return values.sort_values(ascending=evaluation.better == "shorter", kind="stable").index.tolist()
 
 
-def conclude(wording: Wording, explanation: Explanation, has_least_gains: bool) -> Conclusion:
+def conclude(wording: Wording, explanation: Explanation, is_restrained: bool) -> Conclusion:
     """Advise the regime if it beats every fixed one, and otherwise say what the fixed ones show."""
     evaluation = wording.evaluation
     plans = ranked_plans(evaluation)
@@ -100,13 +100,15 @@ def conclude(wording: Wording, explanation: Explanation, has_least_gains: bool) 
         reasons.append("The data cannot show what choosing patient by patient would be worth.")
     elif LEARNED in evaluation.same_for_all:
         reasons.append("The learned regime itself treats everybody alike.")
-    else:
+    elif not is_restrained:
         reasons.append("Choosing patient by patient is not shown to do better, though it is not ruled out.")
-    if has_least_gains:
-        action, is_firm = f"On this outcome alone: {action[0].lower()}{action[1:]}", False
+    if is_restrained:
+        if_alike = "If everyone had to get the same, and only this outcome mattered"
+        reasons.insert(0, f"{if_alike}: {action[0].lower()}{action[1:]}")
+        action, is_firm = "The choice turns on costs or harms that these comparisons leave out.", False
         reasons.append(
-            "The learned regime keeps a dear or harmful treatment for those who gain enough from it. These "
-            "comparisons leave that cost out, so the regime may still be the better course."
+            "The learned regime keeps a dear or harmful treatment for those who gain enough from it. It "
+            "gives up some of this outcome on purpose, and may still be the better course."
         )
     personal = [each for each in personal if each.lower < each.upper]
     return Conclusion(action, reasons, gains + personal, is_firm=is_firm)
@@ -138,7 +140,11 @@ def _by_rule(wording: Wording, explanation: Explanation, gains: list[Gain]) -> C
 def _exceptions(wording: Wording, explanation: Explanation, arms: tuple[str, ...]) -> str:
     """Name those from whom a single decision's preferred arm is withheld, if that can be done briefly."""
     coverage, stage = explanation.tree.coverage_[0], explanation.tree.schema_.stages[0]
-    gaps = [gap for gap in coverage.positivity.gaps if arm_in_words(stage.arms[gap.arm]) == arms[0]]
+    gaps = [
+        gap
+        for gap in coverage.positivity.gaps
+        if arm_in_words(stage.arms[gap.arm]) == arms[0] and not gap.closed
+    ]
     if len(arms) > 1 or len(gaps) != 1:
         return " wherever the data support it"
     columns = [replace(each, name=wording.names.label(each.name)) for each in stage.covariates]

@@ -13,6 +13,9 @@ from sojourn.errors import InputError
 from sojourn.regimes.evaluation.decisions.first_decision import CONTROL_NAMES
 from sojourn.regimes.evaluation.result import LEARNED
 from sojourn.regimes.evaluation.verdict import p_in_words
+from sojourn.regimes.learner import RegimeLearner
+from sojourn.regimes.least_gains import least_gains_of
+from sojourn.regimes.regime import Regime
 from sojourn.reports.decision_plots import plot_budget, plot_ranking
 from sojourn.reports.findings.wording import Figure, Scale, Wording
 from sojourn.reports.findings.worth import LIMITS
@@ -49,12 +52,21 @@ class WhoGains:
     picture: str | None
 
 
-def who_gains(wording: Wording, versus: Label | None) -> WhoGains | str:
+def dearest_arm(regime: Regime) -> Label | None:
+    """Return the first arm with the greatest `min_gain`, if any has one."""
+    if not isinstance(regime, RegimeLearner):
+        return None
+    least_gains = least_gains_of(regime.min_gain, regime.schema_, regime.criterion)[0]
+    return regime.schema_.stages[0].arms[least_gains.argmax()] if least_gains.any() else None
+
+
+def who_gains(wording: Wording, versus: Label | None, dear: Label | None) -> WhoGains | str:
     """Return what the ranking shows, or why there is none."""
     try:
         ranking = wording.evaluation.ranking_of(versus=versus)
-        if versus is None and ranking.n_compared == 1 and ranking.average["estimate"] < 0:
-            # Name the better arm first, as the opening does.
+        # Name a dear arm first, or else the better one, as the opening does.
+        is_backwards = ranking.average["estimate"] < 0 if dear is None else ranking.versus == dear
+        if versus is None and ranking.n_compared == 1 and is_backwards:
             ranking = wording.evaluation.ranking_of(arm=ranking.versus, versus=ranking.arm)
     except InputError as error:
         if versus is not None:
@@ -105,13 +117,15 @@ class Scarce:
     picture: str | None
 
 
-def scarce(wording: Wording, asked: Label | None, ranking: WhoGains | str) -> Scarce | str | None:
+def scarce(
+    wording: Wording, asked: Label | None, ranking: WhoGains | str, dear: Label | None
+) -> Scarce | str | None:
     """Return what an arm is worth at every budget, or why that is not known; None if it does not apply."""
     arm = asked
     if arm is None:
         if isinstance(ranking, str) or len(wording.data.stages) > 1:
             return None
-        arm = _likely_scarce(wording, ranking.versus)
+        arm = _likely_scarce(wording, ranking.versus) if dear is None else dear
     try:
         budget = wording.evaluation.budget(arm)
     except InputError as error:

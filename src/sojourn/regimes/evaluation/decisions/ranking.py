@@ -88,8 +88,8 @@ class Ranking:
         effect = with_limits(self.estimate, self.se, self.lower, self.upper, level)
         tried = f", allowing for the {self.n_compared} arms that were tried" * (self.n_compared > 1)
         return (
-            f"{claim} (one-sided {p_in_words(self.p_value)}{tried}). The rank-weighted average effect on "
-            f"{measure} is {effect}."
+            f"{claim} (one-sided {p_in_words(self.p_value)}{tried}). The rank-weighted average effect is "
+            f"{effect}, as a benefit in {measure}."
         )
 
     def __repr__(self) -> str:
