@@ -154,9 +154,11 @@ def power(case, runs, n=1000):
         [world.sample(n, seed).assign(run=seed) for seed in runs],
         sj.RestrictedMean(world.horizon),
     )
-    ours = [evaluated(read(table), criterion, 0, False)[1].ranking.p_value < 0.05 for table in tables]
+    # Where nobody is followed to the horizon, `evaluate` refuses. That counts as a miss.
+    followed = [table for table in tables if table.time.max() >= world.horizon]
+    ours = [evaluated(read(table), criterion, 0, False)[1].ranking.p_value < 0.05 for table in followed]
     halves, in_turn = (ask_grf("test", pd.concat(tables), world.horizon, N_TREES) > ndtri(0.95)).sum(axis=0)
-    return f"rejections by sojourn {sum(ours)}, by grf on halves {halves}, by grf in turn {in_turn}"
+    return f"rejections by sojourn {sum(ours)} of {len(ours)}, by grf on halves {halves}, by grf in turn {in_turn}"
 
 
 def agreement(case, runs):
