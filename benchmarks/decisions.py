@@ -158,7 +158,7 @@ def power(case, runs, n=1000):
     followed = [table for table in tables if table.time.max() >= world.horizon]
     ours = [evaluated(read(table), criterion, 0, False)[1].ranking.p_value < 0.05 for table in followed]
     halves, in_turn = (ask_grf("test", pd.concat(tables), world.horizon, N_TREES) > ndtri(0.95)).sum(axis=0)
-    return f"rejections by sojourn {sum(ours)} of {len(ours)}, by grf on halves {halves}, by grf in turn {in_turn}"
+    return f"rejections: sojourn {sum(ours)} of {len(ours)}, grf on halves {halves}, grf in turn {in_turn}"
 
 
 def agreement(case, runs):
