@@ -229,8 +229,10 @@ def _design(rows: FollowUp) -> dict[str, Any]:
 
 def _warn_of_empty_risk_set(group: Label, curve: KaplanMeier) -> None:
     """Warn where everybody at risk leaves before others enter, so that nothing links the two parts."""
+    if curve.rows.entry is None:
+        return
     emptied = curve.at_risk[:-1] == curve.rows.exits(np.ones(len(curve.event), bool))[:-1]
-    if curve.rows.entry is not None and emptied.any():
+    if emptied.any():
         warn(
             f"In group {group}, everybody at risk has left by {curve.times[:-1][emptied][-1]:g}, before the "
             "others enter, so the curve rests on too few. Start later: raise the earlier entries to a time "
