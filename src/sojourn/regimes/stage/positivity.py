@@ -14,6 +14,7 @@ from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.features import Covariate, Features
 from sojourn.data.questions import MISSING, NO_OR_YES, Question, roundest, says_yes_or_no
 from sojourn.data.stages import StageSchema
+from sojourn.regimes.choice import known_or_open
 from sojourn.regimes.stage.risk_set import RiskSet
 from sojourn.regimes.stage.sampling import Sampling
 from sojourn.regimes.support import FEW
@@ -117,8 +118,7 @@ class Positivity:
 
     def allowed(self, features: Features, open_arms: Bools) -> Bools:
         """Mark the open arms that may be recommended: the supported ones, or all if none is."""
-        supported = self.supported(features) & open_arms
-        return np.where(supported.any(axis=1, keepdims=True), supported, open_arms)
+        return known_or_open(self.supported(features) & open_arms, open_arms)
 
 
 def _meeting(conditions: tuple[Question, ...], features: Features) -> Bools:
