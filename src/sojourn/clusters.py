@@ -9,7 +9,7 @@ from weakref import WeakSet
 
 from joblib import ParallelBackendBase
 
-from sojourn.errors import InputError, require_positive, some
+from sojourn.errors import InputError, missing_extra, require_positive, some
 from sojourn.parallel import backend
 
 
@@ -30,7 +30,7 @@ def cluster(scheduler: Any, timeout: float = 10) -> Iterator[None]:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError("A cluster needs Dask. Install sojourn[cluster].") from None
+        raise missing_extra("A cluster needs Dask", "cluster") from None
     with ExitStack() as stack:
         client = scheduler
         if not isinstance(scheduler, Client):
@@ -75,7 +75,7 @@ class _Dask(ParallelBackendBase):
         return max(2, int(sum(self._client.nthreads().values())))  # at 1, joblib would keep the work here
 
     def submit(self, func: Callable[[], Any], callback: Callable[[Any], None]) -> Any:
-        future = self._client.submit(_run_alone, func, pure=False)
+        future = self._client.submit(func, pure=False)
         self._futures.add(future)
         future.add_done_callback(callback)
         return future
@@ -97,12 +97,3 @@ class _Dask(ParallelBackendBase):
     def abort_everything(self, ensure_ready: bool = True) -> None:
         for future in list(self._futures):
             future.release()
-
-
-def _run_alone(task: Callable[[], Any]) -> Any:
-    """Run a task on a worker, whose other threads have tasks of their own."""
-    token = backend.set("sequential")
-    try:
-        return task()
-    finally:
-        backend.reset(token)

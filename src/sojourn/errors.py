@@ -24,6 +24,11 @@ def warn(message: str) -> None:
     warnings.warn(message, SojournWarning, stacklevel=level)
 
 
+def missing_extra(need: str, extra: str) -> InputError:
+    """Return the error for optional packages that are not installed. sojourn is installed from a clone."""
+    return InputError(f'{need}. In your clone of sojourn, run: pip install ".[{extra}]"')
+
+
 def some(items: Iterable[object], most: int = 5) -> str:
     """List the first few items for a message."""
     shown = [str(item) for item in islice(items, most + 1)]

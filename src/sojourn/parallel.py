@@ -1,37 +1,42 @@
-"""Dividing work: into chunks, and among threads, a cluster's workers or the user's joblib back end."""
+"""Dividing work: into chunks, and among threads, a cluster's workers or the user's joblib back end.
 
-from collections.abc import Callable, Iterable, Sequence
+joblib and threadpoolctl are imported where they are needed, which keeps them out of a command's start-up.
+"""
+
+import os
+import platform
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import ContextVar
-from functools import cached_property, partial
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache, partial
+from importlib import import_module
 from numbers import Integral
 from threading import Lock
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
-from joblib import Parallel, ParallelBackendBase, delayed, effective_n_jobs, parallel_config
-from joblib.parallel import ThreadingBackend, get_active_backend
-from threadpoolctl import ThreadpoolController
 
 from sojourn.aliases import Progress
-from sojourn.errors import InputError, require_count
+from sojourn.errors import InputError, SojournWarning, require_count, warn
+
+if TYPE_CHECKING:
+    from joblib import ParallelBackendBase
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-#: Where this thread's tasks go: to a cluster, nowhere because it runs on one, or else to joblib's choice.
-backend: ContextVar[ParallelBackendBase | Literal["sequential"] | None] = ContextVar("backend", default=None)
+#: Where this thread's tasks go: to a cluster, nowhere because it is a worker's, or else to joblib's choice.
+backend: ContextVar["ParallelBackendBase | Literal['sequential'] | None"] = ContextVar(
+    "backend", default=None
+)
 
 
 def n_workers(n_jobs: int | None, *, local: bool = False) -> int:
     """Return how many tasks `in_parallel` would run at once."""
-    chosen = backend.get()
-    if isinstance(chosen, str) or (local and n_jobs in (None, 1)):
-        return 1
-    if local:
-        with parallel_config("threading"):
-            return int(effective_n_jobs(n_jobs))
-    return int(effective_n_jobs(n_jobs) if chosen is None else chosen.effective_n_jobs(n_jobs))
+    return _workers(n_jobs, local).number
 
 
 def in_parallel(
@@ -47,25 +52,54 @@ def in_parallel(
     Parameters
     ----------
     n_jobs : int or None
-        Threads. Inside `sojourn.cluster`, all of its workers are used instead.
+        Threads, or workers of the back end that `joblib.parallel_config` names. Inside `sojourn.cluster`, all
+        of its workers are used instead.
     progress : callable, optional
         Called in this thread with the number of items done and their total.
     local : bool
         Stay on this machine's threads, for work that costs less than sending it. BLAS is left as it is.
     """
     task = work if local else partial(_on_one_blas_thread, work)
-    size, chosen = min(len(items), n_workers(n_jobs, local=local)), backend.get()
+    workers = _workers(n_jobs, local)
+    size = min(len(items), workers.number)
     if size <= 1:
         return _collect(map(task, items), len(items), progress)
-    if local or (chosen is None and isinstance(get_active_backend(prefer="threads")[0], ThreadingBackend)):
-        # joblib's own threads poll for results, which costs a short fit much of its second core.
-        pool = ThreadPoolExecutor(size)
-        try:
-            return _collect(pool.map(task, items), len(items), progress)
-        finally:
-            pool.shutdown(cancel_futures=True)
-    run = Parallel(n_jobs, backend=chosen, return_as="generator")
-    return _collect(run(map(delayed(task), items)), len(items), progress)
+    if workers.elsewhere is not None:
+        return _collect(_send(task, items, workers), len(items), progress)
+    # joblib's own threads poll for results, which costs a short fit much of its second core.
+    pool = ThreadPoolExecutor(size)
+    try:
+        return _collect(pool.map(task, items), len(items), progress)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+class _Workers(NamedTuple):
+    """How many tasks run at once, and the back end that runs them unless this process's threads do."""
+
+    number: int
+    elsewhere: "ParallelBackendBase | None" = None
+
+
+def _workers(n_jobs: int | None, local: bool) -> _Workers:
+    chosen = backend.get()
+    if isinstance(chosen, str) or (local and n_jobs in (None, 1)):
+        return _Workers(1)
+    if chosen is not None and not local:
+        return _Workers(chosen.effective_n_jobs(n_jobs), chosen)
+    # Unless joblib is loaded, nobody can have chosen one of its back ends.
+    if n_jobs == 1 or ("joblib" not in sys.modules and (n_jobs or 1) > 0):
+        return _Workers(int(n_jobs or 1))
+    from joblib.parallel import SequentialBackend, ThreadingBackend, get_active_backend
+
+    active = get_active_backend(prefer="threads")[0]
+    if n_jobs is None:
+        n_jobs = get_active_backend()[1]
+    if isinstance(active, SequentialBackend):
+        return _Workers(1)
+    if local or isinstance(active, ThreadingBackend):
+        return _Workers(int(ThreadingBackend().effective_n_jobs(n_jobs)))
+    return _Workers(int(active.effective_n_jobs(n_jobs or active.default_n_jobs)), active)
 
 
 def _collect(results: Iterable[Result], total: int, progress: Progress | None) -> list[Result]:
@@ -77,43 +111,118 @@ def _collect(results: Iterable[Result], total: int, progress: Progress | None) -
     return done
 
 
-def _on_one_blas_thread(work: Callable[[Item], Result], item: Item) -> Result:
-    with one_blas_thread:
-        return work(item)
-
-
 def chunks(n_rows: int, size: int = 20_000) -> list[slice]:
     """Cut rows into runs that bound the memory used. No rows give one empty run."""
     return [slice(first, first + size) for first in range(0, max(n_rows, 1), size)]
 
 
-class _OneBlasThread:
-    """Holds BLAS to one thread while any block is open, and then gives the user's setting back.
+class _SharedBlock:
+    """A setting of the whole process, which holds while any thread is inside and is then given back."""
 
-    On our small matrices more threads only wait for each other, and their number would change the rounding.
-    """
-
-    def __init__(self) -> None:
+    def __init__(self, setting: Callable[[], AbstractContextManager[Any]]) -> None:
+        self._setting, self._undo = setting, ExitStack()
         self._lock, self._n_open = Lock(), 0
-
-    @cached_property
-    def _controller(self) -> Any:
-        return ThreadpoolController()
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._n_open:
-                self._limit = self._controller.limit(limits=1, user_api="blas")
+                self._undo.enter_context(self._setting())
             self._n_open += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._n_open -= 1
             if not self._n_open:
-                self._limit.restore_original_limits()
+                self._undo.close()
 
 
-one_blas_thread = _OneBlasThread()
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    import_module("scipy.linalg")  # it has a BLAS of its own, and only those already loaded are found
+    return ThreadpoolController()
+
+
+#: On our small matrices more threads only wait for each other, and their number would change the rounding.
+one_blas_thread = _SharedBlock(lambda: _thread_pools().limit(limits=1, user_api="blas"))
+
+
+def _on_one_blas_thread(work: Callable[[Item], Result], item: Item) -> Result:
+    with one_blas_thread:
+        return work(item)
+
+
+class _Warned(NamedTuple):
+    """A warning on its way from a worker, with the fields of `warnings.warn_explicit`."""
+
+    message: str
+    category: type[Warning]
+    filename: str
+    lineno: int
+
+
+#: The warnings of the task that this thread runs for another process.
+_warned: ContextVar[list[_Warned]] = ContextVar("warned")
+
+
+@contextmanager
+def _keeping_warnings() -> Iterator[None]:
+    """Keep every warning of a task, so that the user's own filters can judge it."""
+    show = warnings.showwarning
+
+    def keep(message: Warning | str, category: type[Warning], filename: str, lineno: int, *rest: Any) -> None:
+        if (kept := _warned.get(None)) is None:
+            show(message, category, filename, lineno, *rest)
+        else:
+            kept.append(_Warned(str(message), category, filename, lineno))
+
+    with warnings.catch_warnings(action="always"):
+        warnings.showwarning = keep  # type: ignore[assignment]
+        yield
+
+
+_warnings_kept = _SharedBlock(_keeping_warnings)
+
+
+def _this_process() -> tuple[str, int]:
+    return platform.node(), os.getpid()
+
+
+def _send(task: Callable[[Item], Result], items: Sequence[Item], workers: _Workers) -> Iterator[Result]:
+    """Yield the results of a joblib back end, and raise its workers' warnings here."""
+    from joblib import Parallel, delayed, wrap_non_picklable_objects
+
+    run = Parallel(
+        workers.number,
+        backend=workers.elsewhere,
+        return_as="generator" if getattr(workers.elsewhere, "supports_return_generator", False) else "list",
+        max_nbytes=None,  # large arrays would arrive read-only, and numba would compile again for those
+    )
+    # The multiprocessing back end cannot pickle a closure by itself.
+    portable = wrap_non_picklable_objects(partial(_as_worker, task, _this_process()), keep_wrapper=False)
+    already_shown: dict[Any, Any] = {}
+    for result, warned in run(map(delayed(portable), items)):
+        for message, category, filename, lineno in warned:
+            if category is SojournWarning:
+                warn(message)
+            else:
+                warnings.warn_explicit(message, category, filename, lineno, registry=already_shown)
+        yield result
+
+
+def _as_worker(
+    task: Callable[[Item], Result], sender: tuple[str, int], item: Item
+) -> tuple[Result, list[_Warned]]:
+    """Run a task on a worker without dividing it further, since the other workers have tasks of their own."""
+    warned: list[_Warned] = []
+    context = copy_context()
+    context.run(backend.set, "sequential")
+    if _this_process() == sender:  # its warnings reach the user as they are
+        return context.run(task, item), warned
+    context.run(_warned.set, warned)
+    with _warnings_kept:
+        return context.run(task, item), warned
 
 
 def require_jobs(n_jobs: object) -> None:
