@@ -4,7 +4,8 @@ from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, Literal, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
+from sklearn import exceptions
 from sklearn.base import BaseEstimator
 
 from sojourn.aliases import Bools, Floats
@@ -17,6 +18,10 @@ from sojourn.survival.grid import Spacing, integrate, interpolate, make_grid, mi
 from sojourn.survival.kaplan_meier import fit_kaplan_meier
 from sojourn.survival.outcome_curves import OutcomeCurves
 from sojourn.survival.ties import TIME_TOLERANCE, reaches
+
+
+class NotFittedError(InputError, exceptions.NotFittedError):
+    """A forest asked to predict before `fit`."""
 
 
 @dataclass(eq=False, repr=False)
@@ -75,6 +80,8 @@ class SurvivalForest(BaseEstimator):
     seed_ : int
         The seed used, which repeats the fit as `random_state`.
     n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of the columns, if the forest was fitted to a frame.
     """
 
     n_estimators: int = 300
@@ -105,23 +112,34 @@ class SurvivalForest(BaseEstimator):
         X : array-like or frame of shape (n_rows, n_columns)
             In a frame, text and categorical columns are categories, and columns are matched by name.
         y : structured array or frame
-            scikit-survival's array of (event, time), or a frame with the columns `time` and `event`.
+            scikit-survival's array of (event, time), or a frame with the columns `time` and `event`. A
+            plain array is read, with a warning, as times without censoring.
 
         Returns
         -------
         self
         """
         require_jobs(self.n_jobs)
-        features, self.named_ = read_rows(X)
+        features, named = read_rows(X)
         time, event = read_outcome(y, len(features))
         horizon = float(time.max() or 1) if self.horizon is None else self.horizon
         require_positive("horizon", horizon)
         seed = seed_sequence(self.random_state)
-        self.times_ = make_grid(horizon, self.n_times, self.time_grid, time[event])
-        outcomes = OutcomeCurves.from_times(self.times_, time, event)
+        grid = make_grid(horizon, self.n_times, self.time_grid, time[event])
+        outcomes = OutcomeCurves.from_times(grid, time, event)
         self.forest_ = self.trainer(self.n_jobs).survival_forest(features, outcomes, seed)
-        self.columns_, self.n_features_in_, self.seed_ = features.columns, len(features.columns), seed.entropy
+        # Only now, so that a fit that is refused leaves the earlier one whole.
+        self.times_, self.seed_ = grid, seed.entropy
+        self.columns_, self.n_features_in_ = features.columns, len(features.columns)
+        self.names_ = tuple(map(str, X.columns)) if named else None
         return self
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        """The names of the training frame's columns, in its order."""
+        if self.names_ is None:
+            raise AttributeError("The forest was fitted to an array, whose columns have no names.")
+        return np.array(self.names_, object)
 
     def predict_survival_function(self, X: Any, times: ArrayLike | None = None) -> Floats:
         """Return each row's chance of being free of the event at each time.
@@ -168,12 +186,13 @@ class SurvivalForest(BaseEstimator):
 
     def _read(self, X: Any) -> Features:
         if not hasattr(self, "forest_"):
-            raise InputError("This SurvivalForest has learned nothing yet: call fit first.")
-        return read_rows(X, self.columns_, self.named_)[0]
+            raise NotFittedError("This SurvivalForest has learned nothing yet: call fit first.")
+        return read_rows(X, self.columns_, self.names_ is not None)[0]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.target_tags.required = True
+        tags.input_tags.allow_nan = True
+        tags.target_tags.required = tags.target_tags.positive_only = True
         return tags
 
 
