@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import sojourn as sj
-from benchmarks.common import best_time, run_r
+from benchmarks.common import best_time, run_r, unless_absent
 
 LIVE_ARRIVALS = 1000
 
@@ -72,6 +72,11 @@ def show(label, ours, theirs, target):
     print(f"{label:<62}{times}: {theirs / ours:7.2f} times as fast, target {target:g} {verdict}", flush=True)
 
 
+def against_r(label, ours, scenario, least_seconds, target):
+    with unless_absent(f"R beside our {ours * 1e6:.2f} µs ({label})"):
+        show(f"{label}, against R", ours, r_arrival(scenario, least_seconds), target)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="small sizes, only to see that it runs")
@@ -84,16 +89,11 @@ if __name__ == "__main__":
         for enrolment, target in (("even", 100), ("random", 30)):
             scenario = scenario_of(n, enrolment)
             ours = our_arrival(scenario, sj.SurvivalThompson(), "exact")
-            show(
-                f"Exact refit, n = {n:,}, {enrolment} entry, against R",
-                ours,
-                r_arrival(scenario, least),
-                target,
-            )
+            against_r(f"Exact refit, n = {n:,}, {enrolment} entry", ours, scenario, least, target)
 
     scenario, policy = scenario_of(2000), sj.default_policy(2000)
     seconds = best_time(lambda: sj.simulate(scenario, policy, replicates=replicates, random_state=0))
-    show("simulate, n = 2,000, against R", seconds / replicates / 2000, r_arrival(scenario, least), 100)
+    against_r("simulate, n = 2,000", seconds / replicates / 2000, scenario, least, 100)
 
     for refit in ("binned", "lazy"):
         large, small = (our_arrival(scenario_of(n), sj.default_policy(n), refit) for n in (many, 10_000))

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import sojourn as sj
-from benchmarks.common import SHARED
+from benchmarks.common import shared_file, unless_absent
 
 BASELINE = "survival TS"
 #: People, Weibull shape, median, effects, direction, the best cutpoint for Thompson sampling, and departures.
@@ -79,7 +79,7 @@ def measure(name, runs, wanted, n_jobs):
 
 def reference():
     """Read the independent implementation's table of "mean (error)" cells."""
-    page = (SHARED / "design" / "bandits.md").read_text(encoding="utf-8")
+    page = (shared_file("design", "bandits.md")).read_text(encoding="utf-8")
     lines = page[page.index("| Id | Naive") : page.index("| **Score**")].splitlines()[2:]
     policies = list(build("F1")[1])[:-1]
     cells = [
@@ -103,9 +103,12 @@ def report(table):
             mostly_worse=("mostly_worse", "mean"),
         ).round(3)
     )
-    if not SHARED.is_dir():
-        print("Without ../shared there are no reference values to compare with.")
-        return True
+    with unless_absent("the reference values"):
+        return agrees_with_reference(table)
+    return True
+
+
+def agrees_with_reference(table):
     table = table.merge(reference(), how="left")
     table["z"] = (table.regret - table.reference) / np.hypot(table.regret_se, table.reference_se)
     z = table.z.dropna()

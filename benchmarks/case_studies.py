@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from matplotlib.figure import Figure
 
 import sojourn as sj
-from benchmarks.common import FIGURES, SHARED
+from benchmarks.common import FIGURES, shared_file, unless_absent
 from sojourn.regimes.explanation.explain import given_up
 from sojourn.reports.style import save
 
@@ -25,7 +25,7 @@ NAMES = {
 
 def calgb8923():
     data = sj.Trajectories.from_long(
-        SHARED / "data" / "calgb8923_long.csv",
+        shared_file("data", "calgb8923_long.csv"),
         id="id",
         stage="stage",
         arm="treatment",
@@ -41,7 +41,7 @@ def calgb8923():
 
 def actg175():
     data = sj.Trajectories.from_long(
-        SHARED / "data" / "actg175.csv",
+        shared_file("data", "actg175.csv"),
         id="pidnum",
         arm="arms",
         time="days",
@@ -54,7 +54,7 @@ def actg175():
 
 def rotterdam():
     data = sj.Trajectories.from_long(
-        SHARED / "data" / "rotterdam.csv",
+        shared_file("data", "rotterdam.csv"),
         id="pid",
         arm="hormon",
         time="rtime",
@@ -78,7 +78,7 @@ def study(trial, folder):
     print(result.overlap.stages.round(2).to_string(), *result.advice, explanation, given_up(result), sep="\n")
     print(result.causes.round(3).to_string(), *result.notes, sep="\n")
     if len(data.stages) == 1:
-        advice = regime.recommend(SHARED / "data" / f"{trial.__name__}.csv")
+        advice = regime.recommend(shared_file("data", f"{trial.__name__}.csv"))
         print(advice.groupby(["caution", "arm", "clear"])["margin"].agg(["size", "mean"]).round().to_string())
     print(explanation.importance.groupby("stage").head(4).round(3).to_string())
     figure = Figure(figsize=(9, 3.4), layout="constrained")
@@ -91,4 +91,5 @@ def study(trial, folder):
 if __name__ == "__main__":
     with TemporaryDirectory() as scratch:
         for trial in (calgb8923, actg175, rotterdam):
-            study(trial, Path(sys.argv[1] if len(sys.argv) > 1 else scratch))
+            with unless_absent(trial.__name__):
+                study(trial, Path(sys.argv[1] if len(sys.argv) > 1 else scratch))

@@ -18,7 +18,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 import sojourn as sj
-from benchmarks.common import SHARED, run_r
+from benchmarks.common import run_r, shared_file, unless_absent
 from sojourn.regimes.evaluation.decisions.ranks import among_top, rank_weights
 from sojourn.regimes.planning.precision import Precision
 
@@ -26,7 +26,7 @@ MEAN, N_TREES, N_RATIONED = sj.RestrictedMean(3), 200, 5000
 
 
 def effect_worlds():
-    return runpy.run_path(SHARED / "judge" / "effect_worlds.py")["WORLDS"]
+    return runpy.run_path(shared_file("judge", "effect_worlds.py"))["WORLDS"]
 
 
 def read(table, **roles):
@@ -157,8 +157,12 @@ def power(case, runs, n=1000):
     # Where nobody is followed to the horizon, `evaluate` refuses. That counts as a miss.
     followed = [table for table in tables if table.time.max() >= world.horizon]
     ours = [evaluated(read(table), criterion, 0, False)[1].ranking.p_value < 0.05 for table in followed]
-    halves, in_turn = (ask_grf("test", pd.concat(tables), world.horizon, N_TREES) > ndtri(0.95)).sum(axis=0)
-    return f"rejections: sojourn {sum(ours)} of {len(ours)}, grf on halves {halves}, grf in turn {in_turn}"
+    words = f"rejections: sojourn {sum(ours)} of {len(ours)}"
+    with unless_absent("grf"):
+        z_scores = ask_grf("test", pd.concat(tables), world.horizon, N_TREES)
+        halves, in_turn = (z_scores > ndtri(0.95)).sum(axis=0)
+        words += f", grf on halves {halves}, grf in turn {in_turn}"
+    return words
 
 
 def agreement(case, runs):
@@ -195,5 +199,6 @@ if __name__ == "__main__":
     study, cases = STUDIES[arguments.study]
     for case in arguments.cases or cases:
         began = time.perf_counter()
-        words = study(case, range(arguments.runs))
-        print(f"{case}, {arguments.runs} runs: {words} ({time.perf_counter() - began:.0f} s)", flush=True)
+        with unless_absent(case):
+            words = study(case, range(arguments.runs))
+            print(f"{case}, {arguments.runs} runs: {words} ({time.perf_counter() - began:.0f} s)", flush=True)

@@ -13,27 +13,32 @@ import numpy as np
 import pandas as pd
 
 import sojourn as sj
-from benchmarks.common import SHARED, run_r
+from benchmarks.common import run_r, shared_file, unless_absent
 
 #: riskRegression is given a logistic model of the arm, and Cox models of the causes and of censoring.
 SAME_MODELS = {"propensity_model": "logistic", "outcome_model": "cox", "censoring": "cox"}
 
 
-def studies():
-    """Yield each study's name, its table with a status of 0, 1 or 2, and the time of the incidence."""
-    table = pd.read_csv(SHARED / "data" / "mgus2.csv").dropna()
+def mgus2():
+    table = pd.read_csv(shared_file("data", "mgus2.csv")).dropna()
     outcome = {"time": table["ptime"], "status": np.where(table["pstat"], 1, 2 * table["death"])}
-    yield "mgus2", table[["age", "hgb", "mspike"]].assign(arm=(table["sex"] == "M") * 1, **outcome), 120
-    table = pd.read_csv(SHARED / "data" / "pbc.csv").dropna(subset="trt")
+    return table[["age", "hgb", "mspike"]].assign(arm=(table["sex"] == "M") * 1, **outcome), 120
+
+
+def pbc():
+    table = pd.read_csv(shared_file("data", "pbc.csv")).dropna(subset="trt")
     columns = table[["age", "albumin", "edema", "time", "status"]]
-    yield "pbc", columns.assign(log_bili=np.log(table["bili"]), arm=table["trt"].astype(int) - 1), 1826
+    return columns.assign(log_bili=np.log(table["bili"]), arm=table["trt"].astype(int) - 1), 1826
+
+
+def simulated():
     rng, n = np.random.default_rng(0), 3000
     x = rng.normal(size=(n, 2))
     arm = (rng.logistic(size=n) < 0.6 * x[:, 0]) * 1
     log_rates = [-2 + 0.3 * x[:, 1], -1.5 + 0.5 * x[:, 0] - 0.7 * arm, -2.5 + 0.4 * x[:, 1] + 0.8 * arm]
     times = rng.exponential(np.exp(-np.array(log_rates)))
     table = pd.DataFrame(x, columns=["x", "y"])
-    yield "simulated", table.assign(arm=arm, time=times.min(axis=0), status=times.argmin(axis=0)), 3
+    return table.assign(arm=arm, time=times.min(axis=0), status=times.argmin(axis=0)), 3
 
 
 def theirs(table, time):
@@ -55,14 +60,20 @@ def ours(table, time, **options):
     )
 
 
+def compare(table, time):
+    """Take a study's table, with a status of 0, 1 or 2, and the time of the incidence."""
+    reference = theirs(table, time)
+    estimate, error = reference.to_numpy().T
+    for label, options in (("same models", SAME_MODELS), ("defaults", {})):
+        reference[f"{label}: off / se"] = (ours(table, time, **options) - estimate) / error
+    return reference.round(3).to_string()
+
+
 def main():
     warnings.simplefilter("ignore", sj.SojournWarning)
-    for name, table, time in studies():
-        reference = theirs(table, time)
-        estimate, error = reference.to_numpy().T
-        for label, options in (("same models", SAME_MODELS), ("defaults", {})):
-            reference[f"{label}: off / se"] = (ours(table, time, **options) - estimate) / error
-        print(f"\n{name}\n{reference.round(3).to_string()}", flush=True)
+    for study in (mgus2, pbc, simulated):
+        with unless_absent(study.__name__):
+            print(f"\n{study.__name__}\n{compare(*study())}", flush=True)
 
 
 if __name__ == "__main__":

@@ -17,14 +17,14 @@ import numpy as np
 from joblib import Parallel, delayed
 
 import sojourn as sj
-from benchmarks.common import SHARED, best_time
+from benchmarks.common import best_time, shared_file, unless_absent
 
 BASELINE = "age wtkg hemo homo drugs karnof oprior z30 preanti race gender str2 symptom cd40 cd80"
 
 
 def ring_trial(seed):
     """Sample the world of the comparison with dtrSurv in which arm 1 is better inside a circle."""
-    table = runpy.run_path(str(SHARED / "judge" / "worlds.py"))["Ring"]().sample(1000, seed)
+    table = runpy.run_path(str(shared_file("judge", "worlds.py")))["Ring"]().sample(1000, seed)
     roles = {role: role for role in ("id", "stage", "arm", "time", "event")}
     return sj.Trajectories.from_long(table, covariates=list(table.filter(like="z")), **roles)
 
@@ -94,9 +94,10 @@ def main():
             "event_value": 1,
             "covariates": BASELINE.split(),
         }
-        trial = sj.Trajectories.from_long(SHARED / "data" / "actg175.csv", **roles)
+        trial = sj.Trajectories.from_long(shared_file("data", "actg175.csv"), **roles)
         repeat(partial(shuffled_run, arguments, trial), arguments, "observed")
 
 
 if __name__ == "__main__":
-    main()
+    with unless_absent("this check"):
+        main()

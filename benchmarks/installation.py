@@ -15,7 +15,7 @@ import zipfile
 from itertools import cycle, product
 from pathlib import Path
 
-from benchmarks.common import ONE_THREAD
+from benchmarks.common import ONE_THREAD, require_program, unless_absent
 
 CHECKOUT = Path(__file__).parents[1]
 NOTICE = "Compiling kernels"
@@ -88,6 +88,8 @@ def main():
     parser.add_argument("pythons", nargs="+")
     parser.add_argument("--all", action="store_true")
     options = parser.parse_args()
+    for program in ("uv", "git"):
+        require_program(program)
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
         root.chmod(0o755)
@@ -103,4 +105,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    with unless_absent("the installations"):
+        main()

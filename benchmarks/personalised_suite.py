@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import sojourn as sj
-from benchmarks.common import run_peer_python
+from benchmarks.common import run_peer_python, unless_absent
 from sojourn.bandits.personalised.model import REPORT_STEPS
 
 #: People, covariates, the median time, the direction, the arms' effects and their interactions.
@@ -91,8 +91,9 @@ def main(runs=500, peer_runs=500, names=()):
             line.append(f"ours {shown(regrets['ours'])}")
             rivals["blind"] = "", regrets["blind"]
         if peer_runs and scenario.population.interacts:
-            for alpha, share, theirs in best_lints(scenario, peer_runs):
-                rivals[f"LinTS alpha {alpha:g}"] = f" cut at quantile {share:g}", theirs
+            with unless_absent("LinTS"):
+                for alpha, share, theirs in best_lints(scenario, peer_runs):
+                    rivals[f"LinTS alpha {alpha:g}"] = f" cut at quantile {share:g}", theirs
         for rival, (remark, theirs) in rivals.items():
             line.append(f"{rival}{remark} {shown(theirs)}")
             if runs:

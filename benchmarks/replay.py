@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import sojourn as sj
-from benchmarks.common import FIGURES, SHARED
+from benchmarks.common import FIGURES, shared_file, unless_absent
 from sojourn.bandits.design.cutpoints import nearest_design
 from sojourn.reports import style
 from sojourn.survival.cox import fit_cox
@@ -106,7 +106,7 @@ def draw_ratios(tables):
 
 
 def draw_example(replicates):
-    files = (SHARED / "data" / name for name in ("digitised_curve.csv", "digitised_at_risk.csv"))
+    files = (shared_file("data", name) for name in ("digitised_curve.csv", "digitised_at_risk.csv"))
     scenario = sj.Scenario.from_curves(*files, n=2000, better="longer")
     policies = {
         "default": sj.default_policy(scenario.n, floor=0),
@@ -134,12 +134,12 @@ def main():
         f"Mean regret in {runs:,} runs. 'agree': the restricted mean and the Cox model prefer the same arm."
     )
 
-    pairs = enumerate(pd.read_csv(SHARED / "data" / "oncology_pairs.csv").groupby("pair"))
+    pairs = enumerate(pd.read_csv(shared_file("data", "oncology_pairs.csv")).groupby("pair"))
     settings = {"better": "longer", "keep_censoring": options.keep_censoring}
     results = {name: replay(rows, runs, seed, **settings) for seed, (name, rows) in pairs}
     tables = {"oncology": report("Oncology pairs", results)}
 
-    penn = pd.read_csv(SHARED / "data" / "penn_bonus.csv")
+    penn = pd.read_csv(shared_file("data", "penn_bonus.csv"))
     settings = {"better": "shorter", "entry": "enrol_week"}
     offers = {arm: penn[penn["arm"].isin([0, arm])] for arm in range(1, 7)}
     results = {f"offer {arm}": replay(rows, runs, arm, **settings) for arm, rows in offers.items()}
@@ -154,4 +154,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    with unless_absent("the replays"):
+        main()

@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 
 import sojourn as sj
-from benchmarks.common import SHARED, best_time, run_r
+from benchmarks.common import best_time, run_r, shared_file, unless_absent
 from benchmarks.gains.two_stages import TwoStages
-from benchmarks.gains.worlds import GainWorld
+from benchmarks.gains.worlds import REAL, GainWorld
 
 #: A true curve is known to a thousandth.
 RESOLUTION = 5e-4
@@ -62,6 +62,9 @@ def summarise(rows):
 
 
 def worlds(arguments):
+    with unless_absent("real covariates, for which simulated ones stand in"):
+        for name in REAL:
+            shared_file("data", f"{name}.csv")
     rows, times = [], np.array([0.25, 0.5, 1])
     for number in range(arguments.worlds):
         world = GainWorld(number)
@@ -92,7 +95,7 @@ def stages(arguments):
 
 def shuffled(arguments):
     for name, (roles, covariates, horizon) in TRIALS.items():
-        table = pd.read_csv(SHARED / "data" / f"{name}.csv").dropna(subset=roles["arm"])
+        table = pd.read_csv(shared_file("data", f"{name}.csv")).dropna(subset=roles["arm"])
         clear, largest = [], []
         for seed in range(30):
             table[roles["arm"]] = np.random.default_rng(seed).permutation(table[roles["arm"]])
@@ -114,13 +117,11 @@ def speed(arguments):
             sj.RegimeLearner(sj.RestrictedMean(1), random_state=0),
         )
         ours = best_time(lambda learner=learner, data=data: learner.fit(data), clock=time.process_time)
-        with tempfile.TemporaryDirectory() as folder:
+        print(f"{GainWorld(number)}, {table.shape[1] - 3} covariates: {ours:.2f} s")
+        with unless_absent("grf"), tempfile.TemporaryDirectory() as folder:
             table.to_csv(Path(folder) / "trial.csv", index=False)
             theirs = float(run_r("causal_survival_forest.R", Path(folder) / "trial.csv"))
-        print(
-            f"{GainWorld(number)}, {table.shape[1] - 3} covariates: "
-            f"{ours:.2f} s, grf {theirs:.1f} s, {theirs / ours:.0f} times"
-        )
+            print(f"    grf {theirs:.1f} s, {theirs / ours:.0f} times as long")
 
 
 def capacity(arguments):
@@ -143,7 +144,8 @@ def main():
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", sj.SojournWarning)
     for name in arguments.parts:
-        parts[name](arguments)
+        with unless_absent(name):
+            parts[name](arguments)
 
 
 if __name__ == "__main__":

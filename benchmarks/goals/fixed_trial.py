@@ -8,7 +8,7 @@ import sys
 import numpy as np
 
 import sojourn as sj
-from benchmarks.common import run_r
+from benchmarks.common import run_r, unless_absent
 from sojourn.bandits.design.size import fixed_size
 from sojourn.survival.logrank import logrank
 
@@ -33,6 +33,12 @@ def log_rank_power(scenario, goal, runs):
     return n_shown / runs
 
 
+def against_rpact(n, kind, case):
+    with unless_absent("rpact"):
+        theirs = float(run_r("rpact.R", kind, *case))
+        print(f"    against rpact's {theirs:.0f}: {n / theirs - 1:+.1%}")
+
+
 def main(runs=10_000):
     for case in SURVIVAL:
         power, ratio, median, accrual, follow_up, lost = case
@@ -46,20 +52,17 @@ def main(runs=10_000):
             sj.Scenario.weibull(2, log_hazard_ratios=[0, np.log(ratio)], **settings),
             sj.HazardRatio(follow_up),
         )
-        n, theirs = fixed_size(scenario, goal, power, 0.05), float(run_r("rpact.R", "survival", *case))
+        n = fixed_size(scenario, goal, power, 0.05)
         options = {"goal": goal, "interim_looks": False, "replicates": runs, "random_state": 0}
         ours = sj.simulate(scenario.resized(n), sj.EqualAllocation(), **options).summary["power"].iloc[0]
-        print(
-            f"{case}: {n} against {theirs:.0f} ({n / theirs - 1:+.1%}); "
-            f"power {ours:.3f}, log-rank {log_rank_power(scenario.resized(n), goal, runs):.3f}"
-        )
+        log_rank = log_rank_power(scenario.resized(n), goal, runs)
+        print(f"{case}: {n} people; power {ours:.3f}, log-rank {log_rank:.3f}")
+        against_rpact(n, "survival", case)
     for case in RATES:
         scenario = sj.Scenario.from_shares(case[1:], by=90, horizon=365, better="shorter")
-        n, theirs = (
-            fixed_size(scenario, sj.SurvivalAt(90), case[0], 0.05),
-            float(run_r("rpact.R", "rates", *case)),
-        )
-        print(f"{case}: {n} against {theirs:.0f} ({n / theirs - 1:+.1%})")
+        n = fixed_size(scenario, sj.SurvivalAt(90), case[0], 0.05)
+        print(f"{case}: {n} people")
+        against_rpact(n, "rates", case)
 
 
 if __name__ == "__main__":

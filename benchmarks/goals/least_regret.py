@@ -9,7 +9,7 @@ import pandas as pd
 
 import sojourn as sj
 from benchmarks.bandit_suite import BASIC, build
-from benchmarks.common import SHARED
+from benchmarks.common import shared_file, unless_absent
 from benchmarks.goals.programmes import programme
 
 
@@ -77,12 +77,14 @@ def replay_one(scenario, goal, runs, seed):
 def replay(runs):
     """The goal is the restricted mean to a time that a fifth of each arm reached, or to 26 weeks."""
     rows = {}
-    for seed, (name, trial) in enumerate(pd.read_csv(SHARED / "data" / "oncology_pairs.csv").groupby("pair")):
+    for seed, (name, trial) in enumerate(
+        pd.read_csv(shared_file("data", "oncology_pairs.csv")).groupby("pair")
+    ):
         goal = sj.RestrictedMean(trial.groupby("arm")["time"].quantile(0.8).min())
         rows[name] = replay_one(sj.Scenario.from_data(trial, better="longer"), goal, runs, seed)
     table = pd.DataFrame(rows).T
     print(table.round(2).to_string(), table.mean().round(3).to_string(), sep="\n")
-    penn = pd.read_csv(SHARED / "data" / "penn_bonus.csv")
+    penn = pd.read_csv(shared_file("data", "penn_bonus.csv"))
     trials = {f"offer {arm}": penn[penn["arm"].isin([0, arm])] for arm in range(1, 7)} | {"all": penn}
     rows = {
         name: replay_one(
@@ -101,4 +103,5 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, default=1000)
     options = parser.parse_args()
     for part in options.parts:
-        parts[part](options.runs)
+        with unless_absent(part):
+            parts[part](options.runs)

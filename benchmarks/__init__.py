@@ -1,0 +1,1 @@
+"""Timings and long simulations. Run each in a clone, as `python -m benchmarks.NAME`."""
