@@ -54,6 +54,7 @@ def restored(name, database, folder):
     return database
 
 
+@pytest.mark.filterwarnings("error:The database's checkpoint")  # its VERSION should have been raised
 @pytest.mark.parametrize("name", KEPT)
 def test_a_kept_database_opens_whole_replays_and_goes_on(name, database, tmp_path):
     place = restored(name, database, tmp_path)
@@ -146,7 +147,14 @@ def give_up_root():
 @pytest.mark.parametrize(("file_mode", "folder_mode"), [(0o444, 0o555), (0o444, 0o777), (0o666, 0o555)])
 @pytest.mark.parametrize(
     ("name", "keep_index"),
-    [("0001_regime", False), ("0001_killed", True), ("0001_killed", False), ("0002_personalised", False)],
+    [
+        ("0001_regime", False),
+        ("0001_killed", True),
+        ("0001_killed", False),
+        ("0002_personalised", False),
+        ("0003_programme", False),
+        ("0004_programme", False),
+    ],
 )
 def test_an_archived_file_opens_whole_and_stays_as_it_was(name, keep_index, file_mode, folder_mode, tmp_path):
     with Experiment.open(copied(name, tmp_path)) as upgraded:

@@ -66,7 +66,7 @@ def test_the_limit_is_the_latest_standing_outcome_so_far(reports, declared):
     rule = Completeness(None)
     rule.declare(declared)
     for person, moment in reports:
-        rule.observe([person], [moment])
+        rule.observe([person], [moment], corrected=[person])
     standing = [moment for moment in dict(reports).values() if moment is not None]
     expected = [max([min(declared, at), *(each for each in standing if each <= at)]) for at in range(22)]
     assert [rule.for_decisions(np.array([at]))[0] for at in range(22)] == expected

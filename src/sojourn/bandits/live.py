@@ -7,7 +7,7 @@ sets hold whole numbers, and every fit starts from zero. So a reopened experimen
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from math import inf, nan, sqrt
-from typing import TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +16,7 @@ from sojourn.aliases import Bools, Floats, Ints
 from sojourn.bandits.allocation import COMMIT, IN_PYTHON, Allocation, apply_floors, decide, give_arm
 from sojourn.bandits.arrays import UNIT, People, Posterior, censor_at, lean_kernel
 from sojourn.bandits.estimators.tracker import BINNED, EXACT, GOAL, Estimator, Tracker, refit, revise
+from sojourn.bandits.resumable import Resumable
 from sojourn.errors import InputError
 from sojourn.kernels import kernel_array
 
@@ -24,9 +25,11 @@ Allocator: TypeAlias = Callable[[Bools, Ints], Allocation]
 #: Beyond this many people the risk sets are binned, which bounds the cost of an assignment.
 MOST_EXACT = 5_000
 TOLERANCE = 1e-10
+#: The arrays start with room for so many people.
+LEAST_ROOM = 1024
 
 
-class LiveState(ABC):
+class LiveState(Resumable, ABC):
     """The assignments and outcomes of an experiment, ready to decide the next. `Policy.start` makes one.
 
     Arms are codes from 0, people are positions in order of assignment, and times are moments on one calendar.
@@ -39,6 +42,8 @@ class LiveState(ABC):
     assigned : ndarray of shape (n_arms,)
     """
 
+    unsaved: ClassVar[tuple[str, ...]] = ("_allocator", "_allocation")
+
     def __init__(self, allocator: Allocator, n_arms: int) -> None:
         self.assigned: Ints = np.zeros(n_arms, np.int64)
         self._allocator, self._size = allocator, 0
@@ -46,7 +51,7 @@ class LiveState(ABC):
         self._ends: Floats = np.zeros(0)
         self._events: Bools = np.zeros(0, bool)
         self._open_arms(np.ones(n_arms, bool))
-        self._reserve(1024)
+        self._reserve(LEAST_ROOM)
 
     def __len__(self) -> int:
         return self._size
@@ -76,6 +81,22 @@ class LiveState(ABC):
         """Whether each person's follow-up ended in the event."""
         return self._events[: self._size]
 
+    @property
+    def fit_kept(self) -> object:
+        """What tells one costly fit from the next, if the policy keeps one for many people."""
+        return None
+
+    def saved(self) -> dict[str, Any]:
+        """Return the attributes to save, without the room for more people."""
+        people = [field[: self._size] for field in self._people]
+        return super().saved() | {"_people": people, "_ends": self.ends, "_events": self.events}
+
+    def resume(self, saved: dict[str, Any]) -> None:
+        """Take over saved attributes."""
+        super().resume(saved | {"_people": People(*saved["_people"])})
+        self._open_arms(self.active)
+        self._reserve(self._size + max(self._size // 16, LEAST_ROOM))
+
     def add_arm(self) -> int:
         """Open a new arm and return its code."""
         self.assigned = np.append(self.assigned, 0)
@@ -100,7 +121,7 @@ class LiveState(ABC):
         successor._open_arms(self.active)
         return successor
 
-    def describe(self, rows: Sequence[Sequence[float | str | None]]) -> None:  # noqa: B027
+    def describe(self, rows: Sequence[Sequence[float | str | None]]) -> None:
         """Give the covariates of the next people, before they are assigned or appended.
 
         They are numbers, categories as text, and None where missing. A blind policy ignores them.
@@ -205,6 +226,8 @@ class LiveState(ABC):
 
 class BlindState(LiveState):
     """The state of a policy that sees no covariates. It refits at every arrival."""
+
+    unsaved = (*LiveState.unsaved, "_estimator", "_chances", "_proposed_from", "_method", "_tracker")
 
     def __init__(
         self,

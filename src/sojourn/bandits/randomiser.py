@@ -7,9 +7,10 @@ gives probabilities, from which one uniform draw picks the arm, so the logged on
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from math import exp, floor, log, sqrt
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from sojourn.bandits.resources import Resources
+from sojourn.bandits.resumable import Resumable
 from sojourn.errors import InputError
 from sojourn.survival.ties import TIME_TOLERANCE
 
@@ -75,19 +76,23 @@ class Draw(NamedTuple):
         return tuple(round(log(p / (1 - p)) / OFFER_STEP) if 0 < p < 1 else str(p) for p in own)
 
 
-class Randomiser:
-    """What the assignments so far mean for the next."""
+class Randomiser(Resumable):
+    """What the assignments so far mean for the next.
+
+    Its clusters are not saved. Once it has resumed, `recall` gives the draw and the size of an earlier one.
+    """
+
+    unsaved = ("resources", "recall", "_draw_of", "_cluster_sizes")
 
     def __init__(self, resources: Resources) -> None:
         self.resources = resources
-        self.draw_of: dict[Hashable, Draw] = {}
+        self.recall: Callable[[Any], tuple[Draw, int] | None] | None = None
+        self._draw_of: dict[Hashable, Draw] = {}
         self._origin: float | None = None
-        self._on_arm: Counter[tuple[int, int]] = Counter()
+        self._on_arm: dict[tuple[int, int], int] = {}
         #: The latest period, its entrants, and those of the one before it that had any.
         self._period = self._in_period = self._in_previous = 0
-        self._shortfall: defaultdict[Hashable, defaultdict[int, float]] = defaultdict(
-            lambda: defaultdict(float)
-        )
+        self._shortfall: dict[Hashable, dict[int, float]] = {}
         self._cluster_sizes: Counter[Hashable] = Counter()
         self._n_people = self._sum_of_squared_sizes = 0
 
@@ -101,6 +106,12 @@ class Randomiser:
         size = max(self._sum_of_squared_sizes / max(self._n_people, 1), 1.0)
         return 1 + (size - 1) * CORRELATION_SCALE / sqrt(size)
 
+    def draw_of(self, cluster: Hashable) -> Draw | None:
+        """Return the draw of a cluster that has members."""
+        if self.recall and cluster not in self._draw_of and (earlier := self.recall(cluster)):
+            self._draw_of[cluster], self._cluster_sizes[cluster] = earlier
+        return self._draw_of.get(cluster)
+
     def period_of(self, at: float, first: float | None = None) -> int:
         """Return the period of a moment, counted from the first assignment, or until there is one `first`."""
         origin = first if self._origin is None else self._origin
@@ -110,7 +121,7 @@ class Randomiser:
 
     def room(self, arm: int, period: int) -> int:
         """Return how many more people a limited arm can take in a period."""
-        return self.resources.capacity[arm] - self._on_arm[period, arm]
+        return self.resources.capacity[arm] - self._on_arm.get((period, arm), 0)
 
     def overflow(self, entrants: Sequence[Entrant], arms: Sequence[int | None]) -> list[int]:
         """Return the places of those whose arm is settled already, and has no room for them."""
@@ -130,14 +141,15 @@ class Randomiser:
         if period > self._period:
             self._period, self._in_previous, self._in_period = period, self._in_period, 0
         self._in_period += 1
-        self._on_arm[period, draw.arm] += 1
+        self._on_arm[period, draw.arm] = self._on_arm.get((period, draw.arm), 0) + 1
         self._n_people += 1
         if draw.target is not None:
-            shortfall = self._shortfall[entrant.stratum]
+            shortfall = self._shortfall.setdefault(entrant.stratum, {})
             for arm, due in enumerate(draw.target):
-                shortfall[arm] += due - (arm == draw.arm)
+                shortfall[arm] = shortfall.get(arm, 0.0) + (due - (arm == draw.arm))
         if entrant.cluster is not None:
-            self.draw_of.setdefault(entrant.cluster, draw._replace(target=None))
+            if self.draw_of(entrant.cluster) is None:
+                self._draw_of[entrant.cluster] = draw._replace(target=None)
             self._sum_of_squared_sizes += 2 * self._cluster_sizes[entrant.cluster] + 1
             self._cluster_sizes[entrant.cluster] += 1
 
@@ -157,13 +169,13 @@ class Randomiser:
         seats: defaultdict[Hashable, Counter[int]] = defaultdict(Counter)
         promised: Counter[tuple[int, int]] = Counter()
         for entrant, period in zip(entrants, periods, strict=True):
-            if entrant.cluster in self.draw_of:
-                promised[period, self.draw_of[entrant.cluster].arm] += 1
+            if (draw := self.draw_of(entrant.cluster)) is not None:
+                promised[period, draw.arm] += 1
             elif entrant.cluster is not None:
                 seats[entrant.cluster][period] += 1
 
         for place, (entrant, period) in enumerate(zip(entrants, periods, strict=True)):
-            draw = self.draw_of.get(entrant.cluster)
+            draw = self.draw_of(entrant.cluster)
             if draw is None:
                 wanted = seats.get(entrant.cluster) or {period: 1}
                 closed = self._full(wanted, promised) if full is None else full[place]
@@ -211,7 +223,7 @@ class Randomiser:
         return None
 
     def _draw_one(self, stratum: Hashable, target: list[float], floor_: float, uniform: float) -> Draw:
-        chances = target if stratum is None else _balanced(target, floor_, self._shortfall[stratum])
+        chances = target if stratum is None else _balanced(target, floor_, self._shortfall.get(stratum, {}))
         chosen, below = 0, 0.0
         for arm, chance in enumerate(chances):  # as `allocation.pick`, which would cost more to call
             chosen = arm if chance > 0 and uniform >= below else chosen
@@ -219,11 +231,11 @@ class Randomiser:
         return Draw(chosen, chances, None if stratum is None else target)
 
 
-def _balanced(target: list[float], floor_: float, shortfall: defaultdict[int, float]) -> list[float]:
+def _balanced(target: list[float], floor_: float, shortfall: dict[int, float]) -> list[float]:
     """Tilt what lies above each arm's least chance towards the arms that the stratum lacks."""
     kept = [min(chance, max(floor_, LEAST_KEPT * chance)) for chance in target]
     tilted = [
-        (chance - kept[arm]) * exp(max(-MOST_SHORTFALL, min(shortfall[arm], MOST_SHORTFALL)))
+        (chance - kept[arm]) * exp(max(-MOST_SHORTFALL, min(shortfall.get(arm, 0.0), MOST_SHORTFALL)))
         for arm, chance in enumerate(target)
     ]
     scale = (1 - sum(kept)) / total if (total := sum(tilted)) else 0.0

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 import sojourn as sj
+from sojourn.experiments.log import replica
 from sojourn.storage.database.schema import REVISION
 
 COLUMNS = ["id", "arm", "at", "time", "event", "probability", "known_to", "open_arms", "age", "site"]
@@ -128,6 +129,7 @@ def dated_ahead(database):
 
 
 if __name__ == "__main__":
+    replica.CHECKPOINT_EVERY = 50  # so that even these small files hold a checkpoint
     for name in sys.argv[1:]:
         file = Path(__file__).with_name(f"{REVISION}_{name}.db")
         globals()[name](file).to_csv(file.with_suffix(".csv"), index=False)

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass
+from itertools import compress
 from math import inf
 from typing import NamedTuple, Self
 
@@ -14,7 +15,6 @@ from sojourn.bandits.verdicts.hazard_ratios import read_people
 from sojourn.errors import some, warn
 from sojourn.experiments.clock import Clock
 from sojourn.experiments.log.delays import HABIT, before_stragglers, silent_since
-from sojourn.experiments.log.memberships import Detail, numbered
 from sojourn.experiments.log.randomisation import past_uniforms
 from sojourn.experiments.log.state import ExperimentState, Steering
 from sojourn.experiments.settings import Settings
@@ -120,13 +120,9 @@ class DataCut:
         steering = list(state.steering) if moment >= present else _steering_until(state, moment, size)
         n_arms = len(steering[-1].active)
         complete_to, reporting = _complete_to(state, moment, present, n_arms)
-        causes = {row: cause for row, cause in state.causes.items() if row < size and ended[row]}
-        names, cause = tuple(sorted(set(causes.values()), key=natural_order)), np.full(size, -1)
-        cause[list(causes)] = list(map(names.index, causes.values()))
-        settings, details = state.settings, state.details[:size]
-        cluster = (
-            None if settings.clustered_by is None else numbered([each.membership.cluster for each in details])
-        )
+        names, cause = _causes(state, ended)
+        settings, memberships = state.settings, state.memberships
+        cluster = None if settings.clustered_by is None else memberships.cluster[:size].copy()
         drawn, by_chance = _by_chance(state, size, cluster)
         comparable = _comparable(state, size, n_arms, by_chance & ~drawn)
         return cls(
@@ -146,9 +142,9 @@ class DataCut:
             event=live.events[:size] & ended,
             causes=names,
             cause=cause,
-            stratum=numbered([each.membership.stratum for each in details]) if settings.strata else None,
+            stratum=memberships.stratum_codes(size) if settings.strata else None,
             cluster=cluster,
-            offer=_offers(state, size) if settings.capacity else None,
+            offer=memberships.offers.codes(size) if settings.capacity else None,
             drawn=drawn,
             by_chance=by_chance,
             comparable=comparable & by_chance if by_chance.any() else comparable,
@@ -219,7 +215,7 @@ def _complete_to(
     is_held = limits < seeming
     broke_off = before_stragglers(live.entries, live.ends, float(stated[0]), float(seeming[0]))
     straggles = (live.ends > broke_off) & (live.ends <= min(seeming[0], as_of))
-    stragglers = [state.people[row] for row in np.flatnonzero(straggles)]
+    stragglers = state.people.take(np.flatnonzero(straggles))
     limits = np.minimum(limits, broke_off)
     limit = min(float(limits.min()), as_of)
     silent = np.zeros(len(limits), bool)
@@ -238,17 +234,19 @@ def _complete_to(
 
 def _by_chance(state: ExperimentState, size: int, cluster: Ints | None) -> tuple[Bools, Bools]:
     """Mark those who were drawn here, and those who were randomised anywhere. A cluster goes by its first."""
-    drawn, stated = np.ones(size, bool), np.zeros(len(state.people), bool)
-    if None in state.probabilities:
-        drawn = np.array([chances is not None for chances in state.probabilities[:size]], bool)
-    stated[list(state.randomised)] = True
-    first = slice(size) if cluster is None else np.unique(cluster, return_index=True)[1][cluster]
+    drawn, stated = state.probabilities.lengths(size) > 0, state.stated_randomised()
+    first = slice(size) if cluster is None else state.memberships.founder[cluster]
     return drawn[first], drawn[first] | stated[first]
 
 
-def _offers(state: ExperimentState, size: int) -> Ints:
-    draws = map(Detail.draw, state.details[:size], state.live.arms.tolist(), state.probabilities)
-    return numbered([draw.offer(state.settings.resources.capacity) for draw in draws])
+def _causes(state: ExperimentState, ended: Bools) -> tuple[tuple[str, ...], Ints]:
+    """Return the competing events of those whose follow-up has ended, and each person's among them or -1."""
+    rows, cause = np.fromiter(state.causes, np.int64), np.full(len(ended), -1)
+    counts = np.isin(rows, np.flatnonzero(ended)) if len(rows) else np.zeros(0, bool)
+    causes = list(compress(state.causes.values(), counts))
+    names = tuple(sorted(set(causes), key=natural_order))
+    cause[rows[counts]] = list(map(names.index, causes))
+    return names, cause
 
 
 def _room(state: ExperimentState, moment: float, size: int) -> dict[int, int]:
@@ -300,9 +298,11 @@ def _comparable(state: ExperimentState, size: int, n_arms: int, randomised_elsew
     That part of the draw is as wide for every person and arm, so these people form a plain randomised trial.
     """
     policy = state.settings.policy
-    unrestricted = np.asarray((state.offered(size) == state.active_at_entry(size)).all(axis=1))
+    unrestricted = np.ones(size, bool)
+    if any(state.open_arms.distinct):
+        unrestricted = np.asarray((state.offered(size) == state.active_at_entry(size)).all(axis=1))
     if not policy.uses_covariates:
         return unrestricted
-    chances = state.probability_table(range(size))[:, :n_arms]
+    chances = state.probability_table(np.arange(size))[:, :n_arms]
     by_floor = policy.comparable(state.live.arms[:size], chances, past_uniforms(state)[:size])
     return np.asarray(unrestricted & (by_floor | randomised_elsewhere))

@@ -11,7 +11,6 @@ from sojourn.aliases import Bools, Floats, Ints, Label
 from sojourn.experiments.analysis.data_cut import DataCut
 from sojourn.experiments.clock import Clock
 from sojourn.experiments.inputs.arrivals import Arrivals
-from sojourn.experiments.log.covariate_kinds import decoded
 from sojourn.experiments.log.replica import Replica
 from sojourn.experiments.log.state import STORED_FLOAT, ExperimentState, probability_table
 from sojourn.experiments.results import Assignment
@@ -27,7 +26,7 @@ def answers(state: ExperimentState, ids: list[str], places: Ints, rows: Ints, ne
             **_treatments(state, rows.tolist()),
             "at": state.clock.show_all(state.live.entries[rows]),
             "new": new,
-            **_by_arm(state.arms, state.probability_table(rows.tolist())),
+            **_by_arm(state.arms, state.probability_table(rows)),
         }
     )
     if len(places) < len(ids):
@@ -40,8 +39,8 @@ def answers(state: ExperimentState, ids: list[str], places: Ints, rows: Ints, ne
 def rehearsed(state: ExperimentState, clock: Clock, arrivals: Arrivals, new: Bools) -> list[Assignment]:
     """Return the answers of a dry run, in which only those who have an arm already are told it."""
     return [
-        state.assignment(state.row_of[person])
-        if person in state.row_of
+        state.assignment(row)
+        if (row := state.people.row_of(person)) is not None
         else Assignment(person, None, clock.show(at), None, is_new)  # type: ignore[arg-type]
         for person, at, is_new in zip(arrivals.ids, arrivals.at.tolist(), new.tolist(), strict=True)
     ]
@@ -56,10 +55,10 @@ def event_codes(people: DataCut) -> Ints:
 def people_table(state: ExperimentState, people: DataCut) -> pd.DataFrame:
     """Return a row for each person in a data cut of the state."""
     size, show = len(people.arm), people.clock.show_all
-    chances = state.probability_table(range(size))[:, : len(people.labels)]
+    chances = state.probability_table(np.arange(size))[:, : len(people.labels)]
     endings = [people.event, people.cause >= 0, np.isfinite(people.end)]
     columns = {
-        "id": np.array(state.people[:size], object),
+        "id": np.array(state.people.take(np.arange(size)), object),
         "arm": _labels(people.labels)[people.arm],
         **_treatments(state, range(size)),
         "at": show(people.entry),
@@ -70,8 +69,8 @@ def people_table(state: ExperimentState, people: DataCut) -> pd.DataFrame:
         "outcome_at": show(people.end),
         "probability": chances[np.arange(size), people.arm],
         **_by_arm(people.labels, chances),
-        "known_to": show(np.array(state.known_to[:size], float)),
-        "open_arms": _open_arms(state, state.open_arms[:size]),
+        "known_to": show(state.known_to[:size]),
+        "open_arms": _open_arms(state, state.open_arms.first(size)),
     }
     if not people.drawn.all():
         columns["randomised"] = people.by_chance
@@ -86,16 +85,17 @@ def people_table(state: ExperimentState, people: DataCut) -> pd.DataFrame:
 
 def group_columns(state: ExperimentState, size: int) -> dict[str, pd.Series]:
     """Return the strata of the first entrants, and last their cluster."""
-    rows = [(*detail.membership.strata, detail.membership.cluster) for detail in state.details[:size]]
-    return {
-        name: pd.Series([row[place] or None for row in rows], dtype="str")
-        for place, name in enumerate(state.settings.grouping)
-    }
+    memberships, settings = state.memberships, state.settings
+    strata = memberships.strata.first(size) if settings.strata else []
+    columns = {name: [row[place] or None for row in strata] for place, name in enumerate(settings.strata)}
+    if settings.clustered_by is not None:
+        columns[settings.clustered_by] = list(memberships.clusters.take(memberships.cluster[:size]))
+    return {name: pd.Series(values, dtype="str") for name, values in columns.items()}
 
 
 def covariate_columns(state: ExperimentState, size: int) -> dict[str, pd.Series]:
     """Return the covariates of the first entrants."""
-    values = decoded(state.covariates[:size])
+    values = state.covariate_kinds.values(0, size)
     return {
         known.name: pd.Series([row[place] for row in values], dtype=float if known.numeric else "str")
         for place, known in enumerate(state.covariate_kinds.known())

@@ -38,9 +38,9 @@ class LearningTable(NamedTuple):
 def learning_table(state: ExperimentState, people: DataCut) -> LearningTable:
     """Lay out a data cut, or refuse it if some arm had next to no chance."""
     size, settings = len(people.arm), state.settings
-    chances, is_open = state.probability_table(range(size)), state.offered(size)
-    for row, detail in enumerate(state.details[:size]):
-        is_open[row, list(detail.full)] = False
+    chances, is_open = state.probability_table(np.arange(size)), state.offered(size)
+    for row, full in enumerate(state.memberships.full.first(size) if settings.capacity else ()):
+        is_open[row, list(full)] = False
     if people.cluster is not None:  # a cluster's arms are those that its first member could have had
         is_open = is_open[np.unique(people.cluster, return_index=True)[1][people.cluster]]
     drawn = ~np.isnan(chances[:, 0])
@@ -57,7 +57,7 @@ def learning_table(state: ExperimentState, people: DataCut) -> LearningTable:
     labels = np.array(state.arms, object)
     patterns, which = np.unique(is_open, axis=0, return_inverse=True)
     roles = {
-        "id": np.array(state.people[:size], object),
+        "id": np.array(state.people.take(np.arange(size)), object),
         "arm": labels[people.arm],
         "time": people.time,
         "event": event_codes(people),

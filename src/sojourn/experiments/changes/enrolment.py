@@ -6,6 +6,7 @@ from math import inf
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.bandits.randomiser import Draw, NoRoomError
@@ -33,7 +34,7 @@ def enrol(replica: Replica, clock: Clock, arrivals: Arrivals, correction: bool) 
     rows, new = np.empty(len(ids), np.int64), np.zeros(len(ids), bool)
     rows[order], new[order] = np.arange(first, first + len(order)), True
     repeats = np.flatnonzero(~new).tolist()
-    rows[repeats] = [replica.state.row_of[ids[each]] for each in repeats]
+    rows[repeats] = replica.state.rows_of([ids[each] for each in repeats])
     return rows, new
 
 
@@ -63,8 +64,8 @@ def rehearse(state: ExperimentState, clock: Clock, arrivals: Arrivals, correctio
 def state_randomised(replica: Replica, rows: Ints) -> None:
     """Record that these people's arms, where they were chosen elsewhere, were chosen at random."""
     state = replica.state
-    unstated = (row for row in dict.fromkeys(rows.tolist()) if row not in state.randomised)
-    if people := [state.people[row] for row in unstated if state.probabilities[row] is None]:
+    is_due = (state.probabilities.lengths(len(state.people)) == 0) & ~state.stated_randomised()
+    if people := state.people.take(pd.unique(rows[is_due[rows]])):
         replica.append(EntryKind.RANDOMISED, person=people)
 
 
@@ -104,9 +105,10 @@ def withdraw(replica: Replica, people: Iterable[str]) -> bool:
 def _newcomers_in_order(state: ExperimentState, arrivals: Arrivals) -> Ints:
     """Return the earliest row of each person who has no arm, in order of entry."""
     ids, order = arrivals.ids, np.argsort(arrivals.at, kind="stable")
-    if len(set(ids)) == len(ids) and state.row_of.keys().isdisjoint(ids):
+    rows = state.people.rows_of(ids)
+    if len(set(ids)) == len(ids) == rows.count(None):
         return order
-    earliest = {ids[each]: each for each in reversed(order.tolist()) if ids[each] not in state.row_of}
+    earliest = {ids[each]: each for each in reversed(order.tolist()) if rows[each] is None}
     return order[np.isin(order, list(earliest.values()))]
 
 
@@ -115,8 +117,8 @@ def _require_repeats_agree(state: ExperimentState, arrivals: Arrivals, order: In
     first_row = {ids[each]: each for each in order.tolist()}
     if given is not None:
         arms = [
-            given[first_row[each]] if each in first_row else state.live.arms[state.row_of[each]]
-            for each in ids
+            given[first_row[each]] if row is None else state.live.arms[row]
+            for each, row in zip(ids, state.people.rows_of(ids), strict=True)
         ]
         if (differ := given != arms).any():
             raise ConflictError.about(
@@ -149,8 +151,8 @@ def _require_room(state: ExperimentState, clock: Clock, new: Arrivals, correctio
         raise ConflictError.about(
             _marked(people, at < state.latest),
             f"The entry of {WHO} is dated before the latest assignment, that of "
-            f"{state.people[-1]!r} at {clock.show(state.latest)}. Date an assignment when it is made; if "
-            "that one is misdated, withdraw it.",
+            f"{state.people[len(state.people) - 1]!r} at {clock.show(state.latest)}. Date an assignment "
+            "when it is made; if that one is misdated, withdraw it.",
         )
     is_open = state.listed_arms(new.open_arms) & state.steering[-1].active
     if any(new.open_arms) and not is_open.any(axis=1).all():

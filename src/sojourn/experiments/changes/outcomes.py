@@ -116,7 +116,7 @@ def _declare(replica: Replica, declared: float, correction: bool, is_old_file: b
 
 
 def _conflict(state: ExperimentState, clock: Clock, rows: Ints) -> ConflictError:
-    people, (ending,) = [state.people[row] for row in rows], state.endings([rows[0]])
+    people, (ending,) = state.people.take(rows), state.endings([rows[0]])
     what = ending if isinstance(ending, str) else "the event" if ending else "follow-up ended"
     example = f" ({people[0]!r}: {what} at {clock.show(float(state.live.ends[rows[0]]))})"
     remedy = ". To replace it, mark this as a correction; to keep the first of several events, set earliest."
@@ -145,9 +145,9 @@ def _point_out_late(state: ExperimentState, clock: Clock, rows: Ints, ends: Floa
 
 def _point_out_denied(state: ExperimentState, reports: OutcomeReports, settled: set[str]) -> None:
     """Warn of those who are said to be waiting at a date after their recorded outcome."""
-    ends, row_of = state.live.ends, state.row_of
-    listed = (each for each in reports.not_yet if each in row_of and each not in settled)
-    if denied := [each for each in listed if ends[row_of[each]] < reports.not_yet[each]]:
+    ends, people = state.live.ends, [each for each in reports.not_yet if each not in settled]
+    listed = zip(people, state.people.rows_of(people), strict=True)
+    if denied := [each for each, row in listed if row is not None and ends[row] < reports.not_yet[each]]:
         warn(
             f"The recorded outcome of {some(map(repr, denied))} stands, although a later date says not yet. "
             "If it never happened, retract it."
@@ -156,8 +156,8 @@ def _point_out_denied(state: ExperimentState, reports: OutcomeReports, settled: 
 
 def _not_dropouts(state: ExperimentState, reports: OutcomeReports, outcomes: dict[str, Outcome]) -> list[str]:
     """Return those who are said to be waiting, but whose follow-up was ended by mistake."""
-    listed = (person for person in reports.not_yet if person not in outcomes)
-    rows = [state.row_of[person] for person in listed if person in state.row_of]
+    listed = [person for person in reports.not_yet if person not in outcomes]
+    rows = [row for row in state.people.rows_of(listed) if row is not None]
     ended = zip(rows, state.endings(rows), strict=True)
     return [state.people[row] for row, ending in ended if ending is False and state.live.ends[row] < inf]
 
@@ -169,12 +169,14 @@ def _current_outcomes(
     outcomes: dict[str, Outcome] = {}
     outdated, twice = [], []
     may_be_outdated = bool(state.superseded or state.withdrawn_at)
+    if may_be_outdated:
+        state.people.rows_of(reports.ids)  # finds them all at once
     for person, at, ending in zip(reports.ids, reports.at.tolist(), reports.endings, strict=True):
         if isnan(at):
             continue
         if may_be_outdated and _is_outdated(state, person, at, ending):
             if not reports.alone:
-                is_later_event = how.earliest and person in state.row_of and _follows_event(state, person, at)
+                is_later_event = how.earliest and person in state.people and _follows_event(state, person, at)
                 outdated += [person] * (not is_later_event)
                 continue
             if not (how.correction or state.is_withdrawn(person)):
@@ -194,12 +196,12 @@ def _current_outcomes(
 
 
 def _follows_event(state: ExperimentState, person: str, at: float) -> bool:
-    row = state.row_of[person]
+    (row,) = state.rows_of([person])
     return bool(state.endings([row])[0] and state.live.ends[row] < at)
 
 
 def _is_outdated(state: ExperimentState, person: str, at: float, ending: Ending) -> bool:
-    if (row := state.row_of.get(person)) is None:
+    if (row := state.people.row_of(person)) is None:
         return state.is_withdrawn(person)
     if (person, at, ending) not in state.superseded:
         # An outcome from before a withdrawal may hold again, unless it precedes the new entry.

@@ -21,12 +21,16 @@ def require_restrictions(state: ExperimentState, new: Arrivals) -> None:
 
 def _arms_of_clusters(state: ExperimentState, new: Arrivals, given: list[int | None]) -> list[int | None]:
     """Return the arm of each person whose cluster has one, or who was given one."""
-    name, drawn = state.settings.clustered_by, state.randomiser.draw_of
+    name = state.settings.clustered_by
     first: dict[str | None, tuple[int | None, str | None]] = {}
     arms, other_arm, other_offer, retired = [], [], [], []
     for person, (_, cluster), own, offer in zip(new.ids, new.memberships, given, new.open_arms, strict=True):
-        settled = (drawn[cluster].arm, state.cluster_offers[cluster]) if cluster in drawn else (own, offer)
-        arm, shared_offer = first.setdefault(cluster, settled)
+        if cluster not in first:
+            row = state.memberships.founder_of(cluster or "")
+            first[cluster] = (
+                (own, offer) if row is None else (int(state.live.arms[row]), state.open_arms[row])
+            )
+        arm, shared_offer = first[cluster]
         arms.append(arm)
         other_arm += [person] * (own not in (None, arm))
         other_offer += [person] * (offer != shared_offer)

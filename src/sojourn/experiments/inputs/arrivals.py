@@ -1,6 +1,6 @@
 """People who ask for an arm, with their covariates and open arms as the JSON that the log stores."""
 
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -23,7 +23,6 @@ from sojourn.experiments.inputs.names import (
     read_ids,
     require_keys,
     require_storable,
-    without_zeros,
 )
 from sojourn.experiments.log.covariate_kinds import REMEDY, encoded
 from sojourn.experiments.log.memberships import Membership
@@ -75,7 +74,7 @@ def arrivals_of(
         try:
             require_keys(person, ("id", "at", "open_arms", "covariates"))
             ids.append(person_key(person.get("id")))
-            if (row := state.row_of.get(ids[-1])) is not None:
+            if (row := state.people.row_of(ids[-1])) is not None:
                 require_same_person(state, ids[-1], person.get("covariates"))
                 moments.append(float(state.live.entries[row]))
                 offers.append(None)
@@ -118,7 +117,7 @@ def arrivals_in(
     else:
         moments = np.full(len(sheet), clock.now(state.latest) if at == "now" else clock.read(at))
     ids = read_ids(sheet[id])
-    is_new = [person not in state.row_of for person in ids]
+    is_new = [row is None for row in state.people.rows_of(ids)]
     require_same_people(state, ids, sheet)
     memberships = memberships_in(state.settings, sheet, is_new)
     if not exact_ids:
@@ -148,30 +147,18 @@ def _refuse_lost_zeros(state: ExperimentState, ids: list[str], memberships: list
         "enrolled; if these are "
         "different, set exact_ids."
     )
-    if twins := _twins(ids, state.row_of, state.zero_padded):
+    if twins := state.people.twins(ids):
         person, twin = next(iter(twins.items()))
         reason = f"The id {WHO} is new, but one much like it {remedy}"
         raise RowError(f"The id {person!r} is new, but {twin!r} {remedy}", reason, list(twins))
     if state.settings.clustered_by is None:
         return
     clusters = [membership.cluster or "-" for membership in memberships]
-    if twins := _twins(clusters, state.randomiser.draw_of, state.zero_padded_clusters):
+    if twins := state.memberships.clusters.twins(clusters):
         members = [person for person, cluster in zip(ids, clusters, strict=True) if cluster in twins]
         raise RowError.about(
             members, f"The {state.settings.clustered_by} of {WHO} is new, but one much like it {remedy}"
         )
-
-
-def _twins(ids: list[str], enrolled: Container[object], zero_padded: Mapping[str, str]) -> dict[str, str]:
-    suspects = ids if zero_padded else [each for each in ids if each[0] == "0"]
-    listed, twins = set(ids) if suspects else set(), {}
-    for each in suspects:
-        if each not in enrolled and each.isdigit():
-            digits = without_zeros(each)
-            twin = digits if digits in enrolled else zero_padded.get(digits)
-            if twin is not None and twin not in listed:
-                twins[each] = twin
-    return twins
 
 
 def _open_arms_in(state: ExperimentState, column: Column) -> list[str | None]:

@@ -69,9 +69,9 @@ def require_same_people(state: ExperimentState, ids: list[str], sheet: Sheet) ->
     for name in state.settings.grouping:
         codes, keys, _ = sheet[name].distinct
         texts = list(map(_text, keys))
-        listed = zip(ids, codes.tolist(), strict=True)
+        listed = zip(ids, codes.tolist(), state.people.rows_of(ids), strict=True)
         _require_as_enrolled(
-            state, name, ((each, texts[code]) for each, code in listed if each in state.row_of)
+            state, name, ((each, texts[code]) for each, code, row in listed if row is not None)
         )
 
 
@@ -79,8 +79,8 @@ def _require_as_enrolled(state: ExperimentState, name: str, listed: Iterable[tup
     """Sites often number their patients alike, and the second patient would never be enrolled."""
     place, others = state.settings.grouping.index(name), []
     for person, text in listed:
-        strata, cluster = state.details[state.row_of[person]].membership
-        enrolled = (*strata, cluster)[place]
+        (row,) = state.rows_of([person])
+        enrolled = state.memberships.value(row, place)
         if text and enrolled and text != enrolled and however_typed(text) != however_typed(enrolled):
             others.append(person)
     if others:

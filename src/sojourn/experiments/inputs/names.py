@@ -1,7 +1,7 @@
 """Ids and other names, as both databases can store them."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from sojourn.errors import InputError, some
 from sojourn.tables.columns import Column
@@ -47,11 +47,6 @@ def read_ids(column: Column) -> list[str]:
 def without_zeros(digits: str) -> str:
     """Return an id of digits as a spreadsheet leaves it."""
     return digits.lstrip("0") or "0"
-
-
-def zero_padded(ids: Iterable[str]) -> dict[str, str]:
-    """Return the ids that are numbers with leading zeros, by their digits without them."""
-    return {without_zeros(each): each for each in ids if each[0] == "0" and each.isdigit()}
 
 
 def require_keys(given: Mapping[str, object], known: Sequence[str]) -> None:

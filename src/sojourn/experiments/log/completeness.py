@@ -4,16 +4,18 @@ Somebody without an outcome counts as event-free only up to that moment, and eve
 either. Otherwise late reports would make the arm with more recent entrants look slower than it is.
 """
 
-from bisect import bisect_left, bisect_right, insort
+from array import array
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from math import inf
 
 import numpy as np
 
 from sojourn.aliases import Floats
+from sojourn.bandits.resumable import PagedArray, Resumable, add_in_order
 
 
-class Completeness:
+class Completeness(Resumable):
     """The rule, and the evidence in the log that it rests on.
 
     Outcomes are complete to the latest moment declared. Beyond that they are complete to a stated lag before
@@ -25,32 +27,37 @@ class Completeness:
         self.declared = -inf
         #: Declarations that a correction has moved back.
         self.taken_back: set[float] = set()
-        # Every outcome is kept, so that correcting a mistyped date takes its evidence back.
-        self._evidence: dict[int, float] = {}
-        self._moments = [-inf]
+        self.declare(-inf)
 
     def declare(self, moment: float) -> None:
         """Take the user's word in place of the outcomes recorded so far."""
         if moment < self.declared:
             self.taken_back.add(self.declared)
-        self.declared, self._evidence, self._moments = moment, {}, [moment]
+        self.declared, self._moments = moment, array("d", [moment])
+        # Every outcome is kept, so that correcting a mistyped date takes its evidence back.
+        self._people, self._evidence = PagedArray(np.int64), PagedArray(float)
 
-    def observe(self, people: Sequence[int], moments: Sequence[float | None]) -> None:
-        """Note people's latest outcomes; None is one that says nothing about completeness."""
+    def observe(
+        self, people: Sequence[int], moments: Sequence[float | None], corrected: Sequence[int] = ()
+    ) -> None:
+        """Note people's outcomes; None is one that says nothing about completeness.
+
+        `corrected` lists those among them who had an outcome before these.
+        """
         if self.lag is not None:
             return
-        added = {}
-        for person, moment in dict(zip(people, moments, strict=True)).items():
-            if person in self._evidence:
-                del self._moments[bisect_left(self._moments, self._evidence.pop(person))]
-            if moment is not None and moment > self.declared:
-                added[person] = moment
-        self._evidence |= added
-        if len(added) > 100:
-            self._moments = sorted([*self._moments, *added.values()])
-        else:
-            for moment in added.values():
-                insort(self._moments, moment)
+        if len(corrected):
+            theirs = np.flatnonzero(np.isin(self._people[:], corrected))
+            for moment in self._standing(self._people[theirs].tolist(), self._evidence[theirs].tolist()):
+                del self._moments[bisect_left(self._moments, moment)]
+        self._people.extend(people)
+        self._evidence.extend(moments)
+        add_in_order(self._moments, self._standing(people, moments))
+
+    def _standing(self, people: Sequence[int], moments: Sequence[float | None]) -> list[float]:
+        """Return each person's last moment, if it says more than the declaration."""
+        latest = dict(zip(people, moments, strict=True))
+        return [moment for moment in latest.values() if moment is not None and moment > self.declared]
 
     def stated(self, at: Floats) -> Floats:
         """Return how far the user has said that outcomes are complete at some moments."""

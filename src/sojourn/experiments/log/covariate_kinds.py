@@ -5,8 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
+from sojourn.bandits.resumable import Resumable
 from sojourn.data.covariates import RunningCovariate
 from sojourn.errors import InputError, some, warn
+from sojourn.experiments.log.registers import Blobs
 from sojourn.experiments.settings import Settings
 from sojourn.tables import numerals
 from sojourn.tables.labels import spelling
@@ -22,7 +24,7 @@ def decoded(texts: Iterable[str | None]) -> list[Any]:
     return values
 
 
-class CovariateKinds:
+class CovariateKinds(Resumable):
     """What is known of an experiment's covariates.
 
     Parameters
@@ -30,22 +32,34 @@ class CovariateKinds:
     settings : Settings
     declarations : list of dict
         Whether a covariate is numeric, by its name. The last one holds.
-    logged : list
-        Each person's covariates as `as_declared` gave them. Its owner goes on adding to it.
     """
 
-    def __init__(
-        self, settings: Settings, declarations: Iterable[Mapping[str, bool]], logged: Sequence[str | None]
-    ) -> None:
-        self._names, self._logged, self._n_seen = settings.covariates, logged, 0
+    def __init__(self, settings: Settings, declarations: Iterable[Mapping[str, bool]]) -> None:
+        self._names, self._n_seen = settings.covariates, 0
+        #: Each person's covariates as `as_declared` gave them, and a comma.
+        self._logged = Blobs()
         self._amended = {name: numeric for each in declarations for name, numeric in each.items()}
         self.declared = dict.fromkeys(settings.categorical, False) | self._amended
         self._known = [RunningCovariate(name, self.declared.get(name)) for name in self._names]
 
+    def saved(self) -> dict[str, Any]:
+        """Return the attributes to save, with every value seen."""
+        self.known()
+        return super().saved() | {"_n_seen": len(self._logged)}
+
+    def observe(self, rows: Sequence[str | None]) -> None:
+        """Keep the next people's covariates, as `as_declared` gave them."""
+        if self._names:
+            self._logged.extend([f"{row},".encode() for row in rows])
+
+    def values(self, start: int, stop: int) -> list[list[float | str | None]]:
+        """Return the covariates of consecutive people."""
+        return decoded([bytes(self._logged.joined(start, stop)[:-1]).decode()]) if self._names else []
+
     def known(self) -> list[RunningCovariate]:
         """Return each covariate as the values so far leave it."""
-        if not all(covariate.numeric for covariate in self._known):
-            rows, self._n_seen = decoded(self._logged[self._n_seen :]), len(self._logged)
+        if self._n_seen < len(self._logged) and not all(covariate.numeric for covariate in self._known):
+            rows, self._n_seen = self.values(self._n_seen, len(self._logged)), len(self._logged)
             for place, values in enumerate(zip(*rows, strict=True)):
                 self._known[place] = reduce(RunningCovariate.after, dict.fromkeys(values), self._known[place])
         return list(self._known)

@@ -5,7 +5,6 @@ Outcomes then count as complete only to that moment less the slowest arm's delay
 laboratory is slow would seem to have fewer events.
 """
 
-from array import array
 from collections.abc import Sequence
 from math import inf
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints
+from sojourn.bandits.resumable import PagedArray, Resumable
 
 #: The kinds of report. A dropout is rightly dated back to the last contact, so it is never late.
 DROPOUT, EVENT, COMPETING_EVENT = range(3)
@@ -87,15 +87,15 @@ class Lateness(NamedTuple):
         return np.maximum(self.behind.before(seeming), self.broken.before(stated))
 
 
-class ReportingDelays:
+class ReportingDelays(Resumable):
     """Every report of an outcome, in the order of the log."""
 
     def __init__(self, lag: float | None) -> None:
         self._lag = lag
-        self._person, self._after, self._kind = array("q"), array("q"), array("B")
-        self._date, self._written, self._declared = array("d"), array("d"), array("d")
+        self._person, self._after, self._kind = map(PagedArray, (np.int64, np.int64, np.uint8))
+        self._date, self._written, self._declared = map(PagedArray, (float, float, float))
         #: The places of the events that are dated before the assignment that they followed.
-        self._backdated = array("q")
+        self._backdated = PagedArray(np.int64)
         #: The earliest date of each arm's events.
         self.first_report: dict[int, float] = {}
         self._cached: tuple[tuple[int, int], Lateness] | None = None
@@ -106,17 +106,19 @@ class ReportingDelays:
         """Note reports, with when each was written, and how far outcomes had been declared complete."""
         people, arms, dates, kinds, after, entries = reports
         listed = zip(arms, dates, kinds, entries, strict=True)
+        backdated = []
         for place, (arm, date, kind, entry) in enumerate(listed):
             if kind == EVENT and date < self.first_report.get(arm, inf):
                 self.first_report[arm] = date
             if kind != DROPOUT and date < entry:
-                self._backdated.append(len(self._date) + place)
+                backdated.append(len(self._date) + place)
+        self._backdated.extend(backdated)
         self._person.extend(people)
         self._date.extend(dates)
         self._kind.extend(kinds)
         self._after.extend(after)
         self._written.extend(written)
-        self._declared.extend([declared] * len(people))
+        self._declared.repeat(declared, len(people))
         since = (date for date, count in zip(dates, after, strict=True) if count == after[-1] and date < inf)
         so_far = self._latest[1] if self._latest[0] == after[-1] else -inf
         self._latest = after[-1], max(so_far, max(since, default=-inf))
@@ -125,18 +127,23 @@ class ReportingDelays:
         """Return the latest date reported since the last of so many assignments."""
         return self._latest[1] if self._latest[0] == n_people else -inf
 
+    @property
+    def n_late_used(self) -> int:
+        """How many of the late reports assignments allow for."""
+        dropped = max(len(self._backdated).bit_length() - DIGITS_KEPT, 0)
+        return len(self._backdated) >> dropped << dropped
+
     def for_decisions(self, arms: Ints, entries: Floats, n_arms: int) -> Lateness | None:
         """Return what was missing when earlier assignments were made, if anything was.
 
         It depends on the log alone, and on nothing that is dated after the latest assignment.
         """
-        if not self._backdated:
+        if not (n_used := self.n_late_used):
             return None
-        dropped = max(len(self._backdated).bit_length() - DIGITS_KEPT, 0)
-        last = self._backdated[(len(self._backdated) >> dropped << dropped) - 1]
-        if self._cached is None or self._cached[0] != (last, n_arms):
-            used = np.flatnonzero(np.array(self._date[: last + 1]) <= entries[self._after[last] - 1])
-            self._cached = (last, n_arms), self._measure(used, arms, entries, n_arms, split_after=-1)
+        if self._cached is None or self._cached[0] != (n_used, n_arms):
+            last = self._backdated[n_used - 1]
+            used = np.flatnonzero(self._date[: last + 1] <= entries[self._after[last] - 1])
+            self._cached = (n_used, n_arms), self._measure(used, arms, entries, n_arms, split_after=-1)
         return self._cached[1]
 
     def for_analysis(self, arms: Ints, entries: Floats, n_arms: int) -> Lateness:
@@ -148,7 +155,7 @@ class ReportingDelays:
             (self._person, self._after, self._kind, self._date, self._written, self._declared),
             len(used),
         )
-        person, after, kind, date, written, declared = (np.array(each)[used] for each in fields)
+        person, after, kind, date, written, declared = (each[used] for each in fields)
         # Reports between two assignments are one delivery, in whatever order they were typed in.
         follows_assignment, is_new_call = np.diff(after, prepend=-1) > 0, np.diff(written, prepend=-inf) != 0
         in_file = ~is_new_call | np.append(~is_new_call[1:], False)[:n_reports]

@@ -6,7 +6,8 @@ from itertools import groupby
 
 import numpy as np
 
-from sojourn.errors import InputError
+from sojourn.errors import InputError, warn
+from sojourn.experiments.log.checkpoint import agree
 from sojourn.experiments.log.memberships import details_in
 from sojourn.experiments.log.randomisation import draw_arms, draw_restricted
 from sojourn.experiments.log.replica import Replica
@@ -19,6 +20,7 @@ TOLERANCE = 1e-8
 
 def verify(replica: Replica) -> int:
     """Return how many assignments were drawn again, or raise at the first that comes out otherwise."""
+    opened = replica.reopen()
     deque(replica.entries(), maxlen=0)  # damage shows only at the end, and must not pass for a bad draw
     state, n_drawn = replica.state_at(0), 0
     for piece in replica.entries():
@@ -30,6 +32,9 @@ def verify(replica: Replica) -> int:
                 state = replica.state_at(entries.position[-1])
             else:
                 state.apply(entries)
+    if not agree(opened, state):
+        replica.reopen(from_log=True)
+        warn("The database's checkpoint differed from its log, and is made anew. Repeat any recent status.")
     return n_drawn
 
 
@@ -58,10 +63,10 @@ def _compare(state: ExperimentState, entries: Entries) -> None:
     else:
         arms, chances = draw_arms(state, at, limits, entries.open_arms, entries.covariates)
     logged = np.frombuffer(b"".join(entries.probabilities), STORED_FLOAT).reshape(chances.shape)
-    agree = (arms == entries.arm) & (limits == entries.complete_to)
-    agree &= (abs(chances - logged) <= TOLERANCE).all(axis=1)
-    if not agree.all():
-        row = int(agree.argmin())
+    matches = (arms == entries.arm) & (limits == entries.complete_to)
+    matches &= (abs(chances - logged) <= TOLERANCE).all(axis=1)
+    if not matches.all():
+        row = int(matches.argmin())
         raise InputError(
             f"Entry {entries.position[row]} of the log does not replay: {entries.person[row]!r} has "
             f"the arm {state.arms[entries.arm[row]]!r} from {logged[row].tolist()}, but the entries "

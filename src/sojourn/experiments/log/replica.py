@@ -2,15 +2,24 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
+from sojourn.experiments.log.checkpoint import Checkpoint
 from sojourn.experiments.log.state import ExperimentState
 from sojourn.experiments.settings import Settings
+from sojourn.storage.database.backend import DamageError
 from sojourn.storage.database.checksums import Seal
+from sojourn.storage.database.pages import UnusableCheckpointError
 from sojourn.storage.database.schema import AMENDMENTS, Entries, EntryKind
 from sojourn.storage.database.store import MISREADINGS, Store
 
 Result = TypeVar("Result")
+#: A checkpoint is saved after so many entries, which take a few hundredths of a second to read.
+CHECKPOINT_EVERY = 4000
+#: In a log of this length, a new fit or measure of the delays takes long enough to be saved at once.
+LONG_LOG = 100_000
 
 
 class Replica:
@@ -26,11 +35,14 @@ class Replica:
         #: False while the state may hold something uncommitted or half applied. If a failure leaves it so,
         #: the state is rebuilt from the log before its next use.
         self._sound = True
-        store.run(self._catch_up, starting=True)
+        self._checkpoint = Checkpoint(store, self._empty)
+        self._trusts_checkpoint = True
+        self._fits_saved = self._fits()
+        store.run(partial(self._checkpointing, self._catch_up), starting=True)
 
     def look(self, work: Callable[[ExperimentState], Result]) -> Result:
         """Call `work` on the state of everything committed so far."""
-        return self.store.run(lambda: work(self._catch_up()))
+        return self.store.run(partial(self._checkpointing, lambda: work(self._catch_up())))
 
     def change(self, work: Callable[[ExperimentState], Result], size: int = 1) -> Result:
         """Do the same while no other writer can act, and commit all that `work` appends or none of it.
@@ -46,7 +58,7 @@ class Replica:
             self._committed, self._sound = self._applied, True
             return result
 
-        return self.store.run(transaction)
+        return self.store.run(partial(self._checkpointing, transaction))
 
     def unsettle(self) -> None:
         """Say, within `change`, that the state is about to get ahead of what is committed."""
@@ -57,9 +69,14 @@ class Replica:
         self.unsettle()
         entries, self._applied = self.store.append(self._applied, kind, fields)
         if kind in AMENDMENTS:
-            self.state = self.state_at(self._applied.position)
+            self._rebuild(lambda: self._applied)
         else:
             self.state.apply(entries)
+
+    def reopen(self, *, from_log: bool = False) -> ExperimentState:
+        """Make the state anew as an opening would, or else from the log alone, within `look`."""
+        self._sound, self._trusts_checkpoint = False, self._trusts_checkpoint and not from_log
+        return self._catch_up()
 
     def state_at(self, position: int) -> ExperimentState:
         """Return a new state of the log up to a position, within `look` or `change`."""
@@ -85,17 +102,60 @@ class Replica:
             deque(self.store.read(self._empty, self.store.seal()), maxlen=0)
             raise
 
+    def _checkpointing(self, work: Callable[[], Result]) -> Result:
+        """Call `work`, once more on the log alone if a page fails it, and save a checkpoint if one is due."""
+        try:
+            result = work()
+        except UnusableCheckpointError:
+            self._sound = self._trusts_checkpoint = False
+            result = work()
+        position = self._committed.position
+        has_new_fit = position >= LONG_LOG and self._fits() != self._fits_saved
+        if has_new_fit or position - self._checkpoint.position >= CHECKPOINT_EVERY:
+            self._fits_saved = self._fits()
+            with suppress(UnusableCheckpointError):
+                self._checkpoint.save(self.state, self._committed)
+                self._trusts_checkpoint = True
+        return result
+
+    def _fits(self) -> tuple[object, ...]:
+        return self.state.live.fit_kept, self.state.delays.n_late_used, len(self.state.arms)
+
     def _catch_up(self) -> ExperimentState:
         goal = self.store.seal()
         if self._sound and goal == self._committed:
             return self.state
-        if not self._sound or self.store.amendments(self._committed.position, goal.position).position:
+        is_opening = not self._committed.position
+        if is_opening or not self._sound or self.store.amendments(self._committed.position, goal.position)[0]:
             self.unsettle()
-            self.state = self._blank_state(goal.position)
-            self._take_in(self._empty, self._committed)
-        self._take_in(self._committed, goal)
+            goal = self._rebuild(self.store.seal)
+            if not is_opening:  # is it still the log that was opened?
+                deque(self.store.read(self._committed, goal), maxlen=0)
+        else:
+            self._take_in(self._committed, goal)
         self._committed, self._applied, self._sound = goal, goal, True
         return self.state
+
+    def _rebuild(self, seal: Callable[[], Seal]) -> Seal:
+        """Make the state anew, from the checkpoint if that serves. Return the seal that it has reached."""
+        if self._trusts_checkpoint:
+            with suppress(UnusableCheckpointError, DamageError):  # the log alone will show any damage
+                self.state = ExperimentState(self._settings, Entries.of_rows([]))
+                saved = self._checkpoint.load(self.state)
+                goal = seal()  # only now, since another process may just have saved a later checkpoint
+                amendments = self.store.amendments(saved.position, goal.position)
+                # Withdrawing people who came after the checkpoint changes nothing that it holds.
+                if all(
+                    person is not None and person not in self.state.people for person in amendments.person
+                ):
+                    self._fits_saved = self._fits()
+                    self.state.expect_withdrawals(amendments)
+                    self._take_in(saved, goal)
+                    return goal
+        goal = seal()
+        self.state, self._checkpoint.position = self._blank_state(goal.position), 0
+        self._take_in(self._empty, goal)
+        return goal
 
     def _blank_state(self, position: int) -> ExperimentState:
         with self.store.distrusting():

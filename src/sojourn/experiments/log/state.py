@@ -3,22 +3,24 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from math import floor, inf, nextafter
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from sojourn.aliases import Bools, Floats
+from sojourn.aliases import Bools, Floats, Ints
 from sojourn.bandits.goals import follow_up_of, goal_from_dict
 from sojourn.bandits.policies.base import Policy
-from sojourn.bandits.randomiser import Randomiser
+from sojourn.bandits.randomiser import Draw, Randomiser
+from sojourn.bandits.resumable import PagedArray, Resumable
 from sojourn.errors import InputError, some
 from sojourn.experiments.clock import SECONDS_PER_DAY, Clock
-from sojourn.experiments.inputs.names import zero_padded
 from sojourn.experiments.log.completeness import Completeness
 from sojourn.experiments.log.covariate_kinds import CovariateKinds, decoded
 from sojourn.experiments.log.delays import COMPETING_EVENT, PATIENCE, ReportingDelays, Reports
-from sojourn.experiments.log.memberships import Detail, details_in
+from sojourn.experiments.log.memberships import Detail, Membership, Memberships, details_in
+from sojourn.experiments.log.registers import Blobs, Coded, Names
 from sojourn.experiments.results import WHO, Assignment, ConflictError, Ending, RowError
 from sojourn.experiments.settings import Settings
 from sojourn.storage.database.schema import Entries, EntryKind
@@ -46,7 +48,7 @@ class Steering(NamedTuple):
     since: float
 
 
-class ExperimentState:
+class ExperimentState(Resumable):
     """An experiment after some entries of its log.
 
     Parameters
@@ -59,18 +61,14 @@ class ExperimentState:
     ----------
     live : LiveState
         Each person's arm, entry and outcome, and what the policy makes of them.
-    people, probabilities, known_to, open_arms, covariates, treatments : list
+    people, probabilities, known_to, open_arms, treatments
         The other fields of each assignment as they are stored, in order of entry.
-    details : list of Detail
+    memberships : Memberships
         The same, if the settings are restricted.
     causes : dict
         By their place, the cause of those whose follow-up ended in a competing event.
-    randomised : set
+    randomised : PagedArray
         The places of those whose arm is stated to have been drawn at random elsewhere.
-    row_of : dict
-        Each id's place in that order.
-    zero_padded : dict
-        The ids that are numbers with leading zeros, by their digits without them.
     withdrawn_at : dict
         The position of each id's latest withdrawal.
     withdrawn_places : list
@@ -90,6 +88,8 @@ class ExperimentState:
         Whether outcomes were ever declared complete to a moment in the future, as schema 0001 allowed.
     """
 
+    unsaved = ("settings",)
+
     def __init__(self, settings: Settings, amendments: Entries) -> None:
         self.settings = settings
         self.clock = Clock(settings.clock)
@@ -100,31 +100,50 @@ class ExperimentState:
         self.completeness = Completeness(settings.reporting_lag)
         self.delays = ReportingDelays(settings.reporting_lag)
         self.randomiser = Randomiser(settings.resources)
-        self.details: list[Detail] = []
-        #: The open arms of each cluster, as the log stores them.
-        self.cluster_offers: dict[str | None, str | None] = {}
-        self.zero_padded_clusters: dict[str, str] = {}
+        self.memberships = Memberships()
         self.causes: dict[int, str] = {}
-        self.randomised: set[int] = set()
+        self.randomised = PagedArray(np.int64)
         self.declared_ahead = False
         self.goal_set_after, self.leeway_before_goal = 0, 0.0
         self.latest = -inf
         self.previous: bytes | None = None
-        self.row_of: dict[str, int] = {}
-        self.zero_padded: dict[str, str] = {}
-        self.people: list[str] = []
-        self.probabilities: list[bytes | None] = []
-        self.known_to: list[float | None] = []
-        self.open_arms: list[str | None] = []
-        self.covariates: list[str | None] = []
-        self.treatments: list[str | None] = []
+        self.people, self.probabilities, self.known_to = Names(), Blobs(), PagedArray(float)
+        self.open_arms: Coded[str | None] = Coded()
+        self.treatments: Coded[str | None] = Coded()
         self.superseded: set[tuple[str, float, Ending]] = set()
         self.withdrawn_places: list[int] = []
         self.withdrawn_entries: set[tuple[int, str, float]] = set()
-        withdrawals = amendments.of_kind(EntryKind.WITHDRAWAL)
-        self.withdrawn_at = dict(zip(withdrawals.person, withdrawals.position, strict=True))
+        self.withdrawn_at: dict[str, int] = {}
+        self.expect_withdrawals(amendments)
         declarations = decoded(amendments.of_kind(EntryKind.COVARIATE_KIND).detail)
-        self.covariate_kinds = CovariateKinds(settings, declarations, self.covariates)
+        self.covariate_kinds = CovariateKinds(settings, declarations)
+        #: The detail of the entry that set the goal.
+        self._goal_entry: str | None = None
+
+    def saved(self) -> dict[str, Any]:
+        """Return the attributes to save, with the delays that the next assignment would have to measure."""
+        self.delays.for_decisions(self.live.arms, self.live.entries, len(self.arms))
+        return super().saved() | {"clock": self.clock.kind}
+
+    def resume(self, saved: dict[str, Any]) -> None:
+        """Take over saved attributes."""
+        if saved["_goal_entry"] is not None:
+            self._set_goal(saved["_goal_entry"])
+        super().resume(saved | {"clock": Clock(saved["clock"])})
+        if self.memberships.clusters:
+            self.randomiser.recall = partial(self._cluster_draw, np.bincount(self.memberships.cluster[:]))
+
+    def _cluster_draw(self, sizes: Ints, cluster: str) -> tuple[Draw, int] | None:
+        if (row := self.memberships.founder_of(cluster)) is None:
+            return None
+        first = Detail(Membership(), full=self.memberships.full[row])
+        draw = first.draw(int(self.live.arms[row]), self.probabilities[row] or None)
+        return draw, int(sizes[self.memberships.cluster[row]])
+
+    def expect_withdrawals(self, amendments: Entries) -> None:
+        """Prepare for the withdrawals among the entries to come."""
+        withdrawals = amendments.of_kind(EntryKind.WITHDRAWAL)
+        self.withdrawn_at.update(zip(withdrawals.person, withdrawals.position, strict=True))
 
     @property
     def enrolment(self) -> Enrolment:
@@ -133,17 +152,19 @@ class ExperimentState:
 
     def is_withdrawn(self, person: str) -> bool:
         """Say whether somebody's assignment has been withdrawn, and no other made since."""
-        return person in self.withdrawn_at and person not in self.row_of
+        return person in self.withdrawn_at and person not in self.people
 
     def rows_of(self, people: Sequence[str]) -> list[int]:
         """Return the places of people who must have an arm."""
-        if unknown := [person for person in people if person not in self.row_of]:
+        rows = self.people.rows_of(people)
+        if None in rows:
+            unknown = [person for person, row in zip(people, rows, strict=True) if row is None]
             if self.is_withdrawn(unknown[0]):
                 raise ConflictError.about(unknown[:1], f"The assignment of {WHO} has been withdrawn.")
             remedy = "not been assigned. Check the spelling, with any leading zeros."
             message = f"{some(map(repr, unknown))} {'has' if len(unknown) == 1 else 'have'} {remedy}"
             raise RowError(message, f"{WHO} has {remedy}", unknown)
-        return [self.row_of[person] for person in people]
+        return rows
 
     def endings(self, rows: list[int]) -> list[Ending]:
         """Return how some people's follow-up ended; False also if it has not."""
@@ -227,9 +248,9 @@ class ExperimentState:
             case EntryKind.STATE:
                 self._steer(json.loads(entries.detail[-1]), entries.written[-1])
             case EntryKind.GOAL:
-                self._set_goal(json.loads(entries.detail[-1]))
+                self._set_goal(entries.detail[-1])
             case EntryKind.RANDOMISED:
-                self.randomised.update(self.row_of[person] for person in entries.person)
+                self.randomised.extend(self.rows_of(entries.person))
             case EntryKind.ARM_ADDED | EntryKind.ARM_RETIRED:
                 self._change_arms(entries)
 
@@ -244,35 +265,32 @@ class ExperimentState:
         if len(self.live) == first:  # those whose arms it has just drawn are in it already
             self.describe(covariates)
             self.live.extend(entries.arm, entries.moment, entries.complete_to)
-        self.row_of.update(zip(entries.person, range(first, len(self.live)), strict=True))
-        self.zero_padded |= zero_padded(entries.person)
-        self.people += entries.person
-        self.probabilities += entries.probabilities
-        self.known_to += entries.complete_to
-        self.open_arms += entries.open_arms
-        self.covariates += covariates
-        self.treatments += self._note_details(entries) if self.settings.is_restricted else entries.detail
+        self.people.extend(entries.person)
+        self.probabilities.extend([chances or b"" for chances in entries.probabilities])
+        self.known_to.extend(entries.complete_to)
+        self.open_arms.extend(entries.open_arms)
+        self.covariate_kinds.observe(covariates)
+        self.treatments.extend(self._note_details(entries) if self.settings.is_restricted else entries.detail)
         self.latest = entries.moment[-1]
         self.previous = next(filter(None, reversed(entries.probabilities)), self.previous)
 
     def _note_details(self, entries: Entries) -> list[str | None]:
         """Take in people's strata and clusters, and return their treatments."""
-        details = details_in(entries.detail)
-        if len(self.randomiser) == len(self.details):  # those whose arms it has just drawn are in it already
-            for detail, at, *drawn in zip(
-                details, entries.moment, entries.arm, entries.probabilities, strict=True
-            ):
-                self.randomiser.note(detail.membership.entering(at), detail.draw(*drawn))
-        self.details += details
-        self.cluster_offers.update(
-            zip((each.membership.cluster for each in details), entries.open_arms, strict=True)
-        )
-        self.zero_padded_clusters |= zero_padded(detail.membership.cluster or "-" for detail in details)
+        details, limited = details_in(entries.detail), self.settings.resources.capacity
+        is_noted = len(self.randomiser) == len(self.people)  # as those are whose arms it has just drawn
+        if limited or not is_noted:
+            draws = list(map(Detail.draw, details, entries.arm, entries.probabilities))
+        if limited:
+            self.memberships.offers.extend([draw.offer(limited) for draw in draws])
+        if not is_noted:
+            for detail, at, draw in zip(details, entries.moment, draws, strict=True):
+                self.randomiser.note(detail.membership.entering(at), draw)
+        self.memberships.extend(details)
         return [detail.treatment for detail in details]
 
     def _record(self, entries: Entries, after: Sequence[int] | None = None) -> None:
         """Apply outcomes. Those taken out of turn say `after` how many assignments they came."""
-        rows = [self.row_of[person] for person in entries.person]
+        rows = self.rows_of(entries.person)
         ends = [inf if moment is None else moment for moment in entries.moment]
         events = list(map(bool, entries.event))
         endings, competing = list[Ending](events), None
@@ -282,13 +300,15 @@ class ExperimentState:
                 for cause, event in zip(entries.detail, events, strict=True)
             ]
             competing = np.array(list(map(bool, entries.detail)))
-        self._note_superseded(rows, ends, endings)
+        corrected = np.compress(self.live.ends[rows] < inf, rows).tolist()
+        if corrected or len(set(rows)) < len(rows):
+            self._note_superseded(rows, ends, endings)
         if self.causes or competing is not None:
             for row, ending in zip(rows, endings, strict=True):
                 self.causes.pop(row, None)
                 self.causes |= {row: ending} if isinstance(ending, str) else {}
         self.live.record(rows, ends, events, after, competing, self.settings.count)
-        self.completeness.observe(rows, entries.complete_to)
+        self.completeness.observe(rows, entries.complete_to, corrected)
         after = after or [len(self.people)] * len(rows)
         arms, latest = self.live.arms[rows].tolist(), self.live.entries[np.subtract(after, 1)].tolist()
         kinds = [COMPETING_EVENT if isinstance(ending, str) else int(ending) for ending in endings]
@@ -297,8 +317,6 @@ class ExperimentState:
 
     def _note_superseded(self, rows: list[int], ends: list[float], endings: list[Ending]) -> None:
         earlier_ends = self.live.ends[rows]
-        if len(set(rows)) == len(rows) and (earlier_ends == inf).all():
-            return
         standing = dict(zip(rows, zip(earlier_ends.tolist(), self.endings(rows), strict=True), strict=True))
         for row, end, ending in zip(rows, ends, endings, strict=True):
             if standing[row][0] < inf:
@@ -320,7 +338,8 @@ class ExperimentState:
             since = nextafter(recorded, inf)
         self.steering.append(Steering(enrolment, self.live.active, len(self.people), since))
 
-    def _set_goal(self, stored: dict[str, Any]) -> None:
+    def _set_goal(self, detail: str) -> None:
+        self._goal_entry, stored = detail, json.loads(detail)
         before, policy = self.settings.policy, Policy.from_dict(stored["policy"])
         goal = goal_from_dict(stored["goal"])
         self.settings = replace(self.settings, goal=goal, margin=stored["margin"], policy=policy)
@@ -354,9 +373,19 @@ class ExperimentState:
         treatment = None if (text := self.treatments[row]) is None else json.loads(text)
         return Assignment(self.people[row], self.arms[self.live.arms[row]], at, chances, new, treatment)
 
-    def probability_table(self, rows: Sequence[int]) -> Floats:
+    def probability_table(self, rows: Ints) -> Floats:
         """Return some entrants' probabilities of each arm."""
-        return probability_table([self.probabilities[row] for row in rows], len(self.arms))
+        if len(rows) and (np.diff(rows) == 1).all():
+            stored = self.probabilities.joined(rows[0], rows[-1] + 1).view(STORED_FLOAT)
+            if len(stored) == len(rows) * len(self.arms):  # so none needs filling in
+                return np.asarray(stored.reshape(len(rows), -1).copy())
+        return probability_table(self.probabilities.take(rows), len(self.arms))
+
+    def stated_randomised(self) -> Bools:
+        """Mark those whose arm is stated to have been drawn at random elsewhere."""
+        stated = np.zeros(len(self.people), bool)
+        stated[self.randomised[:]] = True
+        return stated
 
     def active_at_entry(self, size: int) -> Bools:
         """Mark the arms that were active when each of the first entrants came."""
@@ -367,7 +396,8 @@ class ExperimentState:
 
     def offered(self, size: int) -> Bools:
         """Mark those of them that were also open to the entrant."""
-        return self.active_at_entry(size) & self.listed_arms(self.open_arms[:size])
+        listed = self.listed_arms(self.open_arms.distinct)[self.open_arms.codes(size)]
+        return np.asarray(self.active_at_entry(size) & listed)
 
     def listed_arms(self, listed: Sequence[str | None]) -> Bools:
         """Mark each person's open arms, given as the log stores them, whether retired or not."""

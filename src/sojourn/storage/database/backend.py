@@ -46,11 +46,14 @@ class Backend:
         Its connections commit each statement unless a transaction is begun by hand.
     in_memory : bool
         Whether closing the connection loses the data.
+    parameter_mark : str
+        What stands for a value in a statement.
     """
 
     name: str
     engine: Engine
     in_memory = False
+    parameter_mark: str
 
     @contextmanager
     def guarded(self, *, connecting: bool = False) -> Iterator[None]:
@@ -59,6 +62,14 @@ class Backend:
 
     def open_cursor(self, connection: Any) -> Any:
         """Set up the driver's new connection, and return the cursor to use."""
+        raise NotImplementedError
+
+    def blob_cursor(self, cursor: Any) -> Any:
+        """Return the cursor that reads large values soonest."""
+        return cursor
+
+    def guards(self, cursor: Any) -> str | None:
+        """Return what changes with the log's triggers; None if there is no table of checkpoints to read."""
         raise NotImplementedError
 
     def may_upgrade(self, cursor: Any) -> bool:

@@ -14,7 +14,7 @@ from sqlalchemy import URL, LargeBinary, NullPool, create_engine
 
 from sojourn.errors import InputError
 from sojourn.storage.database.backend import WAIT_SECONDS, Backend, Stamp, StorageError
-from sojourn.storage.database.schema import ENTRIES_AT_ONCE, log
+from sojourn.storage.database.schema import ENTRIES_AT_ONCE, checkpoint, log
 
 #: The server ends a transaction whose client is silent for so long, well before those who wait give up.
 STALL_SECONDS = 20
@@ -36,14 +36,20 @@ _MAY_UPGRADE = """
         AND pg_has_role(relowner, 'USAGE') AND has_schema_privilege(relnamespace, 'CREATE')
     FROM pg_class WHERE oid = %s::regclass
 """
+_GUARDS = """
+    SELECT string_agg(xmin::text, ' ' ORDER BY tgname) FROM pg_trigger
+    WHERE tgrelid = %s::regclass AND has_table_privilege(to_regclass(%s), 'SELECT')
+"""
 
 
 class Postgresql(Backend):
     """The first schema of the search path, and no other: a later one may hold another experiment."""
 
+    parameter_mark = "%s"
+
     def __init__(self, url: URL) -> None:
         if find_spec("psycopg") is None:
-            raise InputError("PostgreSQL needs its driver: pip install 'sojourn[postgres]'.")
+            raise InputError('PostgreSQL needs its driver: pip install "psycopg[binary]".')
         # The query can hold passwords too.
         self.name = url.set(query={}).render_as_string(hide_password=True)
         query = url.normalized_query
@@ -76,13 +82,22 @@ class Postgresql(Backend):
                 self.name += f" (schema {schema})"
         return cursor
 
+    def blob_cursor(self, cursor: Any) -> Any:
+        """Return a cursor that receives bytes as they are, and not as hexadecimal text."""
+        return cursor.connection.cursor(binary=True)
+
+    def guards(self, cursor: Any) -> str | None:
+        """Return the transactions that last changed the triggers."""
+        guards: str | None = cursor.execute(_GUARDS, [log.name, checkpoint.name]).fetchone()[0]
+        return guards
+
     def may_upgrade(self, cursor: Any) -> bool:
         """Say whether the role owns the log and may add a table, on a server that takes writes."""
         return bool(cursor.execute(_MAY_UPGRADE, [log.name]).fetchone()[0])
 
     def begin_reading(self, cursor: Any) -> None:
-        """Begin without a lock."""
-        cursor.execute(self._begin(STALL_SECONDS))
+        """Begin without a lock, and see the tables as they are at one moment."""
+        cursor.execute(self._begin(STALL_SECONDS, "REPEATABLE READ"))
 
     def begin_writing(self, cursor: Any, size: int) -> None:
         """Lock the log against other writers."""
@@ -117,9 +132,9 @@ class Postgresql(Backend):
             cause = cause.replace(secret, "***")
         return StorageError(f"Cannot use {self.name}: {cause}")
 
-    def _begin(self, stall_seconds: float) -> str:
+    def _begin(self, stall_seconds: float, isolation: str = "READ COMMITTED") -> str:
         return (
-            "BEGIN ISOLATION LEVEL READ COMMITTED; "
+            f"BEGIN ISOLATION LEVEL {isolation}; "
             f"SET LOCAL search_path = {self._schema}; "
             f"SET LOCAL lock_timeout = '{WAIT_SECONDS}s'; "
             f"SET LOCAL idle_in_transaction_session_timeout = {round(1000 * stall_seconds)}; "

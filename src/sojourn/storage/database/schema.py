@@ -17,7 +17,7 @@ from sqlalchemy import (
     Text,
 )
 
-REVISION = "0003"
+REVISION = "0004"
 VERSION_TABLE = "sojourn_version"
 #: The log is read and written in pieces of this size, which bounds the memory and the wait of others.
 ENTRIES_AT_ONCE = 20_000
@@ -82,6 +82,17 @@ seal = Table(
     Column("id", Integer, primary_key=True, autoincrement=False),
     Column("position", BigInteger, nullable=False),
     Column("checksums", LargeBinary, nullable=False),
+)
+
+#: A cache of what the log adds up to: see `pages.Page`.
+checkpoint = Table(
+    "sojourn_checkpoint",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("position", BigInteger, nullable=False),
+    Column("checksum", BigInteger, nullable=False),
+    Column("contents", LargeBinary, nullable=False),
 )
 
 

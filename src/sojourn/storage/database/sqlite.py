@@ -23,7 +23,7 @@ from sqlalchemy import NullPool, create_engine
 from sojourn.errors import InputError
 from sojourn.storage.atomic import PRIVATE_MODE, closed_to_others, is_beside_a_database
 from sojourn.storage.database.backend import WAIT_SECONDS, Backend, DamageError, Stamp, StorageError
-from sojourn.storage.database.schema import log
+from sojourn.storage.database.schema import checkpoint, log
 
 PAGE_BYTES = 4096
 #: Binding values is what costs, so one statement takes many rows; these stay under the limit of 999 values.
@@ -43,6 +43,7 @@ class Sqlite(Backend):
     """A database in memory, and what one in a file shares with it."""
 
     in_memory = True
+    parameter_mark = "?"
 
     def __init__(self, name: str = ":memory:", uri: str = ":memory:") -> None:
         self.name = name
@@ -56,6 +57,11 @@ class Sqlite(Backend):
     def open_cursor(self, connection: Any) -> Any:
         """Return a cursor."""
         return connection.cursor()
+
+    def guards(self, cursor: Any) -> str | None:
+        """Return the count of changes to the tables and the triggers."""
+        query = "SELECT schema_version FROM pragma_schema_version, sqlite_master WHERE name = ?"
+        return next((str(count) for (count,) in cursor.execute(query, [checkpoint.name]).fetchall()), None)
 
     def require_vacant(self, tables: Sequence[str]) -> None:
         """Refuse a file that is somebody else's."""

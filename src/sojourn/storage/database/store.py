@@ -5,7 +5,7 @@ import re
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from threading import RLock
 from typing import Any, Self, TypeVar
@@ -17,6 +17,7 @@ from sojourn.errors import InputError
 from sojourn.storage.database import schema
 from sojourn.storage.database.backend import Backend, DamageError, Stamp, StorageError, damaged
 from sojourn.storage.database.checksums import Seal
+from sojourn.storage.database.pages import Pages, UnusableCheckpointError
 from sojourn.storage.database.postgresql import Postgresql
 from sojourn.storage.database.schema import ENTRIES_AT_ONCE, REVISION, VERSION_TABLE, Entries, EntryKind, log
 from sojourn.storage.database.sqlite import Sqlite, SqliteFile
@@ -134,6 +135,29 @@ class Store:
                 "with the right to write, to upgrade it."
             )
         return self._transaction(lambda cursor: self._backend.begin_writing(cursor, size))
+
+    @contextmanager
+    def pages(self, *, writing: int | None = None) -> Iterator[Pages]:
+        """Use the checkpoint's table in the open transaction or a new one, to write given the log's length.
+
+        It is only a cache, so every way in which it fails raises `UnusableCheckpointError`.
+        """
+        if self._is_archive or self._backend.in_memory:
+            raise UnusableCheckpointError
+        reading = self._transaction(self._backend.begin_reading)
+        try:
+            with (
+                nullcontext()
+                if self._in_transaction
+                else reading
+                if writing is None
+                else self.writing(writing)
+            ):
+                if (guards := self._backend.guards(self._cursor)) is None:
+                    raise UnusableCheckpointError
+                yield Pages(self._backend, self._cursor, guards)
+        except (self._driver.Error, StorageError):
+            raise UnusableCheckpointError from None
 
     @contextmanager
     def distrusting(self) -> Iterator[None]:
@@ -257,7 +281,7 @@ class Store:
             revision = self._connection.scalar(
                 select(column("version_num")).select_from(table(VERSION_TABLE))
             )
-            is_archive = revision in ("0001", "0002") and not self._backend.may_upgrade(self._cursor)
+            is_archive = revision in ("0001", "0002", "0003") and not self._backend.may_upgrade(self._cursor)
         if is_archive:  # its settings and its log are laid out as today's
             self._is_archive = True
             self._computed_seal = Seal.of_settings(self.document()) if revision == "0001" else None
