@@ -123,7 +123,7 @@ def test_writers_that_stay_open_take_turns_with_each_others_checkpoints(database
         "DELETE FROM sojourn_checkpoint WHERE name LIKE '%probabilities._data' AND number = 1",
         "UPDATE sojourn_checkpoint SET contents = substr(contents, 2) WHERE name = 'manifest'",
         "UPDATE sojourn_checkpoint SET contents = substr(contents, 2) WHERE name LIKE '%_ends'",
-        "UPDATE sojourn_checkpoint SET contents = substr(contents, 2) WHERE name LIKE '%known%' AND number = 0",
+        "UPDATE sojourn_checkpoint SET contents = substr(contents, 2) WHERE name LIKE '%known%' AND number<1",
     ],
 )
 def test_a_missing_or_damaged_checkpoint_is_made_anew(database, statement, n_read):

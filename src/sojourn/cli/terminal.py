@@ -7,8 +7,6 @@ from typing import Any
 
 import pandas as pd
 from numba.core import event
-from rich.console import Console
-from rich.progress import Progress as ProgressBar
 
 from sojourn.aliases import Progress
 
@@ -31,11 +29,16 @@ _NOTICE = _CompileNotice()
 @contextmanager
 def working(description: str) -> Iterator[Progress]:
     """Show a progress bar on a terminal, and a notice anywhere if kernels have to compile."""
-    console = Console(stderr=True)
-    bar = ProgressBar(console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal)
-    with bar, event.install_listener("numba:compile", _NOTICE):
-        task = bar.add_task(description, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+    with event.install_listener("numba:compile", _NOTICE):
+        if not sys.stderr.isatty():
+            yield lambda done, total: None
+            return
+        from rich.console import Console
+        from rich.progress import Progress as ProgressBar
+
+        with ProgressBar(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+            task = bar.add_task(description, total=None)
+            yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 def print_table(frame: pd.DataFrame, *, index: bool = False) -> None:

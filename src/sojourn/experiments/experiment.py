@@ -13,12 +13,9 @@ from sojourn.bandits.goals import Goal
 from sojourn.bandits.policies.base import Policy
 from sojourn.bandits.policies.default import default_policy, pursuing
 from sojourn.bandits.policies.personalised import PersonalisedThompson
-from sojourn.data.trajectories import Trajectories
 from sojourn.experiments.analysis import exports
 from sojourn.experiments.analysis.data_cut import DataCut
-from sojourn.experiments.analysis.learning import LearningTable, learning_table
 from sojourn.experiments.analysis.outline import Outline
-from sojourn.experiments.analysis.status import Status, status_of
 from sojourn.experiments.changes import steering
 from sojourn.experiments.intake import Intake
 from sojourn.experiments.log import replay
@@ -28,7 +25,10 @@ from sojourn.storage.database.store import Store
 from sojourn.tables.dates import Kind
 from sojourn.tables.labels import label_key, several
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # these are slow to load, and assigning and recording need none of them
+    from sojourn.data.trajectories import Trajectories
+    from sojourn.experiments.analysis.learning import LearningTable
+    from sojourn.experiments.analysis.status import Status
     from sojourn.regimes.regime import Regime
 
 
@@ -201,11 +201,13 @@ class Experiment(Intake):
         by: float | None = None,
         level: float = 0.95,
         date_order: str | None = None,
-    ) -> Status:
+    ) -> "Status":
         """Compare the arms, from the entries and outcomes dated up to a moment, at most the present.
 
         `by` is the time since entry at which to give each arm's share with the event.
         """
+        from sojourn.experiments.analysis.status import status_of
+
         return status_of(self._replica.look(lambda state: DataCut.of(state, as_of, date_order)), by, level)
 
     def outline(self) -> Outline:
@@ -220,7 +222,7 @@ class Experiment(Intake):
 
     def trajectories(
         self, as_of: Moment | str | None = None, *, date_order: str | None = None
-    ) -> Trajectories:
+    ) -> "Trajectories":
         """Return the log as of a moment, for `RegimeLearner` and `evaluate`. Dates count in days.
 
         It carries the recorded probabilities, the open arms, the entries and the limits of follow-up. It is
@@ -230,8 +232,10 @@ class Experiment(Intake):
 
     def learning_table(
         self, as_of: Moment | str | None = None, *, date_order: str | None = None
-    ) -> LearningTable:
+    ) -> "LearningTable":
         """Return the `table` behind `trajectories`, and the `arguments` that read it."""
+        from sojourn.experiments.analysis.learning import learning_table
+
         return self._replica.look(lambda state: learning_table(state, DataCut.of(state, as_of, date_order)))
 
     def export_log(self) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from cyclopts import Parameter
 from sojourn.cli.experiment.common import Database, DateOrder, opened
 from sojourn.cli.lists import flag
 from sojourn.cli.outputs import write_table
-from sojourn.errors import InputError
+from sojourn.errors import InputError, missing_extra
 from sojourn.storage.atomic import replacing
 
 
@@ -121,7 +121,7 @@ def serve(
         What every request must carry. By default a new one is made and printed.
     """
     if not (find_spec("fastapi") and find_spec("uvicorn")):
-        raise InputError("The service needs more packages: pip install 'sojourn[serve]'.")
+        raise missing_extra("The service needs more packages", "serve")
     from sojourn.service.app import create_app
     from sojourn.service.server import listen, server
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from sqlalchemy import URL, LargeBinary, NullPool, create_engine
 
-from sojourn.errors import InputError
+from sojourn.errors import missing_extra
 from sojourn.storage.database.backend import WAIT_SECONDS, Backend, Stamp, StorageError
 from sojourn.storage.database.schema import ENTRIES_AT_ONCE, checkpoint, log
 
@@ -49,7 +49,7 @@ class Postgresql(Backend):
 
     def __init__(self, url: URL) -> None:
         if find_spec("psycopg") is None:
-            raise InputError('PostgreSQL needs its driver: pip install "psycopg[binary]".')
+            raise missing_extra("PostgreSQL needs its driver", "postgres")
         # The query can hold passwords too.
         self.name = url.set(query={}).render_as_string(hide_password=True)
         query = url.normalized_query
