@@ -1,22 +1,17 @@
 """The command line. Commands only parse, call and print, and import heavy packages when they run."""
 
-import atexit
-import gc
 import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext
 from io import TextIOWrapper
-from threading import Timer
 from typing import Annotated
 
 from cyclopts import App, Parameter
 
 import sojourn
+from sojourn.cli.startup import put_off_collecting
 from sojourn.errors import InputError
-
-#: Imports are over by then, and so are most commands.
-_START_SECONDS = 2.0
 
 app = App(name="sojourn", help="Treatment regimes and adaptive experiments for censored times to an event.")
 for name, module, summary in (
@@ -47,22 +42,10 @@ def _run(
         app(words, result_action="return_value")
 
 
-def _put_off_collecting() -> None:
-    """Keep the garbage collector from searching all that is imported, at the start and again at the exit.
-
-    It would find next to nothing, and take a third of a short command's time.
-    """
-    gc.disable()
-    atexit.register(gc.freeze)
-    timer = Timer(_START_SECONDS, gc.enable)
-    timer.daemon = True
-    timer.start()
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Bad input gives one message and no traceback."""
     if arguments is None:  # the process is ours
-        _put_off_collecting()
+        put_off_collecting()
     if isinstance(sys.stdout, TextIOWrapper):  # a label may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():

@@ -9,6 +9,7 @@ import pandas as pd
 from numba.core import event
 
 from sojourn.aliases import Progress
+from sojourn.cli.startup import load_kernels_alone
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
@@ -29,6 +30,7 @@ _NOTICE = _CompileNotice()
 @contextmanager
 def working(description: str) -> Iterator[Progress]:
     """Show a progress bar on a terminal, and a notice anywhere if kernels have to compile."""
+    load_kernels_alone()
     with event.install_listener("numba:compile", _NOTICE):
         if not sys.stderr.isatty():
             yield lambda done, total: None

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from sojourn.cli.outputs import check_outputs
+from sojourn.cli.startup import load_kernels_alone
 
 if TYPE_CHECKING:
     from sojourn.experiments.experiment import Experiment
@@ -20,6 +21,7 @@ def opened(database: str, out: Path | None = None) -> "Experiment":
     """Open an experiment, having made sure that the output would overwrite no database."""
     from sojourn.experiments.experiment import Experiment
 
+    load_kernels_alone()
     check_outputs(out)
     return Experiment.open(database)
 

@@ -1,0 +1,40 @@
+"""Saving time at the start of a command, by means that a library should not use in somebody's process."""
+
+import atexit
+import gc
+from threading import Timer
+from typing import Any
+
+#: Imports are over by then, and so are most commands.
+_START_SECONDS = 2.0
+
+
+def put_off_collecting() -> None:
+    """Keep the garbage collector from searching all that is imported, at the start and again at the exit.
+
+    It would find next to nothing, and take a third of a short command's time.
+    """
+    gc.disable()
+    atexit.register(gc.freeze)
+    timer = Timer(_START_SECONDS, gc.enable)
+    timer.daemon = True
+    timer.start()
+
+
+def load_kernels_alone() -> None:
+    """Let numba load a cached kernel without first importing all that it needs to compile one.
+
+    That includes scipy.linalg. The compiler imports it for itself; a cached kernel needs only the runtime.
+    """
+    from numba.core import caching, runtime
+
+    cache = caching.FunctionCache
+    if not all(hasattr(cache, name) for name in ("_load_overload", "_guard_against_spurious_io_errors")):
+        return  # another numba, which keeps its own way
+
+    def load_overload(self: Any, signature: Any, context: Any) -> Any:
+        runtime.rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+    cache.load_overload = load_overload
