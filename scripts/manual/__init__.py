@@ -1,0 +1,1 @@
+"""What keeps the manual true: its examples' output, its pictures and its reference."""
