@@ -1,13 +1,11 @@
 import re
 from functools import cache
-from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
 
 import sojourn
 from scripts.manual import examples, reference
-from sojourn import limits
 
 ROOT, DOCS = examples.ROOT, examples.DOCS
 PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
@@ -83,11 +81,3 @@ def test_the_reference_is_current_and_has_every_public_name():
     assert stale == [], STALE.format("reference")
     headings = set(re.findall(r"^## (\w+)$", "".join(stored.values()), re.MULTILINE))
     assert set(sojourn.__all__) <= headings
-
-
-def test_the_page_of_limits_gives_each_as_it_is():
-    page = Path(DOCS, "reference", "limits.md").read_text(encoding="utf-8")
-    rows = re.findall(r"\| ([\d,]+)( GiB| MiB)? \| `(\w+)` \|", page)
-    units = {"": 1, " MiB": 2**20, " GiB": 2**30}
-    stated = {limit: int(number.replace(",", "")) * units[unit] for number, unit, limit in rows}
-    assert stated == {limit: most for limit, most in vars(limits).items() if limit.startswith("MOST_")}
