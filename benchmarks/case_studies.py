@@ -1,4 +1,4 @@
-"""Three real studies with the defaults: prints the figures of docs/case-studies.md and draws its plots.
+"""Three real studies with the defaults: the figures and plots of docs/tutorials/case-studies.md.
 
 python -m benchmarks.case_studies [FOLDER FOR THE HTML REPORTS]
 """

@@ -1,4 +1,4 @@
-"""The simulated figures of docs/methods.md: `python -m benchmarks.comparator_accuracy`."""
+"""The simulated figures of docs/measurements.md: `python -m benchmarks.comparator_accuracy`."""
 
 import warnings
 

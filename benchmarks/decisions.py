@@ -1,4 +1,4 @@
-"""The ranking test, the budget curve and the embedded regimes: the figures of docs/decisions.md.
+"""The ranking test, the budget curve and the embedded regimes: the figures of docs/measurements.md.
 
 python -m benchmarks.decisions alike|budget|smart|power|agreement [CASE ...] [--runs 500]
 

@@ -52,7 +52,7 @@ def peer_forests(train, test, folder):
         with unless_absent(name):
             printed[name] = run_r("forests.R", name, *files)
     with unless_absent("scikit-survival"):
-        printed["scikit-survival"] = run_peer_python("sksurv_forest.py", *files)
+        printed["scikit-survival, 10 trees × 10"] = run_peer_python("sksurv_forest.py", *files)
     return {name: list(map(float, text.split())) for name, text in printed.items()}
 
 

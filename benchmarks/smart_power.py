@@ -1,4 +1,4 @@
-"""The power of planned SMARTs, simulated and analysed as a user would: the table of docs/planning-a-smart.md.
+"""The power of planned SMARTs, simulated and analysed as a user would: the table of docs/measurements.md.
 
 python -m benchmarks.smart_power [CASE ...] [--runs 1000] [--outcome-model cox]
 """

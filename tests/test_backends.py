@@ -43,6 +43,7 @@ def results(n_jobs):
     scenario = sj.Scenario.weibull(5000, rate=2.0, log_hazard_ratios=[0, 0.2], better="shorter")
     with warnings.catch_warnings(record=True, action="always") as caught:
         advice = learner.fit(data).recommend(world.sample(20, 1))
+        default = sj.RegimeLearner(sj.RestrictedMean(5), random_state=0, n_jobs=n_jobs).fit(data)
         evaluation = sj.evaluate(learner, data, folds=2, outcome_model="arm", random_state=0, n_jobs=n_jobs)
         simulation = sj.simulate(
             scenario, sj.SurvivalThompson(), replicates=24, random_state=0, n_jobs=n_jobs
@@ -51,6 +52,7 @@ def results(n_jobs):
     return {
         "forest": pd.DataFrame(forest.predict_survival_function(X)),
         "learner": advice,
+        "default learner": default.recommend(world.sample(20, 1)),
         "evaluate": evaluation.summary,
         "simulate": simulation.summary,
         "warnings": pd.DataFrame(said),
