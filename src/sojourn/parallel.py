@@ -8,7 +8,6 @@ import platform
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache, partial
@@ -21,6 +20,7 @@ import numpy as np
 
 from sojourn.aliases import Progress
 from sojourn.errors import InputError, SojournWarning, require_count, warn
+from sojourn.threads import share, team_of, team_size
 
 if TYPE_CHECKING:
     from joblib import ParallelBackendBase
@@ -61,17 +61,17 @@ def in_parallel(
     """
     task = work if local else partial(_on_one_blas_thread, work)
     workers = _workers(n_jobs, local)
-    size = min(len(items), workers.number)
-    if size <= 1:
-        return _collect(map(task, items), len(items), progress)
-    if workers.elsewhere is not None:
+    if workers.elsewhere is not None and min(len(items), workers.number) > 1:
         return _collect(_send(task, items, workers), len(items), progress)
     # joblib's own threads poll for results, which costs a short fit much of its second core.
-    pool = ThreadPoolExecutor(size)
-    try:
-        return _collect(pool.map(task, items), len(items), progress)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with team_of(1 if workers.elsewhere else workers.number):
+        return share(task, items, progress)
+
+
+def on_threads(n_jobs: int | None) -> AbstractContextManager[None]:
+    """Return a block in which `threads.share` and `in_parallel` divide their work among `n_jobs` threads."""
+    # Only one thread at a time can send tasks to a cluster.
+    return team_of(1 if backend.get() else n_workers(n_jobs, local=True))
 
 
 class _Workers(NamedTuple):
@@ -82,6 +82,11 @@ class _Workers(NamedTuple):
 
 
 def _workers(n_jobs: int | None, local: bool) -> _Workers:
+    asked = _asked_for(n_jobs, local)
+    return asked if asked.elsewhere else _Workers(max(asked.number, team_size()))
+
+
+def _asked_for(n_jobs: int | None, local: bool) -> _Workers:
     chosen = backend.get()
     if isinstance(chosen, str) or (local and n_jobs in (None, 1)):
         return _Workers(1)

@@ -61,6 +61,12 @@ class Features:
         """The number of categories in each column; 0 for a number."""
         return np.array([len(column.levels or ()) for column in self.columns], np.int64)
 
+    def select(self, columns: Ints | None) -> "Features":
+        """Keep the columns at these positions; None keeps all."""
+        if columns is None:
+            return self
+        return Features(self.values.take(columns, axis=1), tuple(self.columns[each] for each in columns))
+
     def with_column(self, column: Covariate, values: Floats | Ints) -> "Features":
         """Append one column."""
         return Features(np.column_stack([self.values, values]), (*self.columns, column))

@@ -41,3 +41,13 @@ def known_at(
         if stage > 1 and timed and not regular:  # with one earlier stage, its length is the time elapsed
             add(then.length[rows], (f"length of stage {schema.label}", None))
     return Features(np.column_stack(blocks).astype(np.float64, copy=False), tuple(columns))
+
+
+def stage_of_columns(
+    stages: Sequence[Stage], schemas: Sequence[StageSchema], stage: int, full: bool, regular: bool
+) -> Ints:
+    """Return the stage at which each column of `known_at` was recorded."""
+    timed, earlier = stages[stage].reward is None, range(stage if full else 0)
+    n_others = 1 + (stage > 1 and timed and not regular)
+    widths = [len(schemas[each].covariates) - len(schemas[each + 1].repeated) + n_others for each in earlier]
+    return np.repeat([stage, *earlier], [len(schemas[stage].covariates) + bool(stage and timed), *widths])

@@ -12,7 +12,8 @@ from sojourn.data.questions import MISSING
 from sojourn.data.stages import StageSchema
 from sojourn.data.trajectories import History, Trajectories
 from sojourn.regimes.stage.positivity import Positivity
-from sojourn.regimes.stage.risk_set import RiskSet, in_time
+from sojourn.regimes.stage.risk_set import in_time
+from sojourn.regimes.stage.screening import Screened, screen
 
 #: A level, or being missing, is unfamiliar if fewer training patients than this had it.
 LEAST_SEEN = 5
@@ -31,6 +32,7 @@ class Coverage:
     positivity : Positivity
     ranges : ndarray of shape (4, n_columns)
         The least and the greatest of each number, rounded outward, and then the same with their slack.
+        NaN for a column that was screened out.
     unfamiliar : tuple of tuple of int
         For each column, the codes that hardly occurred, among them `MISSING`.
     offered_together : ndarray of shape (n_arms, n_arms)
@@ -47,24 +49,29 @@ class Coverage:
     @classmethod
     def fit(cls, data: Trajectories, position: int, horizon: float | None, history: History) -> Self:
         """Describe those who entered a stage, counted from 0, before the horizon."""
-        entrants = RiskSet.of(data, position, horizon or np.inf, history)
-        features = entrants.features if entrants.in_time.all() else entrants.features[entrants.in_time]
-        ranges, unfamiliar = np.full((4, len(features.columns)), np.nan), []
-        for column, (values, n_levels) in enumerate(zip(features.values.T, features.n_levels, strict=True)):
+        screened = screen(data, position, horizon or np.inf, history)
+        return cls.of(screened, Positivity.fit(screened.entrants), horizon, history)
+
+    @classmethod
+    def of(cls, screened: Screened, positivity: Positivity, horizon: float | None, history: History) -> Self:
+        """Describe them by the columns that are read, in which the gaps have been found."""
+        entrants, read, n_columns = screened
+        features = entrants.timely().features
+        ranges = np.full((4, n_columns), np.nan)
+        unfamiliar: list[tuple[int, ...]] = [()] * n_columns
+        places = range(n_columns) if read is None else read
+        for column, values, n_levels in zip(places, features.values.T, features.n_levels, strict=True):
             seen = np.sort(values[~np.isnan(values)])
             counts = np.bincount(seen.astype(np.int64), minlength=n_levels) if n_levels else np.empty(0)
             rare = np.flatnonzero(counts < LEAST_SEEN).tolist()
-            unfamiliar.append((*[MISSING] * (len(values) - len(seen) < LEAST_SEEN), *rare))
+            unfamiliar[column] = (*[MISSING] * (len(values) - len(seen) < LEAST_SEEN), *rare)
             if len(seen) and not n_levels:
-                ends, inner = (
-                    _rounded_outward(seen[0], seen[-1]),
-                    seen[[len(seen) // 20, -1 - len(seen) // 20]],
-                )
-                inner = _rounded_outward(*inner)
+                ends = _rounded_outward(seen[0], seen[-1])
+                inner = _rounded_outward(*seen[[len(seen) // 20, -1 - len(seen) // 20]])
                 ranges[:, column] = np.append(ends, ends + SLACK * (ends - inner))
         open_arms = entrants.stage.open_arms.astype(np.float32)
         together = open_arms.T @ open_arms > 0
-        return cls(history, horizon, Positivity.fit(entrants), ranges, tuple(unfamiliar), together)
+        return cls(history, horizon, positivity.among(read), ranges, tuple(unfamiliar), together)
 
     def allowed(self, data: Trajectories, position: int) -> Bools:
         """Mark the open arms that may be recommended: the supported ones, or all if none is."""

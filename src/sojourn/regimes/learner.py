@@ -1,30 +1,33 @@
 """Learning a regime by backward recursion on survival curves."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from sojourn.aliases import Better, Bools, Floats, Label, Table
 from sojourn.data.stages import Stage
 from sojourn.data.trajectories import History, Trajectories
 from sojourn.errors import InputError, require_between, require_choice, some
-from sojourn.parallel import chunks, require_jobs, seed_sequence
+from sojourn.parallel import on_threads, require_jobs, seed_sequence
 from sojourn.regimes.advice import open_decisions
 from sojourn.regimes.choice import Choice, best_arms, known_or_open
-from sojourn.regimes.entry_time import with_entry, without_entry
+from sojourn.regimes.coverage import Coverage
+from sojourn.regimes.entry_time import ENTRY, with_entry, without_entry
 from sojourn.regimes.least_gains import least_gains_of
 from sojourn.regimes.models.bending import band
 from sojourn.regimes.models.fitted_stage import FittedStage
 from sojourn.regimes.models.outcome_fit import Carried, Model, OutcomeFit, Settings, StageStep
-from sojourn.regimes.models.stage_model import StagePrediction
+from sojourn.regimes.models.stage_model import StagePrediction, row_chunks
 from sojourn.regimes.recursion import backward
 from sojourn.regimes.regime import Regime
 from sojourn.regimes.stage.causes import THE_EVENT, cause_names, reconciled, with_cause
 from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind
+from sojourn.regimes.stage.groundwork import Groundwork
 from sojourn.regimes.stage.positivity import Positivity
 from sojourn.regimes.stage.risk_set import as_counted, in_time
 from sojourn.regimes.support import check_support
@@ -35,6 +38,7 @@ from sojourn.survival.kaplan_meier import normal_quantile
 from sojourn.survival.ties import TIME_TOLERANCE
 from sojourn.tables.labels import several
 from sojourn.tables.reader import Where
+from sojourn.threads import share, together
 
 Z_95 = normal_quantile(0.95)
 #: A curve that has fallen this low has reached 0, and what is left of it cannot rank arms.
@@ -109,29 +113,65 @@ class RegimeLearner(Regime):
             least_gains_of(self.min_gain, data.schema, self.criterion),
         )
         check_support(as_counted(data, self.criterion), self.criterion)
-        data, root = with_entry(data), seed_sequence(self.random_state)
+        root = seed_sequence(self.random_state)
         self.seed_ = root.entropy
+        known, horizon, named = with_entry(data), self.criterion.end, (*settings.modifiers, ENTRY.name)
+        with on_threads(self.n_jobs):
+            groundwork = share(
+                lambda position: Groundwork(known, position, horizon, self.history, named, self.censoring),
+                range(len(data.stages)),
+            )
+            # The recursion takes one stage at a time, so other threads fit ahead what it will ask for.
+            ahead: list[Callable[[], object]] = []
+            for each, model in reversed(list(zip(groundwork, settings.models, strict=True))):
+                if model is None and len(each.entrants):
+                    ahead += [each.censoring, each.propensity]
+            fitted, *_, self.coverage_ = together(
+                partial(self._recurse, known, settings, groundwork, least_gains, root),
+                *ahead,
+                partial(self._coverage_of, data, groundwork),
+            )
+        self.stages_, self.other_outcomes_ = fitted.pop(JUDGED), fitted
+
+    def _coverage_of(self, data: Trajectories, groundwork: list[Groundwork]) -> tuple[Coverage, ...]:
+        if data.adaptive:  # its groundwork holds the time of entry, which new patients lack
+            return super()._cover(data)
+        return tuple(
+            Coverage.of(each.screened, each.positivity(), self.criterion.end, self.history)
+            for each in groundwork
+        )
+
+    def _cover(self, data: Trajectories) -> tuple[Coverage, ...]:
+        return self.coverage_
+
+    def _recurse(
+        self,
+        data: Trajectories,
+        settings: Settings,
+        groundwork: list[Groundwork],
+        least_gains: Sequence[Floats],
+        root: np.random.SeedSequence,
+    ) -> dict[str, tuple[FittedStage, ...]]:
+        """Return every outcome's stages, fitted from the last to the first."""
         outcomes = {
-            name: OutcomeFit.begin(counted, criterion, settings, root)
+            name: OutcomeFit.begin(counted, criterion, settings, groundwork, root)
             for name, (counted, criterion) in self._outcomes(data).items()
         }
 
         def fit_stage(
             position: int, later: dict[str, Carried] | None
         ) -> tuple[dict[str, FittedStage], dict[str, Carried]]:
-            steps = {
-                name: each.fit_stage(position, later[name] if later else None)
-                for name, each in outcomes.items()
-            }
-            carried = {}
+            fits = share(
+                lambda name: outcomes[name].fit_stage(position, later[name] if later else None), [*outcomes]
+            )
+            steps, carried = dict(zip(outcomes, fits, strict=True)), {}
             if position:
-                self._follow(steps, data.better, least_gains[position])
+                self._follow(steps, groundwork[position].positivity(), data.better, least_gains[position])
                 carried = {name: outcomes[name].carried(position, step) for name, step in steps.items()}
             return {name: step.fitted for name, step in steps.items()}, carried
 
         stages = backward(data, fit_stage)
-        fitted = {name: without_entry(tuple(each[name] for each in stages), data) for name in outcomes}
-        self.stages_, self.other_outcomes_ = fitted.pop(JUDGED), fitted
+        return {name: without_entry(tuple(each[name] for each in stages), data) for name in outcomes}
 
     def _settings(self, data: Trajectories) -> Settings:
         require_choice("history", self.history, ("full", "current"))
@@ -147,9 +187,7 @@ class RegimeLearner(Regime):
             raise InputError(
                 f"model lists {len(models)} models, but the data have {len(data.stages)} stages."
             )
-        return Settings(
-            models, self._modifiers(data, None in models), self.history, self.censoring, self.n_jobs
-        )
+        return Settings(models, self._modifiers(data, None in models), self.n_jobs)
 
     def _outcomes(self, data: Trajectories) -> dict[str, tuple[Trajectories, Criterion]]:
         """Return each outcome to be modelled: the data in which it is the event, and how it is judged."""
@@ -180,12 +218,15 @@ class RegimeLearner(Regime):
             raise InputError(f"modifiers names {some(unknown)}, but the covariates are {some(names, 30)}.")
         return modifiers
 
-    def _follow(self, steps: dict[str, StageStep], better: Better, least_gains: Floats) -> None:
+    def _follow(
+        self, steps: dict[str, StageStep], positivity: Positivity, better: Better, least_gains: Floats
+    ) -> None:
         """Decide for a stage's training rows by their held-out curves, and tell every outcome's step."""
         problem = steps[JUDGED].problem
-        allowed = Positivity.fit(problem.risk_set).allowed(problem.features, problem.stage.open_arms)
+        allowed = positivity.allowed(problem.features, problem.stage.open_arms)
         entrants = replace(problem.stage, open_arms=allowed)
-        for rows in chunks(len(entrants)) if len(entrants) else ():
+
+        def follow(rows: slice) -> None:
             curves = {name: step.held_out(rows) for name, step in steps.items() if step.held_out}
             values = {
                 name: (step.fitted, step.fitted.for_all_arms(curves[name]))
@@ -198,22 +239,31 @@ class RegimeLearner(Regime):
             for name, step in steps.items():
                 step.follow(rows, curves[name], arm)
 
+        share(follow, row_chunks(*allowed.shape) if len(entrants) else [])
+
     def choose(self, data: Trajectories, stage: int) -> Choice:
         """Decide for every entrant of a stage (counted from 0), in data coded with the regime's schema."""
-        entrants, parts = data.stages[stage], []
+        entrants = data.stages[stage]
         least_gains = least_gains_of(self.min_gain, self.schema_, self.criterion)[stage]
         features = data.features(stage, self.history)
-        for rows in chunks(len(entrants)):
+
+        def decide(rows: slice) -> tuple[NDArray[Any] | None, ...]:
             fitted, start, all_causes = self.stages_[stage], entrants.start[rows], None
-            prediction = fitted.predict(features[rows], start, self.n_jobs)
+            prediction = fitted.predict(features[rows], start, self.n_jobs, with_errors=not self._only_scored)
             if self.all_cause_tolerance is not None:
                 guard = self.other_outcomes_[ALL_CAUSES][stage]
-                all_causes = guard, guard.predict(features[rows], start, self.n_jobs).curves
+                all_causes = (
+                    guard,
+                    guard.predict(features[rows], start, self.n_jobs, with_errors=False).curves,
+                )
             choice = self._decide(
                 entrants[rows], self.better_, least_gains, (fitted, prediction.curves), all_causes
             )
             limits = self._margin_limits(choice, prediction, start)
-            parts.append((choice.arm, choice.values, choice.tied, limits, choice.ruled_out))
+            return choice.arm, choice.values, choice.tied, limits, choice.ruled_out
+
+        with on_threads(self.n_jobs):
+            parts = share(decide, row_chunks(*entrants.open_arms.shape))
         choice = Choice(*map(np.concatenate, zip(*parts, strict=True)))
         return replace(choice, least_gains=least_gains) if least_gains.any() else choice
 
@@ -224,7 +274,10 @@ class RegimeLearner(Regime):
         features, start = data.features(stage, self.history), data.stages[stage].start
         at_end, columns = SurvivalAt(self.criterion.judged_at), {}
         for name, stages in {JUDGED: self.stages_, **self.other_outcomes_}.items():
-            grid, curves = stages[stage].grid, stages[stage].predict(features, start, self.n_jobs).curves
+            grid, curves = (
+                stages[stage].grid,
+                stages[stage].predict(features, start, self.n_jobs, with_errors=False).curves,
+            )
             columns[name] = (
                 self.criterion.of_arms(grid, curves, start)
                 if name == ALL_CAUSES
@@ -358,7 +411,9 @@ class RegimeLearner(Regime):
         places, arms, blocks = [], [], []
         for position, rows, waiting in open_decisions(patients):
             entrants, fitted = waiting.stages[position], self.stages_[position]
-            prediction = fitted.predict(waiting.features(position, self.history), entrants.start, self.n_jobs)
+            prediction = fitted.predict(
+                waiting.features(position, self.history), entrants.start, self.n_jobs, bands
+            )
             row, arm = np.nonzero(self._has_value(fitted, entrants))
             edges = band(self.criterion, fitted.grid, prediction, entrants.start, Z_95) if bands else ()
             since = at - entrants.start[row, None]

@@ -12,18 +12,21 @@ N_BENDS = 3
 DOUBT_IN_FORM = 0.15
 
 
-def bend(criterion: Criterion, grid: Floats, curves: Floats, start: Floats, wanted: Floats) -> Floats:
+def bend(
+    criterion: Criterion, grid: Floats, curves: Floats, start: Floats, wanted: Floats, n_bends: int = N_BENDS
+) -> Floats:
     """Bend curves of shape (n_rows, n_arms, n_knots) to these values, so that curves and values agree."""
-    values = criterion.of_arms(grid, curves, start)
     # S + b S (1 − S) is a survival curve for any b from −1 to 1, and its value is linear in b.
-    for _ in range(N_BENDS):
-        room = curves * (1 - curves)
-        reach = criterion.of_arms(grid, curves + room, start) - values
-        change = np.clip(np.divide(wanted - values, reach, out=np.zeros_like(reach), where=reach > 0), -1, 1)
-        curves, values = curves + change[:, :, None].astype(np.float32) * room, values + change * reach
-        if np.abs(change).max(initial=0) < 1:
-            break
-    return curves
+    values, room = criterion.of_arms(grid, curves, start), curves * (1 - curves)
+    reach = criterion.of_arms(grid, curves + room, start) - values
+    change = np.clip(np.divide(wanted - values, reach, out=np.zeros_like(reach), where=reach > 0), -1, 1)
+    room *= change[:, :, None].astype(np.float32)
+    bent = np.add(curves, room, out=room)
+    row, arm = np.nonzero(np.abs(change) == 1)
+    if len(row) and n_bends > 1:  # these fell short, and are bent again
+        short = row[:, None], arm[:, None]
+        bent[short] = bend(criterion, grid, bent[short], start[row], wanted[short], n_bends - 1)
+    return bent
 
 
 def shape_variance(problem: StageProblem) -> Floats:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
@@ -18,7 +17,8 @@ from sojourn.regimes.models.stage_model import (
     StageProblem,
     predict_stage,
 )
-from sojourn.regimes.stage.censoring import CensoringKind, CensoringModel
+from sojourn.regimes.stage.censoring import CensoringModel
+from sojourn.regimes.stage.groundwork import Groundwork
 from sojourn.regimes.stage.risk_set import RiskSet
 from sojourn.survival.criteria import Criterion
 from sojourn.survival.grid import interpolate, midpoints
@@ -37,22 +37,30 @@ class FittedStage:
         The arms that somebody received before the horizon. Nothing is known of the others.
     fit : StageFit or None
         None if nobody entered the stage before the horizon.
+    columns : ndarray or None
+        The features that the fit reads, unless it reads all.
     """
 
     grid: Floats
     n_arms: int
     tried: Ints
     fit: StageFit | None
+    columns: Ints | None = None
 
     @property
     def is_tried(self) -> Bools:
         """Mark the arms that are `tried`."""
         return np.bincount(self.tried, minlength=self.n_arms) > 0
 
-    def predict(self, features: Features, start: Floats, n_jobs: int | None = None) -> StagePrediction:
+    def predict(
+        self, features: Features, start: Floats, n_jobs: int | None = None, with_errors: bool = True
+    ) -> StagePrediction:
         """Predict for every arm. One that was not tried has a curve of 1, and errors that are NaN."""
         if self.fit is None:
             return StagePrediction(np.ones((len(features), self.n_arms, len(self.grid)), np.float32))
+        features = features.select(self.columns)
+        if not with_errors:
+            return StagePrediction(self.for_all_arms(self.fit.curves(features, start, n_jobs)))
         curves, errors, shape_variance = predict_stage(self.fit, features, start, n_jobs)
         if errors is None or shape_variance is None:
             return StagePrediction(self.for_all_arms(curves))
@@ -81,10 +89,10 @@ def event_times(data: Trajectories, position: int) -> Floats:
 
 
 def pose_problem(
-    risk_set: RiskSet, later: Curves | None, grid: Floats, criterion: Criterion, kind: CensoringKind
+    risk_set: RiskSet, later: Curves | None, grid: Floats, criterion: Criterion, groundwork: Groundwork
 ) -> StageProblem:
     """Give each entrant its outcome curve, from the next stage's curves for those who moved on."""
-    stage, censoring = risk_set.stage, cache(lambda: risk_set.fit_censoring(kind))
+    stage, censoring = risk_set.stage, groundwork.censoring
     outcomes, moved = (
         with_competed(risk_set, risk_set.event_steps(grid), censoring),
         np.flatnonzero(stage.ending == Ending.MOVED_ON),
@@ -98,7 +106,14 @@ def pose_problem(
         outcomes = outcomes.with_curves(moved, curves)
     tried, arm = np.unique(stage.arm, return_inverse=True)
     return StageProblem(
-        risk_set, tried, arm, outcomes.weighted(effective_weights(risk_set)), later, censoring, criterion
+        risk_set,
+        tried,
+        arm,
+        outcomes.weighted(effective_weights(risk_set)),
+        later,
+        censoring,
+        groundwork.propensity,
+        criterion,
     )
 
 

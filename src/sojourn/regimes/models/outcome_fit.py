@@ -8,7 +8,7 @@ import numpy as np
 
 from sojourn.aliases import Floats, Ints
 from sojourn.data.stages import Ending
-from sojourn.data.trajectories import History, Trajectories
+from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError
 from sojourn.regimes.models.completing import complete
 from sojourn.regimes.models.default.model import DefaultModel
@@ -23,7 +23,7 @@ from sojourn.regimes.models.stage_model import (
     require_curves,
     require_grid,
 )
-from sojourn.regimes.stage.censoring import CensoringKind
+from sojourn.regimes.stage.groundwork import Groundwork
 from sojourn.regimes.stage.risk_set import RiskSet, in_time
 from sojourn.survival.criteria import Criterion
 from sojourn.survival.forest.estimator import SurvivalForest
@@ -38,8 +38,6 @@ class Settings(NamedTuple):
 
     models: Sequence[Model]
     modifiers: tuple[str, ...]
-    history: History
-    censoring: CensoringKind
     n_jobs: int | None
 
 
@@ -84,22 +82,28 @@ class OutcomeFit:
     data: Trajectories
     criterion: Criterion
     settings: Settings
+    groundwork: Sequence[Groundwork]
     risk_sets: list[RiskSet]
     models: list[StageModel]
     seeds: list[np.random.SeedSequence]
 
     @classmethod
     def begin(
-        cls, data: Trajectories, criterion: Criterion, settings: Settings, seed: np.random.SeedSequence
+        cls,
+        data: Trajectories,
+        criterion: Criterion,
+        settings: Settings,
+        groundwork: Sequence[Groundwork],
+        seed: np.random.SeedSequence,
     ) -> Self:
         """Fit whatever the stages share."""
-        seeds, risk_sets = seed.spawn(len(data.stages) + 1), []
-        for position in range(len(data.stages)):
-            entrants = RiskSet.of(data, position, criterion.end, settings.history)
-            risk_sets.append(entrants if entrants.in_time.all() else entrants[entrants.in_time])
-        return cls(
-            data, criterion, settings, risk_sets, _stage_models(data, risk_sets, settings, seeds[-1]), seeds
-        )
+        seeds = seed.spawn(len(data.stages) + 1)
+        risk_sets = [
+            replace(each.entrants, stage=stage[in_time(stage, criterion.end)])
+            for each, stage in zip(groundwork, data.stages, strict=True)
+        ]
+        models = _stage_models(data, risk_sets, settings, seeds[-1])
+        return cls(data, criterion, settings, groundwork, risk_sets, models, seeds)
 
     def fit_stage(self, position: int, later: Carried | None) -> StageStep:
         """Fit a stage, given what the next one carries back."""
@@ -107,14 +111,20 @@ class OutcomeFit:
         grid = model.grid(end, event_times(self.data, position))
         require_grid(grid, end)
         problem = pose_problem(
-            risk_set, later.curves if later else None, grid, self.criterion, self.settings.censoring
+            risk_set, later.curves if later else None, grid, self.criterion, self.groundwork[position]
         )
         problem = replace(problem, later_residuals=later.residuals if later else None)
         fit = held_out = None
         if len(risk_set):
             fit, held_out = model.fit_stage(problem, self.seeds[position], self.settings.n_jobs)
             require_curves(held_out(slice(N_CHECKED)), problem.n_arms, grid)
-        fitted = FittedStage(grid, risk_set.stage.open_arms.shape[1], problem.tried, fit)
+        fitted = FittedStage(
+            grid,
+            risk_set.stage.open_arms.shape[1],
+            problem.tried,
+            fit,
+            self.groundwork[position].screened.columns,
+        )
         n_carried = len(risk_set) if position else 0
         return StageStep(
             fitted,

@@ -11,11 +11,14 @@ from sojourn.data.features import Features
 from sojourn.data.stages import Stage
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError
+from sojourn.parallel import chunks
 from sojourn.regimes.stage.censoring import CensoringModel
 from sojourn.regimes.stage.risk_set import RiskSet
 from sojourn.survival.criteria import Criterion
 from sojourn.survival.outcome_curves import OutcomeCurves
 from sojourn.survival.ties import reaches
+
+CURVES_PER_CHUNK, LEAST_ROWS_PER_CHUNK = 5_000, 200
 
 
 class Curves(NamedTuple):
@@ -41,6 +44,8 @@ class StageProblem:
         The next stage's curves, for the rows that moved on.
     censoring : callable
         Gives the stage's censoring model.
+    propensity : callable
+        Gives each row's held-out chance of every arm of the stage, tried or not.
     criterion : Criterion
     later_residuals : ndarray or None
         For the rows that moved on, how far their later outcomes lay above the values of their arms.
@@ -52,6 +57,7 @@ class StageProblem:
     outcomes: OutcomeCurves
     later: Curves | None
     censoring: Callable[[], CensoringModel]
+    propensity: Callable[[], Floats]
     criterion: Criterion
     later_residuals: Floats | None = None
 
@@ -94,6 +100,11 @@ class StagePrediction(NamedTuple):
     curves: Floats
     errors: Floats | None = None
     shape_variance: Floats | None = None
+
+
+def row_chunks(n_rows: int, n_arms: int) -> list[slice]:
+    """Cut rows into runs whose curves under every arm are small enough to stay in the processor's cache."""
+    return chunks(n_rows, max(CURVES_PER_CHUNK // max(n_arms, 1), LEAST_ROWS_PER_CHUNK))
 
 
 def predict_stage(fit: StageFit, features: Features, start: Floats, n_jobs: int | None) -> StagePrediction:

@@ -4,7 +4,7 @@ A model still gives such an arm a value, by extrapolation. Nothing in the data c
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -88,7 +88,7 @@ class Positivity:
     @classmethod
     def fit(cls, risk_set: RiskSet) -> Self:
         """Search the entrants who came before the horizon."""
-        entrants = risk_set if risk_set.in_time.all() else risk_set[risk_set.in_time]
+        entrants = risk_set.timely()
         stage, n_arms = entrants.stage, entrants.stage.open_arms.shape[1]
         gaps = [gap for arm in range(n_arms) if (gap := _gap_for_everybody(entrants, arm))]
         if not entrants.features.columns or len(entrants) < 2 * FEW:
@@ -108,6 +108,19 @@ class Positivity:
                 if not received[inside].any():
                     gaps.append(Gap(arm, conditions, int(inside.sum()), 0, closed=True))
         return cls(n_arms, tuple(gaps))
+
+    def among(self, columns: Ints | None) -> Self:
+        """Restate the gaps for the whole history, in which the columns searched had these places."""
+        if columns is None:
+            return self
+        gaps = (
+            replace(
+                gap,
+                conditions=tuple(replace(each, column=int(columns[each.column])) for each in gap.conditions),
+            )
+            for gap in self.gaps
+        )
+        return replace(self, gaps=tuple(gaps))
 
     def supported(self, features: Features) -> Bools:
         """Mark, for each row, the arms that patients like it received and were followed on."""

@@ -95,6 +95,10 @@ class RiskSet:
     def __getitem__(self, rows: Ints | Bools | slice) -> Self:
         return type(self)(self.stage[rows], self.features[rows], self.horizon, self.sampling[rows])
 
+    def timely(self) -> Self:
+        """Keep those who entered before the horizon."""
+        return self if self.in_time.all() else self[self.in_time]
+
     @property
     def in_time(self) -> Bools:
         """Mark those who entered before the horizon."""

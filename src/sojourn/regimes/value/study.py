@@ -7,15 +7,17 @@ import numpy as np
 
 from sojourn.aliases import Bools, Floats
 from sojourn.data.trajectories import Trajectories
-from sojourn.regimes.entry_time import with_entry
+from sojourn.regimes.entry_time import ENTRY, with_entry
 from sojourn.regimes.stage.causes import with_event
 from sojourn.regimes.stage.censoring import CensoringKind, ProportionalCensoring
 from sojourn.regimes.stage.propensity import PropensityKind, held_out_propensity, of_arm_received
 from sojourn.regimes.stage.risk_set import RiskSet
 from sojourn.regimes.stage.sampling import Sampling
+from sojourn.regimes.stage.screening import screen
 from sojourn.regimes.value.measures import Measure, Measures, counted_causes, named_measures
 from sojourn.regimes.value.weights import Plan, StageWeights
 from sojourn.survival.criteria import Criterion
+from sojourn.threads import share
 
 OutcomeKind: TypeAlias = Literal["forest", "cox", "arm"]
 
@@ -57,7 +59,8 @@ class Study:
     criterion : Criterion or None
         None for rewards.
     risk_sets : tuple of RiskSet
-        With the full history, whatever the regime looks at; in an experiment's log, with the time of entry.
+        With the full history as screened, whatever the regime looks at; in an experiment's log, with the time
+        of entry.
     chances : tuple of StageChances
     times : ndarray
         Where the curves are estimated.
@@ -85,8 +88,13 @@ class Study:
     ) -> Self:
         """Prepare the histories, the propensities and the times."""
         horizon, known = np.inf if criterion is None else criterion.end, with_entry(data)
-        risk_sets = tuple(RiskSet.of(known, position, horizon) for position in range(len(data.stages)))
-        chances = tuple(StageChances.of(each, propensity_model, censoring_model) for each in risk_sets)
+        risk_sets = tuple(
+            screen(known, position, horizon, named=[ENTRY.name]).entrants
+            for position in range(len(data.stages))
+        )
+        chances = tuple(
+            share(lambda each: StageChances.of(each, propensity_model, censoring_model), risk_sets)
+        )
         times = np.empty(0) if criterion is None else np.linspace(0, horizon, n_times + 1)
         return cls(
             data, criterion, risk_sets, chances, times, outcome_model, censoring_model, propensity_model

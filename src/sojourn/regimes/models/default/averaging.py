@@ -12,14 +12,13 @@ import numpy as np
 
 from sojourn.aliases import Floats, Ints
 from sojourn.data.features import Features
-from sojourn.parallel import chunks
 from sojourn.regimes.models.completing import Completed
-from sojourn.regimes.models.stage_model import StageProblem
+from sojourn.regimes.models.stage_model import StageProblem, row_chunks
 from sojourn.regimes.models.values.chain import Sample, draw_posterior
 from sojourn.regimes.models.values.posterior import ValuePosterior
-from sojourn.regimes.stage.propensity import held_out_propensity
 from sojourn.survival.criteria import Criterion
 from sojourn.survival.linear import ridge_regression
+from sojourn.threads import share
 
 #: The regression is fitted to at most this many rows.
 MOST_ROWS = 30_000
@@ -40,7 +39,7 @@ class Averaged(NamedTuple):
     """Values of shape (n_rows, n_arms), and their errors as `StagePrediction` has them."""
 
     values: Floats
-    errors: Floats
+    errors: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,7 @@ class Averaging:
         by_hazards = (completed.values - least) / span
         # With the later stages' residuals, the limits hold the doubt in what those stages are worth too.
         outcome = by_hazards[own] + (completed.residual + completed.later) / span[:, 0]
-        propensity = held_out_propensity(entrants)[:, problem.tried]
+        propensity = problem.propensity()[np.ix_(rows, problem.tried)]
         weights = _precision(by_hazards[own], completed.variance / span[:, 0] ** 2)
         surprise, sampling = (arm[:, None] == np.arange(problem.n_arms)) - propensity, entrants.sampling
         design_effect = sampling.design_effect(surprise, outcome, outcome - by_hazards[own])
@@ -96,7 +95,10 @@ class Averaging:
             sample, modifiers, 1 if pooled or len(rows) > MANY_ROWS else SWEEPS_PER_DRAW, seed
         )
 
-        parts = [_summary(posterior.draws(features[part]), surprise[part]) for part in chunks(len(rows))]
+        parts = share(
+            lambda run: _summary(posterior.draws(features[run], only_mean=not pooled), surprise[run]),
+            row_chunks(len(rows), problem.n_arms),
+        )
         mean, contrast_variance = (np.concatenate(each) for each in zip(*parts, strict=True))
         # Each is regressed on the arm less its propensity, so that what all arms share cannot confound it.
         slope = (mean * (1 - mean) * propensity).sum(axis=1)
@@ -106,30 +108,33 @@ class Averaging:
         weights /= design_effect * (weights * sampling.weights @ residual**2 / sampling.weights.sum() + 1e-12)
         # Pooled hazard models hardly follow a row's own luck, so the regression must not be credited for it.
         own_pull = pooled * np.minimum(weights * contrast_variance, 0.5) * residual
-        share = _hazard_share(
+        hazard_share = _hazard_share(
             levels, apart + own_pull, residual + own_pull, weights, SHARE_POOLED if pooled else SHARE_ALONE
         )
-        shift = _level_shift(levels, residual - share * apart, weights, BY_CHANCE * pooled)
-        return cls(criterion, posterior, share, shift)
+        shift = _level_shift(levels, residual - hazard_share * apart, weights, BY_CHANCE * pooled)
+        return cls(criterion, posterior, hazard_share, shift)
 
-    def apply(self, values: Floats, features: Features, start: Floats) -> Averaged:
+    def apply(self, values: Floats, features: Features, start: Floats, with_errors: bool = False) -> Averaged:
         """Average with the hazard models' values."""
-        (least, span), share = _range(self.criterion, start), self.hazard_share
-        draws = self.posterior.draws(features).transpose(2, 0, 1)
+        least, span = _range(self.criterion, start)
+        draws = self.posterior.draws(features, only_mean=not with_errors).transpose(2, 0, 1)
         mean, errors = draws[:, :, 0], draws[:, :, 1:]
         apart = (values - least) / span - mean
-        averaged = mean + share * apart
+        averaged = mean + self.hazard_share * apart
         averaged = np.clip(averaged + self.levels * averaged * (1 - averaged), 0, 1)
+        if not with_errors:
+            return Averaged(least + averaged * span)
         # By the regression's lights, a step away from its mean adds that step's square to the error.
         errors -= errors.mean(axis=2, keepdims=True)
         errors *= (span / np.sqrt(errors.shape[2]))[:, :, None].astype(np.float32)
-        between = share * apart * span
+        between = self.hazard_share * apart * span
         return Averaged(least + averaged * span, np.dstack([errors, between.astype(np.float32)]))
 
 
 def _summary(draws: Floats, surprise: Floats) -> tuple[Floats, Floats]:
     """Return each row's estimates, and the variance of their contrast by its arm less its propensity."""
-    return draws[:, 0].T, np.einsum("adr,ra->dr", draws[:, 1:], surprise.astype(np.float32)).var(axis=0)
+    contrasts = np.einsum("adr,ra->dr", draws[:, 1:], surprise.astype(np.float32))
+    return draws[:, 0].T, contrasts.var(axis=0) if len(contrasts) else np.zeros(len(surprise))
 
 
 def _precision(mean: Floats, variance: Floats) -> Floats:

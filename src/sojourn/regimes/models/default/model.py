@@ -15,7 +15,6 @@ from sojourn.data.features import Features
 from sojourn.data.stages import Ending
 from sojourn.data.trajectories import Trajectories
 from sojourn.kernels import kernel_array
-from sojourn.parallel import chunks
 from sojourn.regimes.models.bending import bend, shape_variance
 from sojourn.regimes.models.completing import Completed, complete
 from sojourn.regimes.models.default.averaging import Averaging
@@ -23,16 +22,18 @@ from sojourn.regimes.models.default.basis import LogRisk
 from sojourn.regimes.models.default.correction import Correction
 from sojourn.regimes.models.default.hazards import AfterMove, Hazard
 from sojourn.regimes.models.default.regression import fit_log_risks
-from sojourn.regimes.models.default.stacking import StageRows, columns_of
+from sojourn.regimes.models.default.stacking import StageRows, by_lag
 from sojourn.regimes.models.fitted_stage import effective_weights, with_competed
-from sojourn.regimes.models.stage_model import HeldOut, StagePrediction, StageProblem
+from sojourn.regimes.models.stage_model import HeldOut, StagePrediction, StageProblem, row_chunks
 from sojourn.regimes.stage.censoring import CensoringModel
 from sojourn.regimes.stage.composing import compose
 from sojourn.regimes.stage.risk_set import RiskSet, in_time
+from sojourn.regimes.stage.screening import columns_of
 from sojourn.survival.curve_cox import proportional_curves
 from sojourn.survival.grid import is_instant, make_grid
 from sojourn.survival.outcome_curves import OutcomeCurves
 from sojourn.survival.ties import reaches
+from sojourn.threads import share
 
 #: Cells spread evenly, and as many at quantiles of the times.
 N_TIMES = 40
@@ -54,16 +55,22 @@ class DefaultFit:
 
     def curves(self, features: Features, start: Floats, n_jobs: int | None = None) -> Floats:
         """Return curves of shape (n_rows, n_arms, n_knots)."""
-        return self.with_errors(features, start, n_jobs).curves
+        return self._predict(features, start, n_jobs, with_errors=False).curves
 
     def with_errors(self, features: Features, start: Floats, n_jobs: int | None = None) -> StagePrediction:
-        """Return the hazard models' curves, bent to the averaged and corrected values, and their errors."""
+        """Return the curves and their errors."""
+        return self._predict(features, start, n_jobs, with_errors=True)
+
+    def _predict(
+        self, features: Features, start: Floats, n_jobs: int | None, with_errors: bool
+    ) -> StagePrediction:
+        """Bend the hazard models' curves to the averaged and corrected values."""
         curves, errors, refinement = self.of_hazards(features), None, self.averaging or self.correction
         if refinement is None:
             return StagePrediction(curves)
         values = refinement.criterion.of_arms(self.grid, curves, start)
         if self.averaging is not None:
-            values, errors = self.averaging.apply(values, features, start)
+            values, errors = self.averaging.apply(values, features, start, with_errors)
         if self.correction is not None:
             changes = self.correction.changes(features, values, n_jobs)
             values = values + changes
@@ -108,10 +115,12 @@ class DefaultModel:
         events, moves, move_times, n_current, nobody = {}, {}, [], [], data.take(slice(0))
         for position, (risk_set, schema) in enumerate(zip(risk_sets, data.schema.stages, strict=True)):
             stage = risk_set.stage
-            n_current.append(len(nobody.features(position, "current").columns))
+            own = set(nobody.features(position, "current").columns)
+            n_current.append(sum(column in own for column in risk_set.features.columns))
+            features = by_lag(risk_set.features, [each.label for each in data.schema.stages], position)
             move_times.append(stage.length[stage.ending == Ending.MOVED_ON])
             rows_with = partial(
-                StageRows, risk_set.features, n_current[-1], stage.arm, schema.arms, modifiers=self.modifiers
+                StageRows, features, n_current[-1], stage.arm, schema.arms, modifiers=self.modifiers
             )
             counted = partial(_counted, risk_set, cache(partial(risk_set.fit_censoring, "cox")))
             if len(risk_set):
@@ -123,10 +132,13 @@ class DefaultModel:
                 moves[position] = rows_with(
                     counted(risk_set.move_steps(_grid(risk_set.horizon, move_times[-1])))
                 )
-        event, moving = (
-            dict(zip(stages, fit_log_risks(list(stages.values()), seed), strict=True)) if stages else {}
-            for stages in (events, moves)
-        )
+
+        def fit_jointly(stages: dict[int, StageRows]) -> dict[int, LogRisk]:
+            return (
+                dict(zip(stages, fit_log_risks(list(stages.values()), seed), strict=True)) if stages else {}
+            )
+
+        event, moving = share(fit_jointly, [events, moves])
         arms = [schema.arms for schema in data.schema.stages]
         return [
             _DefaultStage(
@@ -206,17 +218,15 @@ class _DefaultStage:
             problem.stage.start[rows],
             (np.arange(len(rows)), problem.arm[rows]),
         )
-        parts = [complete(problem, rows[part], fit.of_hazards(features[part])) for part in chunks(len(rows))]
+        runs = row_chunks(len(rows), problem.n_arms)
+        parts = share(lambda run: complete(problem, rows[run], fit.of_hazards(features[run])), runs)
         completed = Completed(*map(np.concatenate, zip(*parts, strict=True)))
         modifiers = columns_of(self.modifiers, features.columns)
         averaging = Averaging.fit(
             problem, rows, completed, modifiers, self.shares_arms or fit.moving is not None, seeds[1]
         )
         values = np.vstack(
-            [
-                averaging.apply(completed.values[part], features[part], start[part]).values
-                for part in chunks(len(rows))
-            ]
+            share(lambda run: averaging.apply(completed.values[run], features[run], start[run]).values, runs)
         )
         residual = completed.residual + (completed.values - values)[own]
         correction = Correction.fit(problem, rows, values, residual, seeds[2], n_jobs)

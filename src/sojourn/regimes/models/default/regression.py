@@ -6,10 +6,11 @@ other on its score test, which costs one pass over the rows.
 """
 
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 
-from sojourn.aliases import Bools, Floats
+from sojourn.aliases import Bools, Floats, Ints
 from sojourn.parallel import chunks
 from sojourn.regimes.models.default.basis import LogRisk
 from sojourn.regimes.models.default.candidates import (
@@ -22,7 +23,7 @@ from sojourn.regimes.models.default.candidates import (
 )
 from sojourn.regimes.models.default.shrinkage import Shrinkage
 from sojourn.regimes.models.default.stacking import Stack, StageRows
-from sojourn.survival.curve_cox import CurveLikelihood
+from sojourn.survival.curve_cox import CurveLikelihood, Expansion
 from sojourn.survival.newton import Objective, maximise
 
 #: Rounds before and after pairs join the candidates.
@@ -83,14 +84,26 @@ def fit_log_risks(
     return [unit.scaled(point) for unit in units]
 
 
-def _objective(parts: Callable[[], Iterable[tuple[Floats, CurveLikelihood]]]) -> Objective:
+class _Stratum(NamedTuple):
+    """Some rows of one stage: the places of the coefficients that act there, and their design."""
+
+    acting: Ints
+    design: Floats
+    likelihood: CurveLikelihood
+
+    def expand(self, point: Floats) -> Expansion:
+        return self.likelihood.expand(self.design @ point[self.acting])
+
+
+def _objective(strata: Callable[[], Iterable[_Stratum]]) -> Objective:
     def objective(point: Floats) -> tuple[float, Floats, Floats]:
-        each = [
-            likelihood.derivatives(design, likelihood.expand(design @ point))
-            for design, likelihood in parts()
-        ]
-        values, gradients, informations = zip(*each, strict=True)
-        return sum(values), np.sum(gradients, axis=0), np.sum(informations, axis=0)
+        value, gradient, information = 0.0, np.zeros(len(point)), np.zeros((len(point), len(point)))
+        for stratum in strata():
+            own = stratum.likelihood.derivatives(stratum.design, stratum.expand(point))
+            value += own[0]
+            gradient[stratum.acting] += own[1]
+            information[np.ix_(stratum.acting, stratum.acting)] += own[2]
+        return value, gradient, information
 
     return objective
 
@@ -98,16 +111,16 @@ def _objective(parts: Callable[[], Iterable[tuple[Floats, CurveLikelihood]]]) ->
 def _refit(blocks: list[StageRows], units: list[LogRisk], point: Floats, ridge: Floats) -> Floats:
     """Take a Newton step on all rows, in strata that fit in memory. From so good a start, one is enough."""
 
-    def parts() -> Iterable[tuple[Floats, CurveLikelihood]]:
+    def strata() -> Iterable[_Stratum]:
         for block, unit in zip(blocks, units, strict=True):
+            acting = np.flatnonzero(unit.coefficients.any(axis=1))
+            own = LogRisk(unit.shapes, unit.factors[:, acting], unit.coefficients[acting])
             for rows in np.array_split(np.arange(len(block)), len(block) // MOST_ROWS + 1):
                 part = block[rows]
-                yield (
-                    unit.products(part.features) * unit.coefficients.T[part.arm],
-                    CurveLikelihood(part.outcomes),
-                )
+                design = own.products(part.features) * own.coefficients.T[part.arm]
+                yield _Stratum(acting, design, CurveLikelihood(part.outcomes))
 
-    return maximise(_objective(parts), point, ridge, most_steps=1).point
+    return maximise(_objective(strata), point, ridge, most_steps=1).point
 
 
 class _Search:
@@ -132,7 +145,6 @@ class _Search:
         self.stack, self.smooth, self.scopes = stack, smooth, Scopes(stack)
         self.likelihoods = [CurveLikelihood(block.outcomes) for block in stack.blocks]
         self.events = np.concatenate([likelihood.events for likelihood in self.likelihoods])
-        self.in_cell = (stack.cell[:, None] == np.arange(stack.cells[-1].stop)).astype(np.float32)
         self.effects = single_effects(stack)
         self.candidates = Candidates(stack, self.scopes, self.effects)
         self.shrinkage = Shrinkage(self.candidates, np.ones(self.candidates.possible.shape))
@@ -169,29 +181,40 @@ class _Search:
 
     def _fit(self, most_steps: int) -> None:
         self.used = self.variance.ravel()[self.candidates.owner] > 0
-        product, pattern = np.nonzero(self.used)
-        design = self.candidates.products[product].T * self.scopes.patterns[:, pattern][self.stack.cell]
-        parts = [(design[rows], each) for rows, each in zip(self.stack.rows, self.likelihoods, strict=True)]
-        objective, ridge = _objective(lambda: parts), self.dispersion / self.prior_variances()
+        strata = [self._stratum(stage) for stage in range(len(self.likelihoods))]
+        objective, ridge = _objective(lambda: strata), self.dispersion / self.prior_variances()
         point = maximise(objective, self.coefficients[self.used], ridge, 1e-4, most_steps).point
         self.coefficients[:] = 0
         self.coefficients[self.used] = point
         _, gradient, self.information = objective(point)
         self.score_at_zero = gradient + self.information @ point
-        self.expected = np.concatenate([each.expand(rows @ point).expected for rows, each in parts])
+        self.expected = np.concatenate([stratum.expand(point).expected for stratum in strata])
+
+    def _stratum(self, stage: int) -> _Stratum:
+        stack, (product, pattern) = self.stack, np.nonzero(self.used)
+        by_arm = self.scopes.patterns[stack.cells[stage], pattern]
+        acting = np.flatnonzero(by_arm.any(axis=0))
+        products = self.candidates.products[product[acting], stack.rows[stage]]
+        design = products.T * by_arm[:, acting][stack.blocks[stage].arm]
+        return _Stratum(acting, design, self.likelihoods[stage])
 
     def _score_tests(self) -> tuple[Floats, Floats]:
         """Return each coefficient's score and information at the present fit, centred within cells."""
-        products, patterns = self.candidates.products, self.scopes.patterns
-        residual = self.in_cell * (self.events - self.expected)[:, None].astype(np.float32)
-        expected = self.in_cell * self.expected[:, None].astype(np.float32)
+        by_cell = [self._score_tests_by_arm(stage) for stage in range(len(self.likelihoods))]
+        score, information = (np.hstack(each) / self.dispersion for each in zip(*by_cell, strict=True))
+        return score @ self.scopes.patterns, information @ self.scopes.patterns**2
+
+    def _score_tests_by_arm(self, stage: int) -> tuple[Floats, Floats]:
+        block, rows = self.stack.blocks[stage], self.stack.rows[stage]
+        products, on_arm = self.candidates.products[:, rows], block.arm[:, None] == np.arange(len(block.arms))
+        residual = on_arm * (self.events[rows] - self.expected[rows])[:, None].astype(np.float32)
+        expected = on_arm * self.expected[rows, None].astype(np.float32)
         mass = expected.sum(axis=0) + 1e-9
         means = products @ expected / mass
         # U = Σ (x − x̄)(observed − expected), and I = Σ (x − x̄)² expected.
-        score = (products @ residual - means * residual.sum(axis=0)) @ patterns
+        score = products @ residual - means * residual.sum(axis=0)
         squares = np.vstack([np.square(products[some]) @ expected for some in chunks(len(products), 64)])
-        information = np.maximum(squares - means**2 * mass, 0) @ patterns**2
-        return score / self.dispersion, information / self.dispersion
+        return score, np.maximum(squares - means**2 * mass, 0)
 
     def _estimate_dispersion(self) -> None:
         """Compare the squared residuals with those of events, whose variance is their expectation."""

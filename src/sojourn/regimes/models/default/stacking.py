@@ -1,15 +1,16 @@
 """The rows of several stages as one data set, so that the stages can share what they have in common."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints, Label
 from sojourn.data.design import LinearTerms
-from sojourn.data.features import Covariate, Features
+from sojourn.data.features import Features
 from sojourn.regimes.models.default.basis import N_SHAPES, LogRisk, Shapes
 from sojourn.regimes.models.values.factors import IS_MISSING, trust
+from sojourn.regimes.stage.screening import N_RECENT, columns_of
 from sojourn.survival.outcome_curves import OutcomeCurves
 
 #: How much likelier a stated modifier is to change the arms' effects.
@@ -101,13 +102,18 @@ class Stack:
         return LogRisk(shapes, factors, coefficients * usable[:, None])
 
 
-def columns_of(names: Collection[str], columns: tuple[Covariate, ...]) -> list[int]:
-    """Return the features that hold these covariates, now or at an earlier stage."""
-    return [
-        position
-        for position, column in enumerate(columns)
-        if column.name in names or column.name.rpartition(" at stage ")[0] in names
-    ]
+def by_lag(features: Features, labels: Sequence[Label], position: int) -> Features:
+    """In a long study, name the recent stages' columns by their lag, so that the stages share them."""
+    if len(labels) <= N_RECENT + 2:
+        return features
+    columns = list(features.columns)
+    for earlier in range(max(position - N_RECENT, 1), position):
+        ending = f"stage {labels[earlier]}"
+        for place, column in enumerate(features.columns):
+            if column.name.endswith(ending):
+                name = f"{column.name.removesuffix(ending)}stage {position - earlier} before"
+                columns[place] = replace(column, name=name)
+    return Features(features.values, tuple(columns))
 
 
 def _n_unusual(values: Floats) -> Floats:

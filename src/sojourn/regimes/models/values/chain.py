@@ -6,6 +6,7 @@ it has settled. Censoring can take a completed outcome outside 0 and 1, which th
 """
 
 from collections.abc import Collection
+from copy import copy, deepcopy
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from scipy import sparse
 from scipy.linalg import cho_solve
 from scipy.special import expit, logit
 
+from sojourn import threads
 from sojourn.aliases import Floats, Ints
 from sojourn.data.features import Features
 from sojourn.kernels import kernel_array
@@ -22,6 +24,8 @@ from sojourn.regimes.models.values.sweep import MOST_FACTORS, N_CHOICES, Prior, 
 
 #: Sweeps before any counts, and the draws that are kept of those that do.
 N_SETTLING, N_DRAWS = 45, 100
+#: The settled chain goes on in so many branches, which threads can share.
+N_BRANCHES = 2
 #: Slots for two arms, for each further arm, and at most.
 N_SLOTS, SLOTS_PER_ARM, MOST_SLOTS = 14, 2, 30
 #: The chance that a slot holds 0, 1, 2 and 3 factors.
@@ -80,7 +84,13 @@ def draw_posterior(
     # Noise with exactly the right mean and spread keeps the seed out of the mean gain and its error.
     noise = rng.standard_normal((N_DRAWS, sweeps_per_draw, len(chain.always)))
     noise = (noise - noise.mean(axis=0)) / noise.std(axis=0)
-    return chain.posterior([chain.step(each, rng) for each in np.vstack(list(noise))])
+
+    def branch_out(task: tuple[Floats, np.random.Generator]) -> list[_Draw]:
+        branch = chain.branch()
+        return [branch.step(each, task[1]) for each in task[0]]
+
+    tasks = zip(np.array_split(np.vstack(list(noise)), N_BRANCHES), rng.spawn(N_BRANCHES), strict=True)
+    return chain.posterior([draw for draws in threads.share(branch_out, list(tasks)) for draw in draws])
 
 
 class _Draw(NamedTuple):
@@ -128,6 +138,14 @@ class _Chain:
             np.zeros((n_slots, n_rows), np.float32),
         )
         self.work = Work.for_chain(self.rows, self.prior)
+
+    def branch(self) -> "_Chain":
+        """Return a chain that goes on from this state, under the same working model, and leaves it alone."""
+        branch = copy(self)
+        branch.rows = self.rows._replace(residuals=self.rows.residuals.copy())
+        branch.slots = deepcopy(self.slots)
+        branch.work = Work.for_chain(self.rows, self.prior)
+        return branch
 
     def expand(self, share: float) -> None:
         """Move the working model this share of the way to the chain's present log odds."""
