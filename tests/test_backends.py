@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 import warnings
 from threading import get_ident
 
@@ -73,12 +74,15 @@ def test_results_are_those_of_one_thread(back_end, expected):
 
 @pytest.mark.parametrize(("configured", "given"), [(2, None), (None, 2)])
 def test_the_chosen_back_end_does_the_work(back_end, configured, given):
+    def place(_):
+        time.sleep(0.1)  # or one thread could do it all before another starts
+        return os.getpid(), get_ident()
+
     seen = []
     with parallel_config(back_end, n_jobs=configured):
-        places = in_parallel(lambda _: (os.getpid(), get_ident()), range(3), given, lambda *n: seen.append(n))
-    for process, thread in places:
-        assert (process != os.getpid()) == (back_end in PROCESSES)
-        assert ((process, thread) == (os.getpid(), get_ident())) == (back_end == "sequential")
+        places = in_parallel(place, range(3), given, lambda *n: seen.append(n))
+    assert all((process != os.getpid()) == (back_end in PROCESSES) for process, _ in places)
+    assert (set(places) == {(os.getpid(), get_ident())}) == (back_end == "sequential")
     assert seen == [(1, 3), (2, 3), (3, 3)]
 
 

@@ -136,7 +136,7 @@ def test_the_kernels_equal_stepping_back_through_the_cells(outcome_model):
         shares = (cell == cells) * weight / np.maximum((cell >= cells) @ weight, 1e-300)[:, None]
         ends, loses = shares @ (entrants.event | entrants.moved), shares @ own
     expected = loss_from_each_knot(ends, loses)
-    found = model.losses(np.array([row]), inflow[None], later[None].astype(np.float32))[0, :, 0]
+    found = model.losses(np.array([row]), inflow[None], later[None].astype(np.float32), np.arange(2))[0, :, 0]
     np.testing.assert_allclose(found[arm], expected[0], atol=1e-5)
     np.testing.assert_allclose(found[-1], inflow @ expected[1:], atol=1e-4)
 

@@ -28,7 +28,7 @@ def test_without_covariates_the_loss_is_aalen_and_johansens(kind, after_a_move, 
     model, grid = first_stage_model(first, np.isin(np.arange(6), [1, 4]), kind, 4)
     later = np.full((1, 2, len(grid)), after_a_move, np.float32)
     inflow = (grid == 1)[None] * 1.0
-    unit, from_time_1 = model.losses(np.array([0]), inflow, later)[0, :, 0]
+    unit, from_time_1 = model.losses(np.array([0]), inflow, later, np.arange(1))[0, :, 0]
     assert np.interp([1.2, 2.2, 3.5], grid, unit) == pytest.approx(expected, abs=1e-5)
     assert from_time_1[-1] == pytest.approx((2 - after_a_move) / 3, abs=1e-5)
 
@@ -45,7 +45,7 @@ def test_the_loss_of_each_arm_follows_the_illness_death_formula(kind, tolerance)
     first = pd.DataFrame({"time": ends.min(axis=0), "event": ends.argmin(axis=0) == 0, "arm": arm, "x": x})
     model, grid = first_stage_model(first, ends.argmin(axis=0) == 1, kind, 3)
     later = np.tile(np.exp(-rate_after * grid), (1, len(model.movers), 1)).astype(np.float32)
-    losses = model.losses(np.arange(200), np.zeros((200, len(grid))), later)[0]
+    losses = model.losses(np.arange(200), np.zeros((200, len(grid))), later, np.arange(2))[0]
     for value, given in np.ndindex(2, 2):
         dying, moving = rates(value, given)
         staying = np.exp(-(dying + moving) * grid)

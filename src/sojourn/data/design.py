@@ -47,21 +47,26 @@ class LinearTerms:
     @classmethod
     def fit(cls, features: Features) -> Self:
         """Choose standardised terms for a penalised model, leaving out those that do not vary."""
+        values, n_levels = np.ascontiguousarray(features.values.T), features.n_levels
+        is_seen = ~np.isnan(values)
+        n_seen = is_seen.sum(axis=1)
+        varies = np.fmin.reduce(values, axis=1, initial=np.inf) < np.fmax.reduce(
+            values, axis=1, initial=-np.inf
+        )
+        mean = np.where(is_seen, values, 0).sum(axis=1) / n_seen.clip(1)
+        spread = np.sqrt(np.square(np.where(is_seen, values - mean[:, None], 0)).sum(axis=1) / n_seen.clip(1))
         terms: list[tuple[int, int, float, float]] = []
-        for column, (values, n_levels) in enumerate(zip(features.values.T, features.n_levels, strict=True)):
-            seen = values[~np.isnan(values)]
-            if 0 < len(seen) < len(values):
-                terms.append((column, cls.MISSING, 1 - len(seen) / len(values), 0.5))
-            if not len(seen) or seen.min() == seen.max():
-                continue
-            if not n_levels:
-                terms.append((column, cls.NUMBER, seen.mean(), seen.std()))
-                continue
-            shares = np.bincount(seen.astype(np.int64)) / len(seen)
-            n_indicators = 1 if np.count_nonzero(shares) == 2 else np.count_nonzero(shares)
-            commonest = np.argsort(-shares, kind="stable")[: min(n_indicators, cls.MOST_INDICATORS)]
-            # One scale for all indicators, so that a penalty holds rare levels back the most.
-            terms += [(column, level, shares[level], 0.5) for level in commonest]
+        for column, count in enumerate(n_seen.tolist()):
+            if 0 < count < len(features):
+                terms.append((column, cls.MISSING, 1 - count / len(features), 0.5))
+            if varies[column] and not n_levels[column]:
+                terms.append((column, cls.NUMBER, mean[column], spread[column]))
+            elif varies[column]:
+                shares = np.bincount(values[column, is_seen[column]].astype(np.int64)) / count
+                n_indicators = 1 if np.count_nonzero(shares) == 2 else np.count_nonzero(shares)
+                commonest = np.argsort(-shares, kind="stable")[: min(n_indicators, cls.MOST_INDICATORS)]
+                # One scale for all indicators, so that a penalty holds rare levels back the most.
+                terms += [(column, level, shares[level], 0.5) for level in commonest]
         return cls._of(terms)
 
     @classmethod

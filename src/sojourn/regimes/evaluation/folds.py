@@ -126,7 +126,13 @@ class Scheme(ABC):
         plans[BEST_FIXED] = study.own(self.fixed.plan(best))
 
         scored = {**plans, **self.given} if self.estimator == "doubly-robust" else {}
-        observed, *others = scorer.terms([study.observed, *scored.values()], held_out, measures)
+        # Those that were asked about come first, since each is also scored with every other first arm.
+        names = sorted(scored, key=lambda name: name not in self.evaluated)
+        n_open = 1 + sum(name in self.evaluated for name in names)
+        observed, *found = scorer.terms(
+            [study.observed, *map(scored.__getitem__, names)], held_out, measures, n_open
+        )
+        others = [found[names.index(name)] for name in scored]
         counts = self.patient_weights(scored)[held_out]
         # Curves are single precision already, and their scores are most of what is kept.
         precision: type[np.floating] = np.float64 if study.criterion is None else np.float32

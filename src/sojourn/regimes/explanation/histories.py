@@ -1,5 +1,6 @@
 """A bounded sample of one stage's decisions, to be put to a regime again with some columns shuffled."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -10,10 +11,12 @@ from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.features import Features
 from sojourn.data.trajectories import Trajectories
 from sojourn.regimes.choice import Choice
+from sojourn.regimes.learner import RegimeLearner
 from sojourn.regimes.regime import Regime
 from sojourn.regimes.stage.risk_set import in_time, sampling_of
 
-MOST_ROWS = 2_000
+#: Patients are drawn up to the first number, and a few are repeated up to the second.
+MOST_ROWS, REPEATED_ROWS = 2_000, 600
 #: Wide data get fewer rows, down to the least.
 MOST_CELLS, LEAST_ROWS = 1_000_000, 200
 #: A stage's start, arm and length follow its covariates in a row of cells.
@@ -49,12 +52,13 @@ class Histories:
         size = int(np.clip(MOST_CELLS // width, LEAST_ROWS, MOST_ROWS))
         weights = sampling_of(data).weights[pool]
         if len(pool) and np.ptp(weights):
-            drawn = rng.choice(pool, size, p=weights / weights.sum())
+            drawn = rng.choice(pool, min(size, max(2 * len(pool), REPEATED_ROWS)), p=weights / weights.sum())
         elif len(pool) > size:
             drawn = rng.choice(pool, size, replace=False)
         else:
-            drawn = np.tile(pool, size // max(len(pool), 1))
-        return cls(regime, replace(data.take(drawn), ids=np.arange(len(drawn))), stage, len(pool))
+            drawn = np.tile(pool, max(min(size, REPEATED_ROWS) // max(len(pool), 1), 1))
+        so_far = replace(data, stages=data.stages[: stage + 1])
+        return cls(regime, replace(so_far.take(drawn), ids=np.arange(len(drawn))), stage, len(pool))
 
     def __len__(self) -> int:
         return len(self.patients)
@@ -98,7 +102,19 @@ class Histories:
         """Decide again after each row has taken some columns of `features` from its donor."""
         cells, moved = self._cells.copy(), self._cell_of_column[columns]
         cells[:, moved] = cells[donors[:, None], moved]
-        return self.regime.decide(self._with_cells(self.patients, cells), self.stage)
+        return self._without_limits.decide(self._with_cells(self.patients, cells), self.stage)
+
+    @cached_property
+    def _without_limits(self) -> Regime:
+        regime = copy(self.regime)
+        regime._only_scored = True
+        return regime
+
+    @property
+    def columns_read(self) -> Ints:
+        """The features that the regime may look at."""
+        read = self.regime.stages_[self.stage].columns if isinstance(self.regime, RegimeLearner) else None
+        return np.arange(len(self.features.columns)) if read is None else read
 
     @cached_property
     def _cells(self) -> Floats:

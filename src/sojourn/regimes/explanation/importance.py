@@ -25,8 +25,9 @@ def measure_importance(histories: Histories, rng: np.random.Generator) -> pd.Dat
     Columns that the shuffles did not suffice to single out, all in the weakest blocks, have no row.
     """
     columns, donors = histories.features.columns, rng.permutation(len(histories))
-    n_blocks = len(columns) if len(columns) <= MOST_SHUFFLES else _FIRST_BLOCKS
-    blocks = np.array_split(np.arange(len(columns)), n_blocks) if n_blocks and len(histories) else []
+    read = histories.columns_read
+    n_blocks = len(read) if len(read) <= MOST_SHUFFLES else _FIRST_BLOCKS
+    blocks = np.array_split(read, n_blocks) if n_blocks and len(histories) else []
     effects = [_effect(histories, block, donors) for block in blocks]
     for _ in range((MOST_SHUFFLES - n_blocks) // 2 if blocks else 0):
         shares = _shares(np.array(effects))
@@ -38,7 +39,9 @@ def measure_importance(histories: Histories, rng: np.random.Generator) -> pd.Dat
         blocks += halves
         effects += [_effect(histories, half, donors) for half in halves]
 
-    known = {
+    unread = np.setdiff1d(np.arange(len(columns)), read).tolist() if len(histories) else []
+    known = dict.fromkeys(unread, np.zeros(len(MEASURES)))
+    known |= {
         int(column): effect
         for block, effect in zip(blocks, effects, strict=True)
         if len(block) == 1 or not effect.any()

@@ -59,9 +59,9 @@ class ArmDesign:
         """Return the design of these rows under the arms that they received."""
         return self.interactions(self.x[rows], self.arm[rows])
 
-    def predict(self, rows: Ints, coefficients: Floats) -> Floats:
+    def predict(self, rows: Ints, coefficients: Floats, arms: Ints | slice = slice(None)) -> Floats:
         """Apply coefficients of shape (n_columns, n_targets), giving (n_arms, n_rows, n_targets)."""
-        return self.x[rows] @ self.interactions.by_arm(coefficients)
+        return self.x[rows] @ self.interactions.by_arm(coefficients)[arms]
 
 
 def ending_log_risks(design: ArmDesign, risk_set: RiskSet, training: Ints) -> Floats:
@@ -122,9 +122,9 @@ class CoxOutcomes:
         movers = training[ended[MOVE]]
         return cls(design, grid, movers, risk_set.length[movers], weights[movers], risks, hazards)
 
-    def losses(self, rows: Ints, inflow: Floats, later: Floats) -> Floats:
+    def losses(self, rows: Ints, inflow: Floats, later: Floats, arms: Ints) -> Floats:
         """See `OutcomeModel.losses`."""
-        grid, (n_plans, _, n_knots), n_arms = self.grid, later.shape, len(self.risks)
+        grid, (n_plans, _, n_knots), n_arms = self.grid, later.shape, len(arms)
         instant = is_instant(grid)
         when = np.where(instant, grid, midpoints(grid))
         after: Floats = np.zeros((n_arms, len(rows), 0))
@@ -134,15 +134,15 @@ class CoxOutcomes:
             x = np.column_stack([self.design.matrix(self.movers), (self.move_times - centre) / spread])
             targets = 1 - later.transpose(1, 0, 2).reshape(len(x), -1)
             coefficients = ridge_regression(x, targets, np.append(self.design.penalty, 1), self.move_weights)
-            after = self.design.predict(rows, coefficients[:-1])
+            after = self.design.predict(rows, coefficients[:-1], arms)
             slopes = np.outer((when - centre) / spread, coefficients[-1])
         lag = np.interp(grid - when[:, None] + TIME_TOLERANCE * grid[-1], grid, np.arange(n_knots))
         lag = lag.clip(0, n_knots - 1 - 1e-9)
         losses = np.empty((n_plans, n_arms + 1, len(rows), n_knots), np.float32)
         risks, hazards, inflow = (
-            kernel_array(each, np.float32) for each in (self.risks[:, rows], self.hazards, inflow)
+            kernel_array(each, np.float32) for each in (self.risks[np.ix_(arms, rows)], self.hazards, inflow)
         )
-        received = kernel_array(self.design.arm[rows], np.int64)
+        received = kernel_array(np.searchsorted(arms, self.design.arm[rows]).clip(max=n_arms - 1), np.int64)
         _add_losses(risks, hazards, instant, received, inflow, kernel_array(after), slopes, lag, losses)
         return losses
 

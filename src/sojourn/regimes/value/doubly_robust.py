@@ -1,8 +1,10 @@
 """Doubly robust scores of any number of plans, from models fitted once to one set of training patients."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from hashlib import sha256
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,8 +21,16 @@ from sojourn.survival.grid import make_grid
 
 #: Cells of the outcome models' grid. Events and censorings keep their exact times in the score.
 N_CELLS = 24
-#: A stage, and the arms that a plan gives after it: all that the stage's predictions depend on.
-Sequel: TypeAlias = tuple[int, bytes]
+#: With more arms than this, a plan that gives few of them is predicted only under those.
+FEW_ARMS = 5
+
+
+class _Sequel(NamedTuple):
+    """All that a stage's predictions depend on: the arms that a plan gives afterwards, and those wanted."""
+
+    position: int
+    afterwards: bytes
+    arms: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -30,7 +40,9 @@ class ScoreTerms:
     Attributes
     ----------
     rows : ndarray of shape (n_rows,)
-    by_arm : ndarray of shape (n_arms, n_rows, n_measures)
+    by_arm : ndarray of shape (n_slots, n_rows, n_measures)
+    slot : ndarray of shape (n_arms,)
+        Each arm's place in `by_arm`: its own code, unless only a plan's few arms were predicted.
     residual : ndarray of shape (n_rows, n_measures)
     weights : StageWeights
         Of all the stage's entrants.
@@ -38,20 +50,22 @@ class ScoreTerms:
 
     rows: Ints
     by_arm: Floats
+    slot: Ints
     residual: Floats
     weights: StageWeights
 
 
 def plan_losses(terms: Sequence[ScoreTerms], plan: Plan | None) -> Floats:
     """Return each patient's score of what is lost under a plan, or under observed practice for None."""
-    losses = np.empty((0, terms[0].residual.shape[1]))
-    ratios = plan_ratios([stage.weights for stage in terms], plan)
-    for position, stage in reversed(list(enumerate(terms))):
+    ratios, losses = plan_ratios([stage.weights for stage in terms], plan), None
+    for position, stage in reversed(list(enumerate(terms[: len(ratios)]))):
         surprise, moved = stage.residual.copy(), stage.weights.moved[stage.rows]
-        surprise[moved] += stage.weights.carry[stage.rows[moved], None] * losses
+        if losses is not None:
+            surprise[moved] += stage.weights.carry[stage.rows[moved], None] * losses
         surprise *= ratios[position][stage.rows, None]
         chosen = (stage.weights.arm if plan is None else plan[position])[stage.rows]
-        losses = stage.by_arm[chosen, np.arange(len(chosen))] + surprise
+        losses = stage.by_arm[stage.slot[chosen], np.arange(len(chosen))] + surprise
+    assert losses is not None  # there is always a first stage
     return losses
 
 
@@ -68,7 +82,7 @@ class Scorer:
         parts = list(
             zip(range(len(stages)), self.training, self.weights, seed.spawn(len(stages)), strict=True)
         )
-        self._predictions: dict[Sequel, tuple[Ints, Floats]] = {}
+        self._predictions: dict[_Sequel, tuple[Ints, Floats]] = {}
         self._stages: list[StageScorer]
         if study.criterion is None:
             self._width = 1
@@ -99,43 +113,70 @@ class Scorer:
         ]
         return [replace(stage, weights=each) for stage, each in zip(terms, self.weights, strict=True)]
 
-    def predict(self, plans: Sequence[Plan], patients: Bools) -> None:
-        """Refit the outcome models to each new plan's later arms, and predict for these patients."""
-        stages = self.study.data.stages
-        for position in reversed(range(len(stages))):
-            sequels = {_sequel(plan, position): plan for plan in plans}
-            new = {sequel: plan for sequel, plan in sequels.items() if sequel not in self._predictions}
-            if not new:
-                continue
-            rows = np.arange(len(stages[position])) if position else np.flatnonzero(patients)
-            later = np.stack([self._followed(plan, position + 1) for plan in new.values()])
-            for sequel, predicted in zip(new, self._stages[position].predict(rows, later), strict=True):
-                self._predictions[sequel] = rows, predicted
+    def terms(
+        self, plans: Sequence[Plan], patients: Bools, measures: Measures, n_open: int | None = None
+    ) -> list[list[ScoreTerms]]:
+        """Return each plan's terms at each stage, for these patients.
 
-    def terms(self, plans: Sequence[Plan], patients: Bools, measures: Measures) -> list[list[ScoreTerms]]:
-        """Return each plan's terms at each stage, for these patients."""
-        self.predict(plans, patients)
-        sequels = [[_sequel(plan, position) for position in range(len(plan))] for plan in plans]
+        The terms of the first `n_open` plans, by default all, can also score the arms that those do not give.
+        """
+        n_open = len(plans) if n_open is None else n_open
+        sequels = [self._sequels(plan, place < n_open) for place, plan in enumerate(plans)]
+        self._predict(plans, sequels, patients)
         shared = {sequel: self._terms(sequel, patients, measures) for sequel in set().union(*sequels)}
         return [[shared[sequel] for sequel in plan] for plan in sequels]
 
-    def _followed(self, plan: Plan, position: int) -> Floats:
+    def _sequels(self, plan: Plan, is_open: bool) -> list[_Sequel]:
+        sequels, afterwards = [], sha256()
+        for position, given in reversed(list(enumerate(plan))):
+            n_arms = self.study.data.stages[position].open_arms.shape[1]
+            arms = np.flatnonzero(np.bincount(given, minlength=1))
+            # After the last stage all plans agree, so one prediction of every arm serves them all.
+            if (
+                is_open
+                or n_arms <= FEW_ARMS * max(len(arms), 1)
+                or not len(arms)
+                or position == len(plan) - 1
+            ):
+                arms = np.arange(n_arms)
+            sequels.append(_Sequel(position, afterwards.digest(), tuple(arms.tolist())))
+            afterwards.update(given.astype(np.uint8).tobytes())
+        return sequels[::-1]
+
+    def _predict(self, plans: Sequence[Plan], sequels: list[list[_Sequel]], patients: Bools) -> None:
+        """Refit the outcome models to each new plan's later arms, and predict for these patients."""
+        for position, stage in reversed(list(enumerate(self.study.data.stages))):
+            rows = np.arange(len(stage)) if position else np.flatnonzero(patients)
+            by_arms: dict[tuple[int, ...], dict[_Sequel, Floats]] = defaultdict(dict)
+            for plan, own in zip(plans, sequels, strict=True):
+                if (sequel := own[position]) not in self._predictions and sequel not in by_arms[sequel.arms]:
+                    by_arms[sequel.arms][sequel] = self._followed(plan, own, position + 1)
+            for arms, later in by_arms.items():
+                if later:
+                    predicted = self._stages[position].predict(
+                        rows, np.stack([*later.values()]), np.array(arms)
+                    )
+                    self._predictions |= {
+                        sequel: (rows, each) for sequel, each in zip(later, predicted, strict=True)
+                    }
+
+    def _followed(self, plan: Plan, sequels: list[_Sequel], position: int) -> Floats:
         if position == len(plan):
             return np.empty((0, self._width), np.float32)
-        rows = np.flatnonzero(self.training[position])
-        return self._predictions[_sequel(plan, position)][1][plan[position][rows], rows]
+        rows, sequel = np.flatnonzero(self.training[position]), sequels[position]
+        return self._predictions[sequel][1][np.searchsorted(sequel.arms, plan[position][rows]), rows]
 
-    def _terms(self, sequel: Sequel, patients: Bools, measures: Measures) -> ScoreTerms:
-        stage, weights = self.study.data.stages[sequel[0]], self.weights[sequel[0]]
+    def _terms(self, sequel: _Sequel, patients: Bools, measures: Measures) -> ScoreTerms:
+        stage, weights = self.study.data.stages[sequel.position], self.weights[sequel.position]
         rows, (covered, predicted) = np.flatnonzero(patients[stage.patients]), self._predictions[sequel]
-        by_arm, own = self._stages[sequel[0]].read(
+        by_arm, own = self._stages[sequel.position].read(
             rows, predicted[:, np.searchsorted(covered, rows)], measures
         )
-        return ScoreTerms(rows, by_arm, own - by_arm[stage.arm[rows], np.arange(len(rows))], weights)
-
-
-def _sequel(plan: Plan, position: int) -> Sequel:
-    return position, b"".join(arms.astype(np.uint8).tobytes() for arms in plan[position + 1 :])
+        # Whoever received an arm that the plan never gives has no weight, so any slot will do.
+        slot = np.searchsorted(sequel.arms, np.arange(stage.open_arms.shape[1])).clip(max=len(by_arm) - 1)
+        return ScoreTerms(
+            rows, by_arm, slot, own - by_arm[slot[stage.arm[rows]], np.arange(len(rows))], weights
+        )
 
 
 def observed_terms(study: Study) -> list[ScoreTerms]:

@@ -85,6 +85,8 @@ class Estimable:
                 shares = shares * follows / study.chances[position].received
                 shares *= total / max(shares.sum(), 1e-300)
             shares = shares[stage.ending == Ending.MOVED_ON]
+            if not shares.any():
+                return
 
 
 def _counted(number: int, noun: str) -> str:

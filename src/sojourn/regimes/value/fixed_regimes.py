@@ -27,6 +27,8 @@ from sojourn.tables.labels import arm_in_words
 Arms: TypeAlias = tuple[Picks, ...]
 #: With more stages than this, a name gives each run of like stages once.
 MOST_SPELLED = 4
+#: The search for the best regime sets out from so many of the likeliest.
+N_STARTS = 8
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class FixedRegimes:
         if not complete:
             shared = [label for label in schemas[0].arms if all(label in each.arms for each in schemas)]
             candidates = list(dict.fromkeys(regimes._always([label] * len(schemas)) for label in shared))
-        listed = tuple(filter(regimes._followed, candidates))
+        listed = tuple(arms for arms in candidates if regimes._followed(regimes.plan(arms)))
         left_out = tuple(arms for arms in candidates if arms not in listed)
         return replace(regimes, listed=listed, left_out=left_out, complete=complete)
 
@@ -75,7 +77,7 @@ class FixedRegimes:
     def matching(self, plan: Plan) -> Arms | None:
         """Return the fixed regime that treats everybody as a plan does, if there is one."""
         arms = self._reached(plan)
-        same = zip(self._followers(plan), plan, self.plan(arms), strict=True)
+        same = zip(self._followers(plan), plan, self.plan(arms), strict=False)
         return arms if all((one == other)[rows].all() for rows, one, other in same) else None
 
     def stated(self, arms: Arms) -> tuple[FixedArm, ...]:
@@ -122,7 +124,7 @@ class FixedRegimes:
         def merit(arms: Arms) -> tuple[bool, float]:
             plan = self.plan(arms)
             own = tuple(each[: len(stage.weights.arm)] for each, stage in zip(plan, terms, strict=True))
-            is_shown = self._followed(arms) and self.estimable.obstacle(plan) is None
+            is_shown = self._followed(plan) and self.estimable.obstacle(plan) is None
             return is_shown, sign * float(counts @ plan_losses(terms, own)[:, 0])
 
         if self.complete and self.listed:
@@ -131,16 +133,17 @@ class FixedRegimes:
         starts = dict.fromkeys(
             [*(self._always([first, *later]) for first in self.stages[0].schema.arms), *self.listed]
         )
-        return max((self._climb(start, merit) for start in starts), key=merit)
+        likeliest = sorted(starts, key=merit, reverse=True)[:N_STARTS]
+        return max((self._climb(start, merit) for start in likeliest), key=merit)
 
     def _climb(self, arms: Arms, merit: Callable[[Arms], tuple[bool, float]]) -> Arms:
         """Change one pick at a time, from the last stage back, for as long as that helps."""
         while True:
             before = arms
             for position, stage in reversed(list(enumerate(self.stages))):
-                for place, (open_set, _) in enumerate(arms[position]):
+                for place, (open_set, present) in enumerate(arms[position]):
                     rivals = [arms]
-                    for arm in stage.choices[open_set]:
+                    for arm in (each for each in stage.choices[open_set] if each != present):
                         picks = (*arms[position][:place], (open_set, arm), *arms[position][place + 1 :])
                         rivals.append(
                             self._reached(self.plan((*arms[:position], picks, *arms[position + 1 :])))
@@ -163,19 +166,24 @@ class FixedRegimes:
                 yield picks, *sequel
 
     def _followers(self, plan: Plan) -> Iterator[Ints]:
-        """Yield each stage's entrants who came before the horizon, and had followed a plan until then."""
+        """Yield each stage's entrants who came before the horizon, and had followed a plan until then.
+
+        It stops where none is left.
+        """
         so_far = np.ones(len(self.study.data), bool)
         for entrants, given in zip(self.study.risk_sets, plan, strict=True):
+            if not so_far.any():
+                return
             yield np.flatnonzero(so_far & entrants.in_time)
             so_far = (so_far & (given == entrants.stage.arm))[entrants.stage.ending == Ending.MOVED_ON]
 
     def _reached(self, plan: Plan) -> Arms:
         """Return a plan's arm for each open set that its followers reach, as given to the first of them."""
         arms = []
-        for stage, given, rows in zip(self.stages, plan, self._followers(plan), strict=True):
+        for stage, given, rows in zip(self.stages, plan, self._followers(plan), strict=False):
             reached, first = np.unique(stage.set_of[rows], return_index=True)
             arms.append(tuple(zip(reached.tolist(), given[rows[first]].tolist(), strict=True)))
-        return tuple(arms)
+        return (*arms, *[()] * (len(plan) - len(arms)))
 
     def _always(self, labels: Sequence[Label]) -> Arms:
         """Return the regime that gives each stage's label wherever it is open."""
@@ -184,10 +192,9 @@ class FixedRegimes:
             tuple(stage.preferring([stage.schema.arms.index(label)]) for stage, label in stages)
         )
 
-    def _followed(self, arms: Arms) -> bool:
+    def _followed(self, plan: Plan) -> bool:
         """Return whether more than a stray few followed a regime at every stage."""
-        plan = self.plan(arms)
-        for stage, given, rows in zip(self.study.data.stages, plan, self._followers(plan), strict=True):
+        for stage, given, rows in zip(self.study.data.stages, plan, self._followers(plan), strict=False):
             needed = min(FEW / 2, len(rows) / stage.open_arms.shape[1] / 10)
             if len(rows) >= FEW and (given == stage.arm)[rows].sum() < needed:
                 return False

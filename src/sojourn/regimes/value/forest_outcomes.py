@@ -111,7 +111,7 @@ class ForestOutcomes:
     grid: Floats
     movers: Ints
 
-    def losses(self, rows: Ints, inflow: Floats, later: Floats) -> Floats:
+    def losses(self, rows: Ints, inflow: Floats, later: Floats, arms: Ints) -> Floats:
         """See `OutcomeModel.losses`."""
         n_plans, _, n_knots = later.shape
         cell, event = kernel_array(self.risk_set.last_cell(self.grid), np.int64), self.risk_set.event
@@ -121,8 +121,9 @@ class ForestOutcomes:
         )
         mover = np.full(len(cell), -1)
         mover[self.movers] = np.arange(len(self.movers))
-        losses = np.zeros((n_plans, len(self.neighbours) + 1, len(rows), n_knots), np.float32)
-        for arm, found in enumerate(self.neighbours):
+        losses = np.zeros((n_plans, len(arms) + 1, len(rows), n_knots), np.float32)
+        for slot, arm in enumerate(arms):
+            found = self.neighbours[arm]
             members = cell[found.members], event[found.members], mover[found.members]
             for chunk, weights in found.weights(rows):
                 received = self.risk_set.stage.arm[rows[chunk]] == arm
@@ -134,7 +135,7 @@ class ForestOutcomes:
                 )
                 _follow(*listed, *members, after, received, kernel_array(inflow[chunk]), both)
                 unit, flowed = both.reshape(2, len(received), n_plans, n_knots).transpose(0, 2, 1, 3)
-                losses[:, arm, chunk] = unit
+                losses[:, slot, chunk] = unit
                 losses[:, -1, chunk] += flowed
         return losses
 

@@ -1,7 +1,7 @@
 """The sets of open arms that occur at a stage, and how to say which arm a fixed regime picks from each."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -35,6 +35,8 @@ class OpenSets:
     set_of: Ints
     offered: list[int]
     choices: list[list[int]]
+    #: The search for the best regime asks for the same picks again and again.
+    _given: dict[Picks, Ints] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, entrants: RiskSet, schema: StageSchema) -> Self:
@@ -46,18 +48,20 @@ class OpenSets:
 
     def preferring(self, arms: Sequence[int]) -> Ints:
         """Give every entrant the first of some arms that is open, or else the first that anybody received."""
+        return self._preferred(arms)[self.set_of]
+
+    def _preferred(self, arms: Sequence[int]) -> Ints:
         order = [*arms, *self.offered, 0]
-        return open_arm(order[0], self.sets, order)[self.set_of]
+        return open_arm(order[0], self.sets, order)
 
     def given(self, picks: Picks) -> Ints:
         """Return every entrant's arm. In a set without a pick, it is one picked elsewhere if possible."""
-        by_set = np.full(len(self.sets), -1)
-        for open_set, arm in picks:
-            by_set[open_set] = arm
-        given = by_set[self.set_of]
-        if (by_set >= 0).all():
-            return given
-        return np.where(given >= 0, given, self.preferring([arm for _, arm in picks]))
+        if picks not in self._given:
+            by_set = self._preferred([arm for _, arm in picks])
+            for open_set, arm in picks:
+                by_set[open_set] = arm
+            self._given[picks] = by_set
+        return self._given[picks][self.set_of]
 
     def stated(self, picks: Picks) -> FixedArm:
         """Return picks as `FixedRegime` takes them: an arm, arms in order of preference, or a table."""

@@ -35,7 +35,7 @@ class OutcomeModel(Protocol):
     Mass that enters at time u gives F_u, which protects the estimate against a wrong model of censoring.
     """
 
-    def losses(self, rows: Ints, inflow: Floats, later: Floats) -> Floats:
+    def losses(self, rows: Ints, inflow: Floats, later: Floats, arms: Ints) -> Floats:
         """Follow mass through the stage.
 
         Parameters
@@ -46,19 +46,22 @@ class OutcomeModel(Protocol):
             Mass, of either sign, that enters just after each knot.
         later : ndarray of shape (n_plans, n_moved, n_knots)
             The next stage's survival curves of the training patients who moved on, under each plan.
+        arms : ndarray of shape (n_arms,)
+            Those wanted.
 
         Returns
         -------
         float32 array of shape (n_plans, n_arms + 1, n_rows, n_knots)
-            The loss of a unit mass under each arm, then the loss of `inflow` under the arm received.
+            The loss of a unit mass under each arm, then the loss of `inflow` under the arm received, if
+            that is one of them.
         """
 
 
 class StageScorer(Protocol):
     """An outcome model fitted to a stage's training rows."""
 
-    def predict(self, rows: Ints, later: Floats) -> Floats:
-        """Return predictions of shape (n_plans, n_slots, n_rows, width), whose first slots are the arms.
+    def predict(self, rows: Ints, later: Floats, arms: Ints) -> Floats:
+        """Return predictions of shape (n_plans, n_slots, n_rows, width), whose first slots are `arms`.
 
         `later`, of shape (n_plans, n_moved, width), holds the next stage's for the training rows that reach
         it.
@@ -128,11 +131,11 @@ class TimeScorer:
         lost = np.flatnonzero(entrants.censored)
         self.inflow[lost, entrants.last_cell(grid)[lost]] += self.carry[lost]
 
-    def predict(self, rows: Ints, later: Floats) -> Floats:
+    def predict(self, rows: Ints, later: Floats, arms: Ints) -> Floats:
         """See `StageScorer.predict`. The last slot is 1 minus the integral against the martingale."""
         after = np.ones((len(later), len(self.really_moved), len(self.grid)), np.float32)
         after[:, self.really_moved] = later[:, self.moved_by_horizon]
-        losses = self.model.losses(rows, self.inflow[rows], after)
+        losses = self.model.losses(rows, self.inflow[rows], after, arms)
         return np.subtract(1, losses, out=losses)
 
     def read(self, rows: Ints, predicted: Floats, measures: Measures) -> tuple[Floats, Floats]:
@@ -151,9 +154,9 @@ class CauseScorers:
 
     scorers: Sequence[TimeScorer]
 
-    def predict(self, rows: Ints, later: Floats) -> Floats:
+    def predict(self, rows: Ints, later: Floats, arms: Ints) -> Floats:
         """See `StageScorer.predict`."""
-        return np.concatenate([each.predict(rows, own) for each, own in self._split(later)], axis=-1)
+        return np.concatenate([each.predict(rows, own, arms) for each, own in self._split(later)], axis=-1)
 
     def read(self, rows: Ints, predicted: Floats, measures: Measures) -> tuple[Floats, Floats]:
         """See `StageScorer.read`."""
@@ -185,19 +188,19 @@ class RewardScorer:
             targets = [(rank, np.ones(len(rank), bool))]
             self.neighbours = _neighbours(study.risk_sets[position], self.training, indices, targets, seed)
 
-    def predict(self, rows: Ints, later: Floats) -> Floats:
+    def predict(self, rows: Ints, later: Floats, arms: Ints) -> Floats:
         """See `StageScorer.predict`."""
         totals = np.repeat(self.reward[:, None], len(later), axis=1)
         totals[self.movers] += later[:, :, 0].T
         if not self.neighbours:
-            return self._regress(rows, totals).transpose(2, 0, 1)[..., None]
+            return self._regress(rows, totals).take(arms, axis=0).transpose(2, 0, 1)[..., None]
         # The forests only mend the linear model, which carries most of a reward's variation.
         fitted = self._regress(np.arange(len(totals)), totals)
-        means = fitted[:, rows]
-        for arm, found in enumerate(self.neighbours):
+        means = fitted[np.ix_(arms, rows)]
+        for slot, found in enumerate(self.neighbours[arm] for arm in arms):
             residuals = totals[found.members] - fitted[self.design.arm[found.members], found.members]
             for chunk, weights in found.weights(rows):
-                means[arm, chunk] += weights @ residuals / weights.sum(axis=1)[:, None]
+                means[slot, chunk] += weights @ residuals / weights.sum(axis=1)[:, None]
         return means.transpose(2, 0, 1)[..., None]
 
     def read(self, rows: Ints, predicted: Floats, measures: Measures) -> tuple[Floats, Floats]:

@@ -92,7 +92,7 @@ def plan_ratios(weights: Sequence[StageWeights], plan: Plan | None) -> list[Floa
 
     It is 1 / propensity for those who follow the plan and 0 for the rest, but for a cap that fades as a study
     grows. If m of n patients have not left the plan, the product of a patient's weights is at most n / √m,
-    which is √m times the usual weight.
+    which is √m times the usual weight. The list ends at a stage that leaves nobody following.
     """
     n_patients = n_following = len(weights[0].arm)
     carried: Floats = np.ones(n_patients)
@@ -105,4 +105,6 @@ def plan_ratios(weights: Sequence[StageWeights], plan: Plan | None) -> list[Floa
         weight = np.minimum(weight, n_patients / np.sqrt(max(n_following, 1)))
         ratios.append(np.divide(weight, carried, out=np.zeros(len(weight)), where=carried > 0))
         carried = (weight * stage.carry)[stage.moved]
+        if not weight.any():
+            break
     return ratios
