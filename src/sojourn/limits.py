@@ -10,3 +10,5 @@ MOST_TREES = 100_000
 MOST_MODEL_BYTES = 8 * 2**30
 #: Of a personalised experiment's model: (arms + 1) times (terms + 1).
 MOST_COEFFICIENTS = 600
+#: Of one regression. The learners screen their columns, and stay far below it.
+MOST_TERMS = 5_000

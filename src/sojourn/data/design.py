@@ -7,6 +7,8 @@ import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.features import Covariate, Features
+from sojourn.errors import InputError
+from sojourn.limits import MOST_TERMS
 
 #: A column counts as a combination of earlier ones if they leave less than this share of its square.
 LEAST_NEW_SHARE = 1e-10
@@ -81,6 +83,7 @@ class LinearTerms:
             wanted = wanted[np.isin(every.column, columns)]
         # A category's commonest level comes last, so that it is the one left out as the reference.
         candidates = every[wanted[np.lexsort((-wanted, every.column[wanted]))]]
+        require_few_terms(candidates.width)
         x = candidates(features)
         terms = candidates[independent_columns(x.T @ x)]
         return replace(terms, intercept=True, names=("intercept", *terms._name(features.columns, " = ")))
@@ -163,6 +166,15 @@ class ArmInteractions:
         table = np.zeros(self.kept.shape + coefficients.shape[1:])
         table[self.kept] = coefficients
         return np.tensordot(self.patterns, table, 1)
+
+
+def require_few_terms(n_terms: int) -> None:
+    """Refuse a regression whose matrix of cross-products would be too large to solve."""
+    if n_terms > MOST_TERMS:
+        raise InputError(
+            f"A regression would have {n_terms:,} coefficients, and can have at most {MOST_TERMS:,}. Name "
+            "fewer covariates, or merge rare categories or arms."
+        )
 
 
 def independent_columns(gram: Floats) -> Bools:

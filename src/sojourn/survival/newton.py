@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from sojourn.aliases import Floats
+from sojourn.data.design import require_few_terms
 from sojourn.errors import warn
 
 #: Returns the value at a point, the gradient, and the information (minus the Hessian).
@@ -64,6 +65,7 @@ def maximise(
     -------
     Maximum
     """
+    require_few_terms(len(start))
     curvature = np.diag(np.broadcast_to(ridge, start.shape))
 
     def penalised(point: Floats) -> tuple[float, Floats, Floats]:

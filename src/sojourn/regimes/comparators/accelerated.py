@@ -7,29 +7,32 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from sojourn.aliases import Better, Bools, Floats, Ints
+from sojourn.aliases import Better, Bools, Floats
 from sojourn.data.design import LinearTerms
 from sojourn.data.features import Features
-from sojourn.data.stages import Stage
+from sojourn.data.stages import Ending, Stage
 from sojourn.data.trajectories import History, Trajectories
 from sojourn.errors import InputError, require_choice, require_count, some, warn
 from sojourn.parallel import in_parallel, require_jobs, seed_sequence
 from sojourn.regimes.choice import Choice, choose_best
 from sojourn.regimes.comparators.least_squares import ArmRegression, ArmTerms, coefficient_table
-from sojourn.regimes.comparators.settings import Named, named_columns, require_two_arms
+from sojourn.regimes.comparators.settings import Named, against_drift, named_columns, require_two_arms
 from sojourn.regimes.comparators.sign_rules import deciding
 from sojourn.regimes.recursion import backward, carried_back, reporting_to
 from sojourn.regimes.regime import Regime
 from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind, with_arm
 from sojourn.regimes.stage.propensity import chance_received
-from sojourn.regimes.stage.risk_set import RiskSet, marginal_uncensored
+from sojourn.regimes.stage.risk_set import RiskSet, in_time, marginal_uncensored
 from sojourn.regimes.support import require_times
 from sojourn.survival.kaplan_meier import fit_kaplan_meier
 from sojourn.survival.linear import LogisticLikelihood
 from sojourn.survival.newton import maximise
+from sojourn.survival.ties import reaches
 
 #: A Kaplan-Meier curve that ends above this shows that follow-up misses the longest times.
 MOST_UNSEEN = 0.1
+#: Times are then cut at the last at which the chance of being uncensored is this.
+LEAST_UNCENSORED = 0.2
 MOST_RESAMPLES = 100_000
 #: Bounds a log time ratio, so that an outlying patient cannot overflow it.
 MOST_BLIP = 100.0
@@ -66,6 +69,7 @@ class AcceleratedRecursion(Regime):
         if self.censoring_covariates is not None and self.censoring in ("marginal", "kaplan-meier"):
             raise InputError(f"censoring_covariates have no part in censoring={self.censoring!r}; use 'cox'.")
         self._check_follow_up(data)
+        data = self._within_follow_up(data)
         root = seed_sequence(self.random_state)
         fits, self.seed_ = self._recurse(data), root.entropy
         self.stages_ = self._resampled(data, fits, root) if self.n_resamples else fits
@@ -83,12 +87,22 @@ class AcceleratedRecursion(Regime):
                     f"{method} takes the log of time, and at stage {schema.label} these ids have the "
                     f"event at time 0: {some(data.ids[instant])}. Use RegimeLearner or CensoredQLearning."
                 )
-        if (unseen := fit_kaplan_meier(total, event).survival[-1]) > MOST_UNSEEN:
-            warn(
-                f"About {unseen:.0%} of patients outlast all follow-up. {method} has no horizon and learns "
-                "only from those with the event, so it may be biased. Prefer RegimeLearner or "
-                "CensoredQLearning."
-            )
+
+    def _within_follow_up(self, data: Trajectories) -> Trajectories:
+        """Cut the times where follow-up cannot cover them, or those who do best would not count at all."""
+        total, event = data.last_seen()
+        if (unseen := fit_kaplan_meier(total, event).survival[-1]) <= MOST_UNSEEN:
+            return data
+        opening = f"About {unseen:.0%} of patients outlast all follow-up"
+        if self.censoring == "logistic":
+            warn(f"{opening}. The published form learns only from those with the event, so it may be biased.")
+            return data
+        end = total[marginal_uncensored(data, total, np.inf) >= LEAST_UNCENSORED].max()
+        warn(
+            f"{opening}, so {type(self).__name__} cuts times at {end:g}, and its time ratios are those "
+            "of the cut times. RegimeLearner and CensoredQLearning let you choose the horizon."
+        )
+        return ended_at(data, end)
 
     def _recurse(self, data: Trajectories, terms: Sequence[ArmTerms] = ()) -> tuple[ArmRegression, ...]:
         """Fit every stage, choosing its terms unless they are given."""
@@ -101,7 +115,7 @@ class AcceleratedRecursion(Regime):
             stage, features = data.stages[position], data.features(position, self.history)
             time = stage.length + carried_back(stage, later.time if later else None, 0)
             seen = self._seen(
-                data, stage, only_columns(features, lost_by[position]), later.weight if later else None
+                data, stage, features.select(lost_by[position]), later.weight if later else None
             )
             weights = seen * self._balance(data, position, features)
             schema = data.schema.stages[position]
@@ -134,7 +148,7 @@ class AcceleratedRecursion(Regime):
 
     def _balance(self, data: Trajectories, position: int, features: Features) -> Floats:
         """Return weights that make the arms alike in their histories."""
-        return np.ones(len(features))
+        return against_drift(data, position)
 
     def _resampled(
         self, data: Trajectories, fits: tuple[ArmRegression, ...], seed: np.random.SeedSequence
@@ -185,11 +199,18 @@ def _decide(fit: ArmRegression, features: Features, entrants: Stage, better: Bet
     )
 
 
-def only_columns(features: Features, columns: Ints | None) -> Features:
-    """Keep the given columns, or all for None."""
-    if columns is None:
-        return features
-    return Features(features.values[:, columns], tuple(features.columns[index] for index in columns))
+def ended_at(data: Trajectories, end: float) -> Trajectories:
+    """Give everybody who is followed to a time the event then, and drop the decisions that come later."""
+    stages = []
+    for whole in data.stages:
+        stage = whole[in_time(whole, end)]
+        is_cut = reaches(stage.start + stage.length, end)
+        length, ending = (
+            np.where(is_cut, end - stage.start, stage.length),
+            np.where(is_cut, Ending.EVENT, stage.ending),
+        )
+        stages.append(replace(stage, length=length, ending=ending))
+    return replace(data, stages=tuple(stages))
 
 
 def logistic_chance(features: Features, happened: Bools) -> Floats:
@@ -206,9 +227,9 @@ class BackwardAFT(AcceleratedRecursion):
     """Backward accelerated failure time regression (Huang, Ning and Wahed, 2014), for any arms and stages.
 
     The log of the remaining time, under the best later arms, is linear in the history plus a linear blip for
-    each arm. The whole regression must be right, and follow-up must be able to cover the longest times.
-    `value_<arm>` is **not a time** but a time ratio: the factor by which the arm multiplies the remaining
-    time, against the reference arm. That is the first arm, unless too few patients had it.
+    each arm. The whole regression must be right, and if follow-up cannot cover the longest times they are
+    cut. `value_<arm>` is **not a time** but a time ratio: the factor by which the arm multiplies the
+    remaining time, against the reference arm. That is the first arm, unless too few patients had it.
 
     Parameters
     ----------
@@ -268,7 +289,7 @@ class DWSurv(AcceleratedRecursion):
         if self.weights == "none" or not had_choice.any():
             return np.ones(len(stage))
         columns = named_columns("propensity_covariates", self.propensity_covariates, data, self.history)
-        features = only_columns(features, columns[position])
+        features = features.select(columns[position])
         if self.censoring == "logistic" and stage.propensity is None:
             chance: Floats = np.ones(len(stage))
             chance[had_choice] = logistic_chance(features[had_choice], stage.arm[had_choice] == 1)

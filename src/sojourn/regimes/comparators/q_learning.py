@@ -17,7 +17,7 @@ from sojourn.parallel import require_jobs, seed_sequence
 from sojourn.regimes.choice import Choice, choose_best
 from sojourn.regimes.comparators.least_squares import ArmRegression, ArmTerms
 from sojourn.regimes.comparators.regressors import ArmRegressors, FittedRegressor, RegressionForest
-from sojourn.regimes.comparators.settings import require_weightable
+from sojourn.regimes.comparators.settings import against_drift, require_weightable
 from sojourn.regimes.recursion import backward, carried_back
 from sojourn.regimes.regime import Regime
 from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind, with_arm
@@ -65,12 +65,15 @@ class _QRecursion(Regime):
                 f"not {self.regressor!r}."
             )
         self._check(data)
+        if data.adaptive:
+            self._require_weights("an experiment's log")
         root = seed_sequence(self.random_state)
         seeds, self.seed_ = root.spawn(len(data.stages)), root.entropy
 
         def fit_stage(position: int, later: Floats | None) -> tuple[StageFit, Floats | None]:
             stage, features = data.stages[position], data.features(position, self.history)
             outcome, weights = self._outcomes(data, stage, features, later)
+            weights = weights * against_drift(data, position)
             fit = self._regress(
                 features, stage, data.schema.stages[position], outcome, weights, seeds[position]
             )
@@ -83,6 +86,13 @@ class _QRecursion(Regime):
             return fit, np.where(np.isnan(best), lived.values[np.arange(len(stage)), lived.arm], best)
 
         self.stages_ = backward(data, fit_stage)
+
+    def _require_weights(self, reason: str) -> None:
+        if hasattr(self.regressor, "fit") and not has_fit_parameter(self.regressor, "sample_weight"):
+            raise InputError(
+                f"{type(self.regressor).__name__} takes no sample_weight, which {reason} needs. "
+                "Use a regressor that does, or 'linear' or 'forest'."
+            )
 
     def _regress(
         self,
@@ -208,11 +218,7 @@ class CensoredQLearning(_QRecursion):
 
     def _check(self, data: Trajectories) -> None:
         require_choice("censoring", self.censoring, ("marginal", *CENSORING_KINDS))
-        if hasattr(self.regressor, "fit") and not has_fit_parameter(self.regressor, "sample_weight"):
-            raise InputError(
-                f"{type(self.regressor).__name__} takes no sample_weight, which censoring needs. "
-                "Use a regressor that does, or 'linear' or 'forest'."
-            )
+        self._require_weights("censoring")
         require_weightable("CensoredQLearning", data, self.criterion)
 
     def _outcomes(

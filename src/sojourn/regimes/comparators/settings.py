@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from sojourn.aliases import Ints
+from sojourn.aliases import Floats, Ints
 from sojourn.data.schema import at_stage
 from sojourn.data.trajectories import History, Trajectories
 from sojourn.errors import InputError, require_choice, some
@@ -43,6 +43,16 @@ def require_weightable(method: str, data: Trajectories, criterion: Criterion) ->
             f"Follow-up ends at {longest:g} with patients still free of the event, so {method} cannot weight "
             f"them to {criterion.end:g}. Choose an earlier time."
         )
+
+
+def against_drift(data: Trajectories, position: int) -> Floats:
+    """Return weights under which the arms of an experiment's log entered at like times; otherwise 1.
+
+    A regression on the covariates alone would credit the arm that the policy came to favour with any change
+    in the hazard over time.
+    """
+    stage = data.stages[position]
+    return 1 / np.asarray(stage.propensity) if data.adaptive else np.ones(len(stage))
 
 
 def named_columns(setting: str, named: Named, data: Trajectories, history: History) -> list[Ints | None]:

@@ -15,6 +15,10 @@ from sojourn.regimes.value.measures import Measure
 
 #: A difference with less than this share of its terms' error is rounding: scores are single precision.
 ROUNDING = 1e-5
+#: A patient's two scores are alike within this share of the scores' spread.
+ALIKE = 1e-3
+#: So many patients with different scores show the variance of a difference by themselves.
+ENOUGH_DIFFERING = 30
 
 
 def instability_scale(n_folds: int) -> float:
@@ -70,7 +74,7 @@ class Precision(NamedTuple):
         share, error = (estimates - least) / span, np.minimum(self.errors / span, 0.5)
         # At an end of the range that would be no trials at all, so it is read one error inside.
         inside = np.clip(share, error, 1 - error)
-        pull = (quantile * error) ** 2 / np.maximum(inside * (1 - inside), 1e-300)
+        pull = (quantile * error) ** 2 / np.maximum(inside * (1 - inside), error / 2 + 1e-300)
         centre = (0.5 - share) * pull / (1 + pull)
         margin = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
         lower, upper = estimates + span * (centre - margin), estimates + span * (centre + margin)
@@ -181,4 +185,16 @@ def difference(one: Estimate, other: Estimate, column: int) -> tuple[float, floa
     gap, ((error,), (freedom,)) = one.values[column] - other.values[column], one.precision(column, other)
     if max(abs(gap), error) < ROUNDING * np.linalg.norm(one.influence[:, column]):
         return 0.0, 0.0, freedom
-    return gap, error, freedom
+    return gap, max(error, _steadied(error, one, other, column)), freedom
+
+
+def _steadied(error: float, one: Estimate, other: Estimate, column: int) -> float:
+    """Draw the error of a difference that rests on few patients towards that of so many ordinary ones.
+
+    If two regimes treat a share m / n of patients differently, that is about m / n of their two variances.
+    """
+    own, others = one.scores[:, column], other.scores[:, column]
+    n_differing = np.count_nonzero(np.abs(own - others) > ALIKE * own.std())
+    variances = np.sum(one.influence[:, column] ** 2) + np.sum(other.influence[:, column] ** 2)
+    ordinary, trust = variances * n_differing / len(own), min(n_differing / ENOUGH_DIFFERING, 1)
+    return float(np.sqrt(trust * error**2 + (1 - trust) * ordinary))

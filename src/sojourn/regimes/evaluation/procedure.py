@@ -201,6 +201,12 @@ def evaluate_together(
         fixed=rows,
         best_fixed=tuple(map(fixed.words, runs.best_fixed)),
         same_for_all={name: words for name, words in came_to.items() if words},
+        same_where_supported={
+            name: words
+            for name in regimes
+            for row, words in rows.items()
+            if row in table.unsupported and fixed.estimable.follows_where_supported(plans[name], plans[row])
+        },
         unsupported=table.unsupported,
         restraints={name: regime.restraints() for name, regime in regimes.items() if regime.restraints()},
         scales=study.named,
@@ -210,7 +216,7 @@ def evaluate_together(
         weights=counts / counts.mean(),
         choices={name: table.choices[name] for name in regimes},
         overlaps=table.overlaps,
-        notes=(*scheme.notes(len(data), fold_of), *fixed.notes(), *table.notes(regimes)),
+        notes=(*scheme.notes(len(data), fold_of), *study.notes(), *fixed.notes(), *table.notes(regimes)),
         repeats=repeats,
         first_decisions={
             name: first_decision(scheme, regimes[name], plans[name], splits, done)

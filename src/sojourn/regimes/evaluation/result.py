@@ -54,6 +54,8 @@ class Evaluation:
     same_for_all : dict
         For each evaluated regime that turned out to be a fixed one, its arms in words: several, the commonest
         first, if the folds learned different ones.
+    same_where_supported : dict
+        For each evaluated regime that is a fixed one except where the data lack its arm, those arms in words.
     unsupported : dict
         For each row that is empty because the data cannot show its value, the reason.
     scales : tuple of Measure
@@ -90,6 +92,7 @@ class Evaluation:
     fixed: dict[str, str]
     best_fixed: tuple[str, ...]
     same_for_all: dict[str, tuple[str, ...]]
+    same_where_supported: dict[str, str]
     unsupported: dict[str, str]
     scales: tuple[Measure, ...]
     times: Floats

@@ -55,6 +55,10 @@ def verdict(result: "Evaluation", regime: str) -> str:
         if len(own) > 1:
             claim += f" (in other folds, {some(own[1:])})"
         claim += "." if rival is None else f". Against giving everyone {arms}, "
+    elif regime in result.same_where_supported and result.evaluated[regime]:
+        claim = f"{NO_EVIDENCE} that personalising helps: the regime gives "
+        claim += f"{result.same_where_supported[regime]} wherever the data support it"
+        claim += "." if rival is None else f". Against giving everyone {arms}, "
     elif rival is None:
         claim = f"{NO_EVIDENCE} that {subject} does better: no fixed regime is left to compare it with."
     elif (gains["least"] > 0).all():

@@ -15,13 +15,12 @@ from sojourn.regimes.explanation.importance import CHOICE, OUTLOOK
 from sojourn.regimes.explanation.tree import Imitation, RegimeTree, imitate
 from sojourn.regimes.explanation.tree_search import decide
 from sojourn.regimes.regime import Regime
+from sojourn.regimes.value.estimable import NEARLY_ALL
 from sojourn.survival.criteria import Criterion
 from sojourn.tables.labels import arm_in_words, find_label
 
 TREE = "tree"
 _MOST_NAMED = 8
-#: A regime that gives one arm to this share of those who may have it hardly tells them apart.
-NEARLY_ALL = 0.95
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,7 +33,8 @@ class Explanation:
         By `stage` and `covariate`, drivers first, the effects of shuffling that column among the patients:
         the share of decisions `changed`, the mean `loss` of value through those changes, the mean size of
         the move in `outlook` that all arms share, and the `role` that these suggest. `loss` and `outlook`
-        are on the scale of the regime's `value_<arm>`, and empty if it has none.
+        are on the scale of the regime's `value_<arm>`, and empty if it has none; so is `outlook` where
+        those are time ratios.
     tree : RegimeTree
         Fitted.
     stages : pandas.DataFrame

@@ -11,6 +11,7 @@ from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.features import Features
 from sojourn.data.trajectories import Trajectories
 from sojourn.regimes.choice import Choice
+from sojourn.regimes.comparators.accelerated import AcceleratedRecursion
 from sojourn.regimes.learner import RegimeLearner
 from sojourn.regimes.regime import Regime
 from sojourn.regimes.stage.risk_set import in_time, sampling_of
@@ -82,6 +83,11 @@ class Histories:
     def has_values(self) -> bool:
         """Whether the regime says what its arms are worth."""
         return bool(np.isfinite(self.choice.values).any())
+
+    @property
+    def has_outlook(self) -> bool:
+        """Whether those values are outcomes. A ratio to another arm says nothing of prognosis."""
+        return self.has_values and not isinstance(self.regime, AcceleratedRecursion)
 
     @cached_property
     def regret(self) -> Floats:

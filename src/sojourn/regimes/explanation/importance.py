@@ -40,7 +40,7 @@ def measure_importance(histories: Histories, rng: np.random.Generator) -> pd.Dat
         effects += [_effect(histories, half, donors) for half in halves]
 
     unread = np.setdiff1d(np.arange(len(columns)), read).tolist() if len(histories) else []
-    known = dict.fromkeys(unread, np.zeros(len(MEASURES)))
+    known: dict[int, Floats] = dict.fromkeys(unread, np.zeros(len(MEASURES)))
     known |= {
         int(column): effect
         for block, effect in zip(blocks, effects, strict=True)
@@ -53,7 +53,8 @@ def measure_importance(histories: Histories, rng: np.random.Generator) -> pd.Dat
     table.insert(0, "covariate", [columns[position].name for position in table.index])
     table["role"] = np.select([drives, predicts], [CHOICE, OUTLOOK], LITTLE)
     table = table.iloc[np.lexsort([-table["outlook"], -table["changed"], -table["loss"]])]
-    return table if histories.has_values else table.assign(loss=np.nan, outlook=np.nan)
+    table = table if histories.has_outlook else table.assign(outlook=np.nan)
+    return table if histories.has_values else table.assign(loss=np.nan)
 
 
 def _effect(histories: Histories, columns: Ints, donors: Ints) -> Floats:
@@ -62,7 +63,8 @@ def _effect(histories: Histories, columns: Ints, donors: Ints) -> Floats:
     valued = np.isfinite(moves)
     common = np.sum(moves, axis=1, where=valued) / np.maximum(valued.sum(axis=1), 1)
     changed = (after.arm != before.arm) & ~before.tied
-    return np.array([changed.mean(), histories.regret_of(after.arm).mean(), np.abs(common).mean()])
+    outlook = np.abs(common).mean() * histories.has_outlook
+    return np.array([changed.mean(), histories.regret_of(after.arm).mean(), outlook])
 
 
 def _shares(effects: Floats) -> Floats:

@@ -7,6 +7,7 @@ chosen again for least regret given the branches below it, and those that earn l
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 
@@ -69,8 +70,10 @@ def grow(histories: Histories, columns: Sequence[int], max_depth: int) -> Fork |
         halving = binned.best(rows, np.ones((len(rows), 1)), lambda yes, no: np.abs(yes - no)[:, 0], 1)
         if halving:
             trees.append(grower.grow(rows, max_depth, halving[1]))
+    # Starts often meet, and a tree often cannot be bettered.
+    refine = cache(partial(grower.refine, rows=rows))
     for _ in range(_N_REFINEMENTS):
-        trees = [grower.refine(tree, rows) for tree in trees]
+        trees = list(dict.fromkeys(map(refine, trees)))
     price = PRICE_OF_A_QUESTION * float(grower.regrets(grower.leaf(rows))[rows].sum())
     return min((grower.prune(tree, rows, price) for tree in trees), key=lambda pruned: pruned[0])[1]
 
@@ -97,7 +100,8 @@ class _Grower:
         return Leaf(tuple(order[:n_needed]), tuple(order[n_needed:]), len(rows) / len(self.features))
 
     def best(self, rows: Ints, amounts: Floats, cost: SplitCost) -> Question | None:
-        found = filter(None, (binned.best(rows, amounts[rows], cost, self.least) for binned in self.binned))
+        own = amounts[rows]
+        found = filter(None, (binned.best(rows, own, cost, self.least) for binned in self.binned))
         return min(found, key=lambda each: each[0], default=(0, None))[1]
 
     def grow(self, rows: Ints, depth: int, question: Question | None = None) -> Fork | Leaf:

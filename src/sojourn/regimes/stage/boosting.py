@@ -11,7 +11,6 @@ from math import log
 from typing import Any, Self
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.design import LinearTerms
@@ -153,4 +152,6 @@ def _log_ratio(trees: Any, x: Floats) -> Floats:
 @cache
 def _thread_pools() -> Any:
     """Find the thread pools once, after scikit-learn has loaded its own."""
+    from threadpoolctl import ThreadpoolController
+
     return ThreadpoolController()

@@ -183,7 +183,9 @@ class _Logistic:
             return np.inf
         # I is about the Kronecker product of these two.
         of_arms = (np.diag(weights @ constant) - (constant.T * weights) @ constant) / weights.sum()
-        of_terms = (x.T * weights) @ x
+        # Either product of a matrix with its transpose has the same trace and squares.
+        scaled = x * np.sqrt(weights)[:, None]
+        of_terms = scaled.T @ scaled if len(x) >= x.shape[1] else scaled @ scaled.T
         design_effect = noise / (np.trace(of_arms) * np.trace(of_terms))
         suited = np.sum(of_arms**2) * np.sum(of_terms**2) / (signal - noise)
         return float(design_effect * max(suited / 4, x.shape[1]))

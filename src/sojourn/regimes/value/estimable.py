@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
 from sojourn.aliases import Bools, Floats
 from sojourn.data.stages import Ending
 from sojourn.regimes.stage.positivity import Gap, Positivity
@@ -14,6 +16,8 @@ from sojourn.regimes.value.weights import Plan
 MOST_UNSEEN = 0.1
 #: From this share on, it is estimated with advice.
 NOTABLE_UNSEEN = 0.01
+#: A regime that gives one arm to this share of those who may have it hardly tells them apart.
+NEARLY_ALL = 0.95
 #: Fewer followers than these, or followers from fewer clusters, cannot stand in for others.
 LEAST_FOLLOWERS, LEAST_CLUSTERS = 5, 3
 
@@ -56,6 +60,19 @@ class Estimable:
             for share, words in self._unseen(plan)
             if share >= NOTABLE_UNSEEN
         ]
+
+    def follows_where_supported(self, plan: Plan, fixed: Plan) -> bool:
+        """Return whether a plan leaves a fixed one where the data lack its arm, and hardly elsewhere."""
+        n_withheld = 0
+        for entrants, gaps, given, wanted in zip(self.study.risk_sets, self.gaps, plan, fixed, strict=True):
+            lacking = np.zeros(len(entrants), bool)
+            for gap, covered in gaps:
+                lacking |= covered & (wanted == gap.arm)
+            departs, free = given != wanted, entrants.in_time & ~lacking
+            if np.count_nonzero(departs & free) > (1 - NEARLY_ALL) * free.sum() or lacking.all():
+                return False
+            n_withheld += int(np.count_nonzero(departs & lacking))
+        return n_withheld > 0
 
     def _unseen(self, plan: Plan | None) -> Iterator[tuple[float, str]]:
         """Yield each share of patients of whom the data say nothing under a plan, with the reason."""

@@ -193,10 +193,11 @@ class RewardScorer:
         totals = np.repeat(self.reward[:, None], len(later), axis=1)
         totals[self.movers] += later[:, :, 0].T
         if not self.neighbours:
-            return self._regress(rows, totals).take(arms, axis=0).transpose(2, 0, 1)[..., None]
+            wanted: Floats = self._regress(rows, totals)[arms]
+            return wanted.transpose(2, 0, 1)[..., None]
         # The forests only mend the linear model, which carries most of a reward's variation.
         fitted = self._regress(np.arange(len(totals)), totals)
-        means = fitted[np.ix_(arms, rows)]
+        means: Floats = fitted[np.ix_(arms, rows)]
         for slot, found in enumerate(self.neighbours[arm] for arm in arms):
             residuals = totals[found.members] - fitted[self.design.arm[found.members], found.members]
             for chunk, weights in found.weights(rows):

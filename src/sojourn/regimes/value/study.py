@@ -100,6 +100,18 @@ class Study:
             data, criterion, risk_sets, chances, times, outcome_model, censoring_model, propensity_model
         )
 
+    def notes(self) -> tuple[str, ...]:
+        """Say where a stage had too many covariates of its own for the models to read them all."""
+        for entrants, schema in zip(self.risk_sets, self.data.schema.stages, strict=True):
+            if (n_read := len(set(entrants.features.columns) & set(schema.covariates))) < len(
+                schema.covariates
+            ):
+                return (
+                    f"Of the {len(schema.covariates):,} covariates at stage {schema.label}, the estimates "
+                    f"adjust for the {n_read:,} that clearly predict the arm, the outcome or censoring.",
+                )
+        return ()
+
     def take(self, patients: slice | Bools) -> Self:
         """Return the same study of some of the patients."""
         models = self.outcome_model, self.censoring_model, self.propensity_model

@@ -14,7 +14,7 @@ from sojourn.data.questions import says_yes_or_no
 from sojourn.data.trajectories import Trajectories
 from sojourn.regimes.stage.positivity import Positivity
 from sojourn.regimes.stage.propensity import PropensityKind, held_out_propensity, of_arm_received
-from sojourn.regimes.stage.risk_set import RiskSet
+from sojourn.regimes.stage.screening import screen
 from sojourn.reports.findings.wording import Figure, Names, sentence_case
 from sojourn.tables.labels import arm_in_words
 
@@ -115,8 +115,8 @@ def balance(
     A difference is (m₁ − m₀) / √((v₁ + v₀) / 2). After weighting, the means m count each patient by the
     inverse of the chance of the arm received, and the variances v stay as they were.
     """
-    entrants = RiskSet.of(data, position, horizon)
-    entrants = entrants[entrants.in_time]
+    everybody, read, _ = screen(data, position, horizon)
+    entrants = everybody.timely()
     stage, counts = entrants.stage, entrants.sampling.weights
     if not len(stage):
         return []
@@ -130,7 +130,9 @@ def balance(
     if not pairs:
         return []
     weights = counts / of_arm_received(held_out_propensity(entrants, kind), stage)[0]
-    features, found = Features(entrants.features.values, names.columns(data, position)), []
+    labelled = names.columns(data, position)
+    labelled = labelled if read is None else tuple(labelled[column] for column in read)
+    features, found = Features(entrants.features.values, labelled), []
     for column, values in zip(features.columns, features.values.T, strict=True):
         own = list(traits(column, values))
         # The second of two categories only repeats the first.

@@ -40,7 +40,8 @@ class Ranking:
     arm, versus : label
     target : {"autoc", "qini"}
     estimate, se, lower, upper : float
-        The rank-weighted average effect. It is 0 if everybody gains alike, or if the ranking is useless.
+        The rank-weighted average effect. It is 0 if everybody gains alike, or if the ranking is useless. The
+        limits allow for `n_compared`.
     p_value : float
         One-sided, and multiplied by `n_compared`.
     n_compared : int
@@ -108,11 +109,10 @@ def rank(
     """Return `Evaluation.ranking_of`."""
     require_choice("target", target, ("autoc", "qini"))
     require_count("groups", n_groups, 2, MOST_GROUPS)
-    rankings = [
-        _Pair(first, pair, column).ranking(level, target, n_groups) for pair in first.comparisons(arm, versus)
-    ]
+    pairs = first.comparisons(arm, versus)
+    rankings = [_Pair(first, pair, column).ranking(level, target, n_groups, len(pairs)) for pair in pairs]
     clearest = min(rankings, key=lambda ranking: ranking.p_value)
-    return replace(clearest, p_value=min(clearest.p_value * len(rankings), 1.0), n_compared=len(rankings))
+    return replace(clearest, p_value=min(clearest.p_value * len(rankings), 1.0))
 
 
 class _Pair:
@@ -123,16 +123,18 @@ class _Pair:
         self.rows = first.comparable(pair)
         self.weights = first.sampling.weights[self.rows]
 
-    def ranking(self, level: float, target: Target, n_groups: int) -> Ranking:
+    def ranking(self, level: float, target: Target, n_groups: int, n_compared: int) -> Ranking:
         """Estimate the effect, the curve and the groups."""
         first, scale = self.first, self.first.scales[self.column]
         effect = Estimate.of_repeats([first.mean_of(self._effect(split, target)) for split in first.splits])
         errors, freedom = effect.precision(0)
         precision = Precision(errors * np.sqrt(PAIRS_TWICE if first.is_cross_fitted else 1), freedom)
         unbounded = scale._replace(ceiling=np.inf)
-        estimate, se, lower, upper = precision.table(effect.values, pd.RangeIndex(1), unbounded, level).iloc[
-            0
-        ]
+        # The clearest of several arms is shown, so its limits must hold whichever that is.
+        joint_level = 1 - (1 - level) / n_compared
+        estimate, se, lower, upper = precision.table(
+            effect.values, pd.RangeIndex(1), unbounded, joint_level
+        ).iloc[0]
 
         def table(estimate: Estimate, index: pd.Index) -> pd.DataFrame:
             return estimate.precisions().table(estimate.values, index, unbounded, level)
@@ -156,7 +158,7 @@ class _Pair:
             lower=lower,
             upper=upper,
             p_value=float(stdtr(freedom[0], -estimate / se)) if se > 0 else 1.0,
-            n_compared=1,
+            n_compared=n_compared,
             average=table(average, pd.Index(["average"])).iloc[0],
             curve=curve,
             groups=groups,
