@@ -7,7 +7,7 @@ import sojourn
 
 SOURCE = Path(sojourn.__file__).parent
 LAYERS = [
-    {"aliases", "clusters", "errors", "kernels", "limits", "parallel"},
+    {"aliases", "clusters", "errors", "kernels", "limits", "parallel", "threads"},
     {"tables"},
     {"data"},
     {"survival"},

@@ -56,6 +56,5 @@ def test_giving_the_better_arm_wherever_it_was_tried_is_not_called_personalising
     arm = (rng.random(n) < 0.5) * (x > 0.4)
     result = sj.evaluate(sj.RegimeLearner(GOAL), one_stage(x, arm * 1, rng.exponential(1 + 2 * arm)))
     assert result.contrasts.loc["always 0", "lower"] > 0
-    assert result.verdict.startswith(
-        "There is no evidence that personalising helps: the regime gives arm 1 wher"
-    )
+    assert result.verdict.startswith("The regime beats giving everyone arm 0")
+    assert "gives arm 1 wherever the data support it" in result.verdict

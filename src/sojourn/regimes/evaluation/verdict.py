@@ -55,13 +55,10 @@ def verdict(result: "Evaluation", regime: str) -> str:
         if len(own) > 1:
             claim += f" (in other folds, {some(own[1:])})"
         claim += "." if rival is None else f". Against giving everyone {arms}, "
-    elif regime in result.same_where_supported and result.evaluated[regime]:
-        claim = f"{NO_EVIDENCE} that personalising helps: the regime gives "
-        claim += f"{result.same_where_supported[regime]} wherever the data support it"
-        claim += "." if rival is None else f". Against giving everyone {arms}, "
     elif rival is None:
         claim = f"{NO_EVIDENCE} that {subject} does better: no fixed regime is left to compare it with."
     elif (gains["least"] > 0).all():
+        subject = "the regime" if regime in result.same_where_supported else subject
         claim = f"{subject.capitalize()} beats giving everyone {arms}: "
     else:
         worse = ", and it looks worse" if gains["most"][rival] < 0 and regime not in result.restraints else ""
@@ -104,6 +101,11 @@ def _difference(result: "Evaluation", regime: str, rival: str) -> str:
 def _cautions(result: "Evaluation", regime: str) -> str:
     unknown = [arms for name, arms in result.fixed.items() if name in result.unsupported]
     words = f" The data cannot show what comes of giving everyone {some(unknown, 3)}." if unknown else ""
+    if regime in result.same_where_supported:
+        words += (
+            f" The regime gives {result.same_where_supported[regime]} wherever the data support it, so any "
+            "gain is no sign that patients differ in what helps them."
+        )
     if regime in result.restraints:
         words += (
             f" The regime gives up value on purpose, to keep to its {result.restraints[regime]}, which the "
