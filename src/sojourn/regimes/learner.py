@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
+from statistics import NormalDist
 from typing import Any, Literal
 
 import numpy as np
@@ -34,13 +35,12 @@ from sojourn.regimes.support import check_support
 from sojourn.regimes.unhandled import EVERYTHING
 from sojourn.survival.criteria import Criterion, SurvivalAt, require_criterion
 from sojourn.survival.grid import interpolate
-from sojourn.survival.kaplan_meier import normal_quantile
 from sojourn.survival.ties import TIME_TOLERANCE
 from sojourn.tables.labels import several
 from sojourn.tables.reader import Where
 from sojourn.threads import share, together
 
-Z_95 = normal_quantile(0.95)
+Z_95 = NormalDist().inv_cdf(0.975)
 #: A curve that has fallen this low has reached 0, and what is left of it cannot rank arms.
 NO_CHANCE = 1e-4
 #: The names under which the recursion keeps the criterion's outcome, and the first event of any cause.
@@ -92,7 +92,7 @@ class RegimeLearner(Regime):
     """
 
     criterion: Criterion
-    model: Model | Sequence[Model] = None
+    model: "Model | Sequence[Model]" = None
     history: History = "full"
     random_state: int | None = None
     n_jobs: int | None = None

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtr, ndtr, rel_entr
+import scipy
 
 from sojourn.aliases import Ints
 from sojourn.data.trajectories import Trajectories
@@ -90,13 +90,15 @@ def _too_alike(one: Ints, other: Ints) -> bool:
     # Rare records: too many are in both samples (Hoeffding's bound on the chance of that).
     split = np.mean((in_one > 0) & (in_one < copies))
     expected = np.mean(1 - share**copies - (1 - share) ** copies)
-    surprise = len(copies) * (rel_entr(split, expected) + rel_entr(1 - split, 1 - expected))
+    surprise = len(copies) * (
+        scipy.special.rel_entr(split, expected) + scipy.special.rel_entr(1 - split, 1 - expected)
+    )
     if split > expected and surprise > -np.log(CHANCE):
         return True
     # Common records: their counts agree too well. The twelfth allows for counts being whole.
     variance = copies * share * (1 - share)
     misfit = (((in_one - copies * share) ** 2 + 1 / 12) / variance)[variance >= 1]
-    return len(misfit) > 1 and bool(chdtr(len(misfit) - 1, misfit.sum()) < CHANCE)
+    return len(misfit) > 1 and bool(scipy.special.chdtr(len(misfit) - 1, misfit.sum()) < CHANCE)
 
 
 def _rise_together(one: Ints, other: Ints, other_hashes: Ints) -> bool:
@@ -113,4 +115,4 @@ def _rise_together(one: Ints, other: Ints, other_hashes: Ints) -> bool:
     match_rate = (pairs + 3 * np.sqrt(pairs) + 5) / (m * (m - 1) / 2)  # a generous limit for a Poisson count
     found, by_chance = np.clip([np.corrcoef(one, other)[0, 1], match_rate * np.sqrt(n * m)], 0, 1 - 1e-9)
     fishers_z = (np.arctanh(found) - np.arctanh(by_chance)) * np.sqrt(len(one) - 3)
-    return bool(ndtr(-fishers_z) < CHANCE)
+    return bool(scipy.special.ndtr(-fishers_z) < CHANCE)

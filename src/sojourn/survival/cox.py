@@ -8,8 +8,8 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
+import scipy
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import chdtrc
 
 from sojourn.aliases import Bools, Floats, Ints, Label, Table
 from sojourn.data.covariates import code_features
@@ -94,7 +94,7 @@ class CoxFit:
         if self.robust:
             variance = sum_of_squares(self._scores(np.zeros(len(self.names))), self._unit)
         step, _, rank, _ = np.linalg.lstsq(variance, gradient, rcond=1e-12)
-        return float(gradient @ step), float(chdtrc(rank, gradient @ step))
+        return float(gradient @ step), float(scipy.special.chdtrc(rank, gradient @ step))
 
     @cached_property
     def covariance(self) -> Floats:

@@ -12,8 +12,8 @@ from math import inf, sqrt
 from typing import Self
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from sojourn.aliases import Floats, Ints
 from sojourn.errors import InputError, require_between
@@ -67,12 +67,17 @@ class Correction:
         if level in (0, 1):
             raise InputError(f"level must lie strictly between 0 and 1, such as 0.95, not {level!r}.")
         if self.degrees_of_freedom == inf:
-            return float(ndtri(0.5 + level / 2))
-        return self.factor * float(stdtrit(self.degrees_of_freedom, 0.5 + level / 2))
+            return float(scipy.special.ndtri(0.5 + level / 2))
+        return self.factor * float(scipy.special.stdtrit(self.degrees_of_freedom, 0.5 + level / 2))
 
     def p_value(self, z: ArrayLike) -> Floats:
         """Return the two-sided p-value of an estimate divided by its uncorrected standard error."""
         below = -np.abs(z) / self.factor
         return np.asarray(
-            2 * (ndtr(below) if self.degrees_of_freedom == inf else stdtr(self.degrees_of_freedom, below))
+            2
+            * (
+                scipy.special.ndtr(below)
+                if self.degrees_of_freedom == inf
+                else scipy.special.stdtr(self.degrees_of_freedom, below)
+            )
         )

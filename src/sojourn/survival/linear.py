@@ -3,7 +3,7 @@
 from itertools import combinations_with_replacement
 
 import numpy as np
-from scipy.linalg import helmert
+import scipy
 
 from sojourn.aliases import Bools, Floats, Ints
 
@@ -13,7 +13,7 @@ def contrasts(n_levels: int) -> Floats:
 
     A ridge on their coefficients treats all levels alike.
     """
-    return np.asarray(helmert(n_levels).T)
+    return np.asarray(scipy.linalg.helmert(n_levels).T)
 
 
 def ridge_regression(x: Floats, targets: Floats, ridge: Floats, weights: Floats | None = None) -> Floats:

@@ -1,7 +1,7 @@
 """Moving a curve up or down in its log odds: to a given value, and to the edges of its band."""
 
 import numpy as np
-from scipy.special import expit, logit
+import scipy
 
 from sojourn.aliases import Floats
 from sojourn.regimes.models.stage_model import StagePrediction, StageProblem
@@ -55,9 +55,11 @@ def band(
         return np.full((2, *curves.shape), np.nan, np.float32)
     reach = criterion.of_arms(grid, curves * (2 - curves), start) - criterion.of_arms(grid, curves, start)
     of_level = np.divide(np.sum(errors**2, axis=2), reach**2, out=np.zeros_like(reach), where=reach > 0)
-    of_form = (DOUBT_IN_FORM * logit(curves.clip(1e-7, 1 - 1e-7))) ** 2
+    of_form = (DOUBT_IN_FORM * scipy.special.logit(curves.clip(1e-7, 1 - 1e-7))) ** 2
     margin = width * np.sqrt(of_level[:, :, None] + shape + of_form)
-    lower, upper = (expit(logit(curves.clip(0, 1)) + side * margin) for side in (-1, 1))
+    lower, upper = (
+        scipy.special.expit(scipy.special.logit(curves.clip(0, 1)) + side * margin) for side in (-1, 1)
+    )
     # A survival curve falls, so a bound at one time also holds before or after it.
     return np.array(
         [np.maximum.accumulate(lower[..., ::-1], axis=2)[..., ::-1], np.minimum.accumulate(upper, axis=2)],

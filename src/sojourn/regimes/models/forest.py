@@ -1,6 +1,7 @@
 """The paper's stage model: a survival forest for each arm, or one for all."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,9 +9,11 @@ from sojourn.aliases import Floats, Ints
 from sojourn.data.features import Features
 from sojourn.regimes.models.stage_model import HeldOut, StageProblem
 from sojourn.regimes.stage.censoring import with_arm
-from sojourn.survival.forest.estimator import SurvivalForest
 from sojourn.survival.forest.predictors import CurveForest
 from sojourn.survival.grid import make_grid
+
+if TYPE_CHECKING:  # it imports scikit-learn, which other models do without
+    from sojourn.survival.forest.estimator import SurvivalForest
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class ForestFit:
 class ForestModel:
     """A `SurvivalForest` as a stage model."""
 
-    forest: SurvivalForest
+    forest: "SurvivalForest"
 
     def grid(self, horizon: float, event_times: Floats) -> Floats:
         """Return the knots on which the stage's curves live."""

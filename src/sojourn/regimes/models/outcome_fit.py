@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+import sojourn
 from sojourn.aliases import Floats, Ints
 from sojourn.data.stages import Ending
 from sojourn.data.trajectories import Trajectories
@@ -26,9 +27,11 @@ from sojourn.regimes.models.stage_model import (
 from sojourn.regimes.stage.groundwork import Groundwork
 from sojourn.regimes.stage.risk_set import RiskSet, in_time
 from sojourn.survival.criteria import Criterion
-from sojourn.survival.forest.estimator import SurvivalForest
 
-Model: TypeAlias = SurvivalForest | StageModel | JointModel | None
+if TYPE_CHECKING:
+    from sojourn.survival.forest.estimator import SurvivalForest
+
+Model: TypeAlias = "SurvivalForest | StageModel | JointModel | None"
 #: The rows whose curves are checked for a stage model that has misread its task.
 N_CHECKED = 20
 
@@ -154,7 +157,7 @@ def _stage_models(
             if id(setting) not in shared:
                 shared[id(setting)] = model.stage_models(data, risk_sets, seed)
             model = shared[id(setting)][position]
-        elif isinstance(model, SurvivalForest):
+        elif not isinstance(model, StageModel) and isinstance(model, sojourn.SurvivalForest):
             model = ForestModel(model)
         if not isinstance(model, StageModel):
             raise InputError(

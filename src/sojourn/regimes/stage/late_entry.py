@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.design import LinearTerms
@@ -39,7 +39,7 @@ class _Spans(NamedTuple):
     def of_patients(self, values: Floats) -> Floats:
         """Return, for each time, the total of the patients whose run holds it."""
         patients, signs = np.tile(np.arange(len(values)), 2), np.repeat([1.0, -1.0], len(values))
-        changes = sparse.csr_array(
+        changes = scipy.sparse.csr_array(
             (signs, (np.append(self.first, self.end), patients)), shape=(self.n_times + 1, len(values))
         )
         return np.cumsum(changes @ values, axis=0)[:-1]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import xlogy
+import scipy
 
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.features import Covariate, Features
@@ -197,7 +197,7 @@ class _SubgroupSearch:
         self.features, self.sampling, bins = features, sampling, Bins.fit(features)
         self.codes, self.is_number = bins.codes(features.values), bins.n_levels == 0
         self.n_bins = int(self.codes.max()) + 1
-        self.x_log_x = xlogy(*[np.arange(len(features) + 1)] * 2)
+        self.x_log_x = scipy.special.xlogy(*[np.arange(len(features) + 1)] * 2)
         # Bonferroni's bound over all questions, on the scale of a log likelihood ratio.
         self.least_evidence = np.log(
             2 * self.codes.max(axis=1, keepdims=True).clip(1) * float(len(self.codes)) / FALSE_ALARM

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self, TypeAlias
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.design import LinearTerms
@@ -146,7 +146,9 @@ class _Logistic:
         start = np.zeros(unit.shape)
         start[:, 0] = np.log(counts) - np.log(counts).mean()
         options = {"gtol": 1e-3, "ftol": 0.0}
-        best = minimize(loss, (start / unit).ravel(), jac=True, method="L-BFGS-B", options=options)  # type: ignore[call-overload]
+        best = scipy.optimize.minimize(
+            loss, (start / unit).ravel(), jac=True, method="L-BFGS-B", options=options
+        )  # type: ignore[call-overload]
         return np.asarray(best.x.reshape(unit.shape) * unit)
 
     def constant_chances(self) -> Floats:

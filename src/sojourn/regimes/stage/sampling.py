@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.survival.few_clusters import Correction
@@ -57,7 +57,7 @@ class Sampling:
         if self.clusters is None or not len(values):
             return values
         n_rows = len(values)
-        return np.asarray(sparse.csr_array((np.ones(n_rows), (self.units, np.arange(n_rows)))) @ values)
+        return np.asarray(scipy.sparse.csr_array((np.ones(n_rows), (self.units, np.arange(n_rows)))) @ values)
 
     def z_score(self, values: Floats) -> float:
         """Return the weighted total of values over its standard error, if their expectation is 0."""

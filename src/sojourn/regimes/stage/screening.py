@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
+import scipy
 
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.design import LinearTerms
@@ -135,7 +135,7 @@ def _p_values(features: Features, responses: Floats) -> Floats:
             scores = np.abs(x.T @ responses) / np.sqrt(np.maximum(robust, pooled) + 1e-300)
             np.maximum.at(z_scores, places[column], scores.max(axis=1))
             np.add.at(n_tests, places[column], responses.shape[1])
-    return np.asarray(2 * ndtr(-z_scores) * np.maximum(n_tests, 1))
+    return np.asarray(2 * scipy.special.ndtr(-z_scores) * np.maximum(n_tests, 1))
 
 
 def _shapes(features: Features) -> list[tuple[Ints, Floats]]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from sojourn.aliases import Ints
 from sojourn.data.features import Features
@@ -117,7 +117,7 @@ class Trees:
 
     def neighbour_weights(
         self, features: Features, own: Ints | None = None, n_jobs: int | None = None
-    ) -> "sparse.csr_array":
+    ) -> "scipy.sparse.csr_array":
         """Return each row's weights on the training rows, which sum to 1; an entry may come in parts.
 
         Parameters
@@ -128,14 +128,14 @@ class Trees:
         n_jobs : int, optional
         """
 
-        def weigh(leaves: Ints, own: Ints) -> "sparse.csr_array":
+        def weigh(leaves: Ints, own: Ints) -> "scipy.sparse.csr_array":
             sizes = (self.nodes[leaves, STOP] - self.nodes[leaves, START]).sum(axis=0)
             most = np.minimum(sizes, self.n_training).sum()
             listed = np.empty(most, np.float32), np.empty(most, np.int64), np.empty(len(own) + 1, np.int64)
             list_neighbours(self.nodes, self.samples.ravel(), leaves, own, self.scratch(), listed)
-            return sparse.csr_array(listed, shape=(len(own), self.n_training))
+            return scipy.sparse.csr_array(listed, shape=(len(own), self.n_training))
 
-        return sparse.vstack(self.by_chunk(weigh, features, own, n_jobs), format="csr")
+        return scipy.sparse.vstack(self.by_chunk(weigh, features, own, n_jobs), format="csr")
 
 
 @kernel(allocates=False)

@@ -10,9 +10,7 @@ from copy import copy, deepcopy
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.linalg import cho_solve
-from scipy.special import expit, logit
+import scipy
 
 from sojourn import threads
 from sojourn.aliases import Floats, Ints
@@ -114,7 +112,7 @@ class _Chain:
         self.sample, self.n_arms, n_rows = sample, sample.n_arms, len(sample.arm)
         factors = self.factors = Factors.fit(sample.features, sample.outcome, sample.arm, modifiers)
         mean = np.clip(np.average(sample.outcome, weights=sample.sampled), 0.5 / n_rows, 1 - 0.5 / n_rows)
-        self.offset = float(logit(mean))
+        self.offset = float(scipy.special.logit(mean))
         lines = np.take_along_axis(factors.tables[:, :, 0], factors.codes, axis=1)
         levels = sample.arm == np.arange(self.n_arms)[:, None]
         self.always = np.vstack([levels, lines], dtype=np.float64)
@@ -154,10 +152,10 @@ class _Chain:
         present = self.offset + self.coefficients @ self.always + self.slots.fits.sum(axis=0)
         bounds = min(-MOST_LOG_ODDS, self.offset - BEYOND_MEAN), max(MOST_LOG_ODDS, self.offset + BEYOND_MEAN)
         self.expanded_at = np.clip((1 - share) * self.expanded_at + share * present, *bounds)
-        mean = expit(self.expanded_at)
+        mean = scipy.special.expit(self.expanded_at)
         slope = mean * (1 - mean)
         # Residuals about a draw, unlike those about the mean, are not too small for having been fitted.
-        self.squares = (1 - share) * self.squares + share * (outcome - expit(present)) ** 2
+        self.squares = (1 - share) * self.squares + share * (outcome - scipy.special.expit(present)) ** 2
         # One imagined row of the greatest possible spread keeps a small sample from seeming exact.
         dispersion = (
             self.sample.design_effect * (weights * sampled @ self.squares + slope.mean()) / (sampled @ slope)
@@ -178,7 +176,7 @@ class _Chain:
         """Draw the terms that are always there, from this standard normal noise, and then the slots."""
         rows, slots = self.rows, self.slots
         gradient = self.always @ (rows.weights * rows.residuals) - self.ridge * self.coefficients
-        change = cho_solve((self.root, True), gradient + self.root @ noise, check_finite=False)
+        change = scipy.linalg.cho_solve((self.root, True), gradient + self.root @ noise, check_finite=False)
         self.coefficients = self.coefficients + change
         rows.residuals[:] -= change @ self.always
         if len(rows.codes):
@@ -217,7 +215,7 @@ class _Chain:
         keys = np.ravel_multi_index((products[row, place] + 1).T, (n_terms * n_shapes + 1,) * MOST_FACTORS)
         _, first, product = np.unique(keys, return_index=True, return_inverse=True)
         distinct = products[row[first], place[first]]
-        table = sparse.coo_array(
+        table = scipy.sparse.coo_array(
             (coefficients[row, place, part], (part * (1 + N_DRAWS) + draw_of[row], product))
         )
         table.sum_duplicates()

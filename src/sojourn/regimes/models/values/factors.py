@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from sojourn.aliases import Floats, Ints
 from sojourn.data.design import LinearTerms
@@ -144,7 +144,9 @@ def _shapes(codes: Ints, values: Floats) -> tuple[Floats, Floats]:
     cuts *= trusted * (THRESHOLDS if n_values > 2 else BINARY) / cuts.sum()
     below = np.tri(N_BINS - 1).T
     lines = standardised(
-        np.hstack([standardised(mean) + standardised(rank), mean, rank, ndtri(rank.clip(0.01, 0.99))])
+        np.hstack(
+            [standardised(mean) + standardised(rank), mean, rank, scipy.special.ndtri(rank.clip(0.01, 0.99))]
+        )
     )
     waves = np.cos(np.outer(rank - 0.5, FREQUENCIES)[:, :, None] + PHASES).reshape(len(rank), -1)
     wave_odds = np.outer(1 / FREQUENCIES, 1 + (PHASES == 0)).ravel()
