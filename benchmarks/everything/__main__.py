@@ -15,7 +15,9 @@ from threadpoolctl import threadpool_limits
 from benchmarks.everything.extremes import EXTREMES
 from benchmarks.everything.features import FEATURES, SHAPED, SHAPES, Study
 from benchmarks.everything.measuring import cost, measure, print_head, print_row
+from benchmarks.everything.ratios import RATIOS
 
+MODES = EXTREMES | RATIOS
 WARM_UP = 150
 #: Below this many MB, a ratio of peaks would be the allocator's noise.
 LEAST_MEMORY = 5
@@ -64,7 +66,7 @@ def shapes(options):
 def main():
     tables, interfaces = {"sizes": sizes, "shapes": shapes}, ["library", "command", "http"]
     parser = argparse.ArgumentParser(prog="python -m benchmarks.everything", description=__doc__)
-    parser.add_argument("mode", nargs="?", choices=[*tables, *EXTREMES])
+    parser.add_argument("mode", nargs="?", choices=[*tables, *MODES])
     parser.add_argument("--features", nargs="+", choices=FEATURES, default=list(FEATURES))
     parser.add_argument("--interfaces", nargs="+", choices=interfaces, default=interfaces)
     parser.add_argument("--sizes", nargs="+", type=int, default=[200, 1000, 10_000])
@@ -73,8 +75,8 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     with threadpool_limits(1):
-        if options.mode in EXTREMES:
-            EXTREMES[options.mode](*filter(None, [options.n]))
+        if options.mode in MODES:
+            MODES[options.mode](*filter(None, [options.n]))
         else:
             for mode in [options.mode] if options.mode else tables:
                 tables[mode](options)
