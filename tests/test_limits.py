@@ -40,14 +40,14 @@ def learn(file, more="--covariates x"):
 
 CASES = {
     "file": (learn("huge.csv"), "more than 4 GiB"),
-    "file beyond memory": (learn("large.csv"), "does not fit in memory"),
+    "file of zeros": (learn("large.csv"), "not text"),
     "columns": (learn("wide.csv"), "limit is 20,000"),
     "levels": (learn("trial.csv", "--covariates name"), "limit for labels is 10,000"),
     "stages": (learn("trial.csv", "--covariates x --id id --stage visit"), "101 stages; the limit is 100"),
     "arms": (learn("trial.csv").replace("--arm arm", "--arm visit"), "101 different arms; the limit is 100"),
     "grid": (learn("trial.csv", "--covariates x --model forest --n-times 5001"), "to 5,000"),
     "trees": (learn("trial.csv", "--covariates x --model forest --n-estimators 100001"), "to 100,000"),
-    "workbook bomb": (learn("bomb.xlsx"), "more than 4 GiB"),
+    "workbook bomb": (learn("bomb.xlsx"), "more than 1 GiB"),
     "workbook that hides its size": (learn("hidden.xlsx"), "damaged"),
     "far cell": (learn("far.xlsx"), "far from the table"),
     "model bomb": ("recommend bomb.sojourn trial.csv", "over 8 GiB"),
@@ -124,7 +124,9 @@ def test_input_past_a_limit_or_foreign_is_refused_quickly_in_little_memory(refus
 
 
 def test_the_manual_states_every_limit():
-    page = (Path(__file__).parents[1] / "docs" / "scale.md").read_text(encoding="utf-8")
+    page = "".join(
+        path.read_text(encoding="utf-8") for path in (Path(__file__).parents[1] / "docs").rglob("*.md")
+    )
     for name, most in vars(limits).items():
         if name.startswith("MOST_"):
             stated = f"{most >> 30} GiB" if name.endswith("BYTES") else f"{most:,}"

@@ -206,7 +206,9 @@ def test_a_name_merged_over_two_rows_of_a_header_heads_its_column(tmp_path, expe
     assert all(name in sheet for name in expect)
 
 
-@pytest.mark.parametrize(("name", "remedy"), [("t.csv.gz", "Unpack"), ("t.RData", "write.csv")])
+@pytest.mark.parametrize(
+    ("name", "remedy"), [("t.zip", "Unpack"), ("t.csv.gz", "damaged"), ("t.RData", "write.csv")]
+)
 def test_a_file_of_another_kind_is_not_blamed_on_its_encoding(tmp_path, name, remedy):
     (tmp_path / name).write_bytes(b"\x1f\x8b\x08")
     with pytest.raises(InputError, match=remedy):

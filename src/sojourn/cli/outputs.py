@@ -1,6 +1,8 @@
 """Where commands put their results."""
 
 import sys
+from collections.abc import Iterable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,11 +33,14 @@ def _same_file(one: Path, other: Path) -> bool:
 
 def write_table(frame: "pd.DataFrame", out: Path | None, *, private: bool = False) -> None:
     """Write a frame as CSV, to standard output by default. A `private` file is closed to other users."""
+    write_chunks([frame], out, private=private)
+
+
+def write_chunks(frames: Iterable["pd.DataFrame"], out: Path | None, *, private: bool = False) -> None:
+    """Do as `write_table` for a table that comes some rows at a time."""
     from sojourn.tables.safe_csv import csv_bytes
 
-    if out is None:
-        sys.stdout.flush()
-        sys.stdout.buffer.write(csv_bytes(frame))
-        return
-    with replacing(out, private=private) as file:
-        file.write(csv_bytes(frame))
+    sys.stdout.flush()
+    with nullcontext(sys.stdout.buffer) if out is None else replacing(out, private=private) as file:
+        for position, frame in enumerate(frames):
+            file.write(csv_bytes(frame, header=not position))

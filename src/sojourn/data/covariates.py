@@ -12,9 +12,10 @@ from sojourn.aliases import Bools, Floats, Table
 from sojourn.data.features import Covariate, Features
 from sojourn.errors import InputError, some, warn
 from sojourn.tables import numerals
-from sojourn.tables.columns import Codebook, Column
+from sojourn.tables.columns import Column
 from sojourn.tables.labels import codes_of, folded, label_key, several, spelling
 from sojourn.tables.reader import Sheet, read_table
+from sojourn.tables.source import Codebook
 
 _NUMBERED = re.compile(r"[-+<>~$€£( ]*[0-9]")
 _ONE_NUMBER = re.compile(r"[-+<>~$€£( ]*[0-9][0-9.,]*[^0-9]*")
@@ -80,7 +81,9 @@ def code_covariate(covariate: Covariate, column: Column) -> Floats:
     """Code a column as the training data's was, and refuse a category that they did not have."""
     if covariate.missing_ranges:
         missing = declared_missing(column.numbers_and_words()[0], covariate)
-        column = replace(column, cells=np.where(missing, np.nan, column.cells)) if missing.any() else column
+        if missing.any():
+            column = column.spelt()
+            column = replace(column, cells=np.where(missing, np.nan, column.cells))
     if covariate.levels is None:
         numbers = column.numbers()
         if not column.codebook.value_labels:

@@ -138,6 +138,10 @@ class Schema:
     layout: Layout = Layout()
     causes: tuple[Label, ...] = ()
 
+    def covariate_names(self) -> list[str]:
+        """Name the covariates of all stages, each once."""
+        return list(dict.fromkeys(covariate.name for stage in self.stages for covariate in stage.covariates))
+
 
 def at_stage(names: ColumnsByStage, stage: int) -> str | None:
     """Return the column that has a role at a stage, counted from 0."""

@@ -24,7 +24,7 @@ from sojourn.tables.reader import Where
 History: TypeAlias = Literal["full", "current"]
 Covariates: TypeAlias = Sequence[str] | Sequence[Sequence[str]]
 
-_BY_PATIENT = ("ids", "entry", "follow_up", "weights", "clusters", "at_risk_from")
+_BY_PATIENT = ("ids", "entry", "follow_up", "weights", "clusters", "at_risk_from", "ended")
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,6 +54,8 @@ class Trajectories:
     at_risk_from : ndarray of shape (n_patients,) or None
         When each patient came under observation, on the clock of `Stage.start`. Nobody whose follow-up
         ended by then could be in the data, so a patient is at risk only after it.
+    ended : ndarray of shape (n_patients,) or None
+        Among new patients, those whose record ends in an event before they were given an arm.
     """
 
     ids: NDArray[Any]
@@ -67,6 +69,7 @@ class Trajectories:
     weights: Floats | None = None
     clusters: Ints | None = None
     at_risk_from: Floats | None = None
+    ended: Bools | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -302,12 +305,13 @@ class Trajectories:
     ) -> "Trajectories":
         """Read new patients in the training layout; each one's last stage is an open decision.
 
-        In the long layout that is the last row, whose arm, time and event are not read. In the wide layout
+        In the long layout that is the last row, whose arm, time and event are not needed. In the wide layout
         it is the first stage without a time, or the last one with a time if the event ended it or no stage
         follows. With decisions at a regular interval, it is the latest by the end of the patient's record.
         """
-        ids, stages, notes = read_awaiting(table, schema, measurements, where, encoding)
-        return cls(ids, stages, schema, better, notes=notes)
+        return cls(
+            schema=schema, better=better, **read_awaiting(table, schema, measurements, where, encoding)
+        )
 
     def recoded(self, schema: Schema) -> "Trajectories":
         """Return these patients with the codes of another study's schema, as a regime fitted there needs."""

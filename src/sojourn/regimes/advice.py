@@ -1,9 +1,8 @@
 """The table of recommendations for patients who await decisions, at whichever stage."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,6 +18,8 @@ from sojourn.tables.labels import by_position
 if TYPE_CHECKING:
     from sojourn.regimes.regime import Regime
 
+ENDED = "The record already ends in an event, so this patient faces no decision."
+
 
 def open_decisions(patients: Trajectories) -> Iterator[tuple[int, Ints, Trajectories]]:
     """Yield chunks of patients who wait at the same stage: that stage, their positions, and their paths."""
@@ -31,23 +32,51 @@ def open_decisions(patients: Trajectories) -> Iterator[tuple[int, Ints, Trajecto
 
 def advise(regime: "Regime", patients: Trajectories, capacity: Mapping[Label, int] | None) -> pd.DataFrame:
     """Return the table of `Regime.recommend`."""
-    advice = _Advice(regime, patients)
-    limits = by_position("capacity", capacity, advice.arms, 100)
-    for arm, limit in limits.items():
-        require_count(f"The capacity of {advice.arms[arm]!r}", limit, 0)
-    for position, rows, waiting in open_decisions(patients):
-        advice.add(position, rows, waiting)
+    limits = read_capacity(regime, capacity)
+    advice = Advice(regime, patients)
     if limits:
-        advice.ration(limits)
+        advice.move(regime, rationed(regime, advice.claims(limits), limits))
     return advice.to_frame()
 
 
-class _Advice:
-    """Decisions as they are gathered, with a column for every arm of any stage."""
+def _every_arm(regime: "Regime") -> list[Label]:
+    return list(dict.fromkeys(arm for stage in regime.schema_.stages for arm in stage.arms))
+
+
+def read_capacity(regime: "Regime", capacity: Mapping[Label, int] | None) -> dict[int, int]:
+    """Return the limits by the arm's position among those of all stages."""
+    arms = _every_arm(regime)
+    limits = by_position("capacity", capacity, arms, 100)
+    for arm, limit in limits.items():
+        require_count(f"The capacity of {arms[arm]!r}", limit, 0)
+    return limits
+
+
+class Claims(NamedTuple):
+    """What rationing needs of each patient, as `rationing.within_capacity` describes it."""
+
+    preferred: Ints
+    merits: Floats
+    allowed: Bools
+
+
+def rationed(regime: "Regime", claims: Claims, limits: Mapping[int, int]) -> Ints:
+    """Return each patient's arm once the limited ones go to those who gain most, or -1 if none is left."""
+    from sojourn.regimes.rationing import within_capacity
+
+    counts = np.bincount(claims.preferred, minlength=claims.merits.shape[1])
+    if (counts[list(limits)] <= list(limits.values())).all():
+        return claims.preferred
+    if np.isnan(claims.merits).all():
+        raise InputError(f"A {type(regime).__name__} gives no values, so it cannot tell who gains most.")
+    return within_capacity(*claims, limits)
+
+
+class Advice:
+    """A regime's decisions for some patients, with a column for every arm of any stage."""
 
     def __init__(self, regime: "Regime", patients: Trajectories) -> None:
-        self.regime, self.patients, stages = regime, patients, regime.schema_.stages
-        self.arms = list(dict.fromkeys(arm for stage in stages for arm in stage.arms))
+        self.patients, self.arms, stages = patients, _every_arm(regime), regime.schema_.stages
         self.columns = [np.array([self.arms.index(arm) for arm in stage.arms]) for stage in stages]
         n_patients, shape = len(patients), (len(patients), len(self.arms))
         self.stage, self.arm, self.rival = np.zeros((3, n_patients), np.int64)
@@ -55,11 +84,15 @@ class _Advice:
         (self.allowed, self.ruled_out), self.tied = np.zeros((2, *shape), bool), np.zeros(n_patients, bool)
         #: The margin, and its lower and upper limits.
         self.margins, self.cautions = np.full((n_patients, 3), np.nan), np.full(n_patients, "", object)
-        self.by_cause: dict[str, Floats] = defaultdict(lambda: np.full(shape, np.nan))
+        self.by_cause: dict[str, Floats] = {}
+        for position, rows, waiting in open_decisions(patients):
+            self._add(regime, position, rows, waiting)
+        if patients.ended is not None:
+            self.cautions[patients.ended] = ENDED
 
-    def add(self, position: int, rows: Ints, waiting: Trajectories) -> None:
+    def _add(self, regime: "Regime", position: int, rows: Ints, waiting: Trajectories) -> None:
         """Decide for some patients who wait at one stage."""
-        regime, columns = self.regime, self.columns[position]
+        columns = self.columns[position]
         choice, cells = regime.decide(waiting, position), (rows[:, None], columns)
         self.stage[rows], self.arm[rows], self.tied[rows] = position, columns[choice.arm], choice.tied
         self.values[cells], self.merits[cells] = choice.values, choice.merits(regime.better_)
@@ -71,42 +104,44 @@ class _Advice:
         if choice.margin_limits is not None:
             self.margins[rows, 1:] = choice.margin_limits
         for name, each in regime.by_cause(waiting, position).items():
+            if name not in self.by_cause:
+                self.by_cause[name] = np.full(self.values.shape, np.nan)
             self.by_cause[name][cells] = np.where(np.isnan(choice.values), np.nan, each)
         if regime.coverage_:
             self.cautions[rows] = regime.coverage_[position].cautions(waiting, position)
 
-    def ration(self, limits: Mapping[int, int]) -> None:
-        """Keep the limited arms for those who gain most from them."""
-        from sojourn.regimes.rationing import within_capacity
+    def claims(self, limits: Mapping[int, int]) -> Claims:
+        """Return the patients' claims to the limited arms. One who faces no decision has none."""
+        allowed = self.allowed & ~self.ruled_out
+        if self.patients.ended is not None:
+            others = np.delete(allowed, list(limits), axis=1).any(axis=1)
+            allowed[np.flatnonzero(self.patients.ended & others)[:, None], list(limits)] = False
+        return Claims(self.arm.copy(), self.merits.copy(), allowed)
 
-        if (np.bincount(self.arm, minlength=len(self.arms))[list(limits)] <= list(limits.values())).all():
-            return
-        if np.isnan(self.merits).all():
-            raise InputError(
-                f"A {type(self.regime).__name__} gives no values, so it cannot tell who gains most."
-            )
-        arm = within_capacity(self.arm, self.merits, self.allowed & ~self.ruled_out, limits)
+    def move(self, regime: "Regime", arm: Ints) -> None:
+        """Give the patients the arms that rationing leaves them."""
         if (arm < 0).any():
             raise InputError(
                 f"The capacity is too small: patients {some(self.patients.ids[arm < 0])} can get no other "
                 "arm. Raise it, or leave them out."
             )
-        changed = np.flatnonzero(arm != self.arm)
+        if not len(changed := np.flatnonzero(arm != self.arm)):
+            return
         moved = Choice(
             arm[changed], self.values[changed], np.zeros(len(changed), bool), allowed=self.allowed[changed]
         )
-        rival, margin = moved.runner_up(self.regime.better_)
+        rival, margin = moved.runner_up(self.patients.better)
         mirrored = (rival == self.arm[changed]) & (moved.arm == self.rival[changed])
         self.arm[changed], self.rival[changed], self.tied[changed] = moved.arm, rival, False
         self.margins[changed] = np.column_stack([margin, -self.margins[changed, :0:-1]])
-        self._limit_again(changed[~mirrored & ~np.isnan(self.margins[changed, 1])])
+        self._limit_again(regime, changed[~mirrored & ~np.isnan(self.margins[changed, 1])])
 
-    def _limit_again(self, others: Ints) -> None:
+    def _limit_again(self, regime: "Regime", others: Ints) -> None:
         """Find the limits for patients whose two arms the regime has not yet compared."""
         for position, places, waiting in open_decisions(self.patients.take(others)):
             rows, columns = others[places], self.columns[position]
             pair = (columns == self.arm[rows, None]) | (columns == self.rival[rows, None])
-            choice = self.regime.choose(with_open_arms(waiting, position, pair), position)
+            choice = regime.choose(with_open_arms(waiting, position, pair), position)
             limits = np.asarray(choice.margin_limits)
             agrees = columns[choice.arm] == self.arm[rows]
             self.margins[rows, 1:] = np.where(agrees[:, None], limits, -limits[:, ::-1])
@@ -120,7 +155,7 @@ class _Advice:
 
         columns = {
             "id": self.patients.ids,
-            "stage": pd.Index([stage.label for stage in self.regime.schema_.stages])[self.stage],
+            "stage": pd.Index([stage.label for stage in self.patients.schema.stages])[self.stage],
             "arm": pd.Index(self.arms)[self.arm],
             **by_arm("value", self.values),
             "tied": self.tied,
@@ -133,7 +168,7 @@ class _Advice:
         for name, table in self.by_cause.items():
             columns |= by_arm(name, table)
         frame = pd.DataFrame(columns)
-        frame.attrs.update(better=self.regime.better_, notes=self.patients.notes)
+        frame.attrs.update(better=self.patients.better, notes=self.patients.notes)
         return frame
 
 

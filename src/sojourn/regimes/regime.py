@@ -1,14 +1,13 @@
 """What every regime offers, however it was learned."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from os import PathLike
 from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, clone
 
 import sojourn
 from sojourn.aliases import Floats, Label, Progress, Table
@@ -16,8 +15,10 @@ from sojourn.data.trajectories import History, Trajectories
 from sojourn.errors import InputError, warn
 from sojourn.parallel import one_blas_thread
 from sojourn.regimes.advice import advise, with_open_arms
+from sojourn.regimes.advice_in_chunks import advise_in_chunks
 from sojourn.regimes.choice import Choice
 from sojourn.regimes.coverage import Coverage
+from sojourn.regimes.estimator import Estimator
 from sojourn.regimes.recursion import reporting_to
 from sojourn.regimes.stage.known_propensity import refuse_wrong_propensities
 from sojourn.regimes.training_sample import TrainingSample
@@ -25,7 +26,7 @@ from sojourn.regimes.unhandled import refuse_unhandled
 from sojourn.tables.reader import Where
 
 
-class Regime(BaseEstimator, ABC):
+class Regime(Estimator, ABC):
     """A method that learns which arm to give at each stage.
 
     Attributes
@@ -157,6 +158,34 @@ class Regime(BaseEstimator, ABC):
         patients = self.read_patients(table, where, encoding, measurements)
         return advise(self, patients, capacity)
 
+    def recommend_in_chunks(
+        self,
+        table: Table,
+        *,
+        capacity: Mapping[Label, int] | None = None,
+        measurements: Table | None = None,
+        where: Where = None,
+        encoding: str | None = None,
+    ) -> Iterator[pd.DataFrame]:
+        """Yield the rows of `recommend` a chunk at a time, for a CSV or Parquet file of any size.
+
+        The file may have its rows in any order. All of it is read and checked before the first chunk, and
+        meanwhile the columns that are used wait in a temporary file. Memory does not grow with the number of
+        patients, unless `capacity` has them all compared.
+
+        Parameters
+        ----------
+        table, capacity, measurements, where, encoding
+            As for `recommend`.
+
+        Yields
+        ------
+        pandas.DataFrame
+            The next patients, in order of first appearance. Each has the `attrs` of the whole table.
+        """
+        self.require_fitted()
+        return advise_in_chunks(self, table, capacity, measurements, where, encoding)
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write the regime to a data-only file that `sojourn.load` reads.
 
@@ -168,6 +197,8 @@ class Regime(BaseEstimator, ABC):
 
     def seeded_copy(self, seed: int) -> Self:
         """Return an unfitted copy that is only to be scored, with this seed unless it has its own."""
+        from sklearn.base import clone
+
         fresh: Self = clone(self)
         fresh._only_scored = True
         if fresh.get_params(deep=False).get("random_state", 0) is None:

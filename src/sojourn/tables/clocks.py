@@ -9,7 +9,9 @@ import pandas as pd
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.errors import InputError
 from sojourn.tables.columns import Column
-from sojourn.tables.dates import read_moments
+from sojourn.tables.dates import read_moments, years_by_order, zone_of
+from sojourn.tables.numerals import is_number, read_number
+from sojourn.tables.witnesses import first_rows, rows_with_codes
 
 NUMBERS = "numbers"
 _SCALES = {"number": NUMBERS, "date": "dates", "timestamp": "dates", "zoned": "timestamps with a time zone"}
@@ -19,6 +21,32 @@ _EARLIEST_COMPACT, _LATEST_COMPACT = 1900_01_01, 2100_12_31
 
 def read_on_scale(column: Column, date_order: str | None) -> tuple[str | None, Floats]:
     """Return what a column holds, in words (None if it is empty), and its moments."""
+    judged = column if column.cells.dtype.kind == "M" else column.with_witnesses(_each_kind_of_moment)
+    scale, moments = _read_on_scale(judged, date_order)
+    return scale, moments[: len(column)]
+
+
+def _each_kind_of_moment(column: Column) -> Ints:
+    """Return a row for each kind of cell that bears on how the others are read."""
+    if column.cells.dtype.kind != "O":
+        numbers = column.cells.astype(float)
+        return first_rows([_may_be_compact(numbers), ~_may_be_compact(numbers) & ~np.isnan(numbers)])
+    kinds: dict[object, int] = {}
+    for code, key in enumerate(column.distinct[1]):
+        if is_number(key):
+            kinds.setdefault(bool(_may_be_compact(np.array(read_number(key, ".")))), code)
+        elif any(years := years_by_order(key)):
+            kinds.setdefault((years, zone_of(key)), code)
+    return rows_with_codes(column, kinds.values())
+
+
+def _may_be_compact(numbers: Floats) -> Bools:
+    return np.asarray(
+        (numbers >= _EARLIEST_COMPACT) & (numbers <= _LATEST_COMPACT) & (numbers == np.floor(numbers))
+    )
+
+
+def _read_on_scale(column: Column, date_order: str | None) -> tuple[str | None, Floats]:
     kind, moments = read_moments(column, date_order)
     if kind != "number":
         return kind and _SCALES[kind], moments
@@ -27,13 +55,13 @@ def read_on_scale(column: Column, date_order: str | None) -> tuple[str | None, F
     )
     column.refuse_doubtful_codes(moments)
     filled = moments[~np.isnan(moments)]
-    if filled.min() >= _EARLIEST_COMPACT and filled.max() <= _LATEST_COMPACT and not (filled % 1).any():
+    if _may_be_compact(filled).all():
         digits = np.nan_to_num(moments).astype(np.int64).astype(str)
         dates = pd.to_datetime(digits, format="%Y%m%d", errors="coerce")
         if np.count_nonzero(dates.notna()) > len(filled) / 2:
             remedy = "Its other values are dates such as 20240331."
             column.refuse(np.asarray(dates.isna()) & ~np.isnan(moments), "has impossible dates", remedy)
-            return read_on_scale(replace(column, cells=dates.to_numpy()), date_order)
+            return _read_on_scale(replace(column, cells=dates.to_numpy()), date_order)
     return NUMBERS, moments
 
 

@@ -4,8 +4,8 @@ Text is interpreted once for each distinct value, never once for each row.
 """
 
 import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 from itertools import compress, repeat
@@ -18,14 +18,14 @@ from numpy.typing import ArrayLike, NDArray
 from sojourn import limits
 from sojourn.aliases import Bools, Floats, Ints, Label
 from sojourn.errors import InputError, some
-from sojourn.tables import numerals
+from sojourn.tables import ids, numerals, witnesses
+from sojourn.tables.coded_text import factorize
 from sojourn.tables.labels import (
     CodedLabel,
     among,
     as_label,
     codes_of,
     folded,
-    is_total,
     label_array,
     loosely,
     match_labels,
@@ -33,70 +33,13 @@ from sojourn.tables.labels import (
     spelling,
     spellings,
 )
+from sojourn.tables.source import NO_CODEBOOK, Codebook
+from sojourn.tables.source import Source as Source
 
-#: What a spreadsheet makes of a long id, such as 1.23457E+17.
-_SCIENTIFIC = re.compile(r"[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+")
-#: A spreadsheet keeps this many digits of a number, and writes zeros for the rest.
-_SPREADSHEET_DIGITS = 15
 #: The codes that stand for no measurement by custom, such as 99, 997 or 888.
 _SENTINEL = re.compile(r"9+[5-9]|88+|77+|66+")
 #: Beside these, NA is North America.
 _REGIONS = frozenset({"eu", "emea", "apac", "latam", "row", "anz", "mena", "europe", "asia"})
-
-
-@dataclass(frozen=True)
-class Codebook:
-    """What a file says about a column, besides its cells.
-
-    Attributes
-    ----------
-    description : str
-        The variable's label in a SAS, Stata or SPSS file.
-    value_labels : mapping
-        Such a file's label for each code. The cells hold the codes.
-    missing_ranges : tuple of (float, float)
-        The least and the greatest of the codes that are declared missing. Their cells are already empty.
-    fault : str
-        Why the column cannot be read, if it cannot.
-    """
-
-    description: str = ""
-    value_labels: Mapping[str, str] = field(default_factory=dict)
-    missing_ranges: tuple[tuple[float, float], ...] = ()
-    fault: str = ""
-
-
-@dataclass(frozen=True)
-class Source:
-    """What the columns of one table share.
-
-    Attributes
-    ----------
-    typed : bool
-        Whether the table has its own types and missing values, unlike a text file or a worksheet.
-    unit : str
-        What messages call a row.
-    decimal_mark : callable
-        Given the mark in a number such as 1,234, and whether its column suggests thousands, returns the
-        table's decimal mark, or None if in doubt.
-    notes : list of str
-        What was skipped or reinterpreted.
-    codebooks : dict
-        By the column's position.
-    """
-
-    typed: bool = True
-    unit: str = "row"
-    decimal_mark: Callable[[str, bool], str | None] = lambda seen, thousands: (
-        "." if seen == "." and not thousands else None
-    )
-    notes: list[str] = field(default_factory=list)
-    codebooks: dict[int, Codebook] = field(default_factory=dict)
-
-    def note(self, text: str) -> None:
-        """Record something that the user should know, once."""
-        if text not in self.notes:
-            self.notes.append(text)
 
 
 @dataclass
@@ -107,6 +50,7 @@ class Column:
     ----------
     name : str
     cells : ndarray
+        Or `CodedText`, which stands in for an array of strings.
     places : ndarray
         The number of each row as the user sees it, from 1.
     source : Source
@@ -126,7 +70,7 @@ class Column:
     categories: tuple[Any, ...] | None = None
     ordered: bool = False
     zoned: bool = False
-    codebook: Codebook = Codebook()
+    codebook: Codebook = NO_CODEBOOK
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -153,12 +97,42 @@ class Column:
         """Do as `refuse`, given a mark for each of the `distinct` values."""
         self.refuse(np.asarray(bad, bool)[self.distinct[0]], problem, remedy)
 
+    def spelt(self) -> "Column":
+        """Return the column as it was written, if its text was parsed as numbers."""
+        if self.codebook.spelt is None:
+            return self
+        cells = self.codebook.spelt(self.places)
+        return replace(self, cells=cells, codebook=replace(self.codebook, spelt=None))
+
+    def followed_by(self, other: "Column") -> "Column":
+        """Append other cells of the same column."""
+        cells = np.concatenate([np.asarray(self.cells), np.asarray(other.cells)])
+        return replace(self, cells=cells, places=np.append(self.places, other.places))
+
+    def with_witnesses(self, pick: Callable[["Column"], Ints]) -> "Column":
+        """Append the few cells of the whole column that settle some question, such as its decimal mark.
+
+        The answer is then the same whichever of its rows are at hand. `pick` gives their rows in any part.
+        """
+        whole, key = self.source.whole, (self.name, pick)
+        if whole.parts is None:
+            return self
+        if key not in whole.witnesses:
+            found = None
+            for part in whole.parts(self.name):
+                picked = part[pick(part)]
+                found = picked if found is None else found.followed_by(picked)
+                found = found[pick(found)]
+            whole.witnesses[key] = found
+        return self.followed_by(whole.witnesses[key])
+
     @cached_property
     def _factors(self) -> tuple[Ints, NDArray[Any]]:
         if len(self) == 1 and isinstance(self.cells[0], str | np.number):
             return np.zeros(1, np.int64), self.cells
+        cells = self.spelt().cells
         try:
-            return pd.factorize(self.cells)
+            return factorize(cells)
         except TypeError:
             raise InputError(
                 f"Column {self.name!r} holds collections. Give one value in each cell."
@@ -191,9 +165,7 @@ class Column:
     def numbers_and_words(self) -> tuple[Floats, Bools]:
         """Return the numbers, with NaN for other cells, and mark the cells that hold something else."""
         if self.cells.dtype.kind in "biuf":
-            single = self.cells.dtype == np.float32 or (
-                self.cells.dtype == float and numerals.was_single(self.cells)
-            )
+            single = self.cells.dtype == np.float32 or (self.cells.dtype == float and self._was_single())
             plain = (
                 numerals.widened(self.cells.astype(np.float32)) if single else self.cells.astype(np.float64)
             )
@@ -210,7 +182,17 @@ class Column:
         numbers[filled & ~stored] = numerals.read_numbers(texts, self._decimal_mark(texts))
         return numbers[codes], (filled & np.isnan(numbers))[codes]
 
+    def _was_single(self) -> bool:
+        if not numerals.fit_single(self.cells) or not (self.cells > np.floor(self.cells)).any():
+            return False
+        cells = self.with_witnesses(witnesses.of_precision).cells
+        return cells.dtype == float and numerals.was_single(cells)
+
     def _decimal_mark(self, texts: list[str]) -> str:
+        if self.codebook.decimal_mark:
+            return self.codebook.decimal_mark
+        if self.source.whole.parts is not None and re.search("[.,]", "".join(texts)):
+            texts = [*filter(None, self[:0].with_witnesses(witnesses.of_decimal_mark).distinct[1]), *texts]
         marked = [text for text in texts[:5000] if "," in text or "." in text]
         shown = numerals.decimal_marks(marked[:200]) or numerals.decimal_marks(texts)
         if shown:
@@ -396,6 +378,8 @@ class Column:
 
     def ids(self) -> tuple[Ints, NDArray[Any]]:
         """Return each row's code, and the distinct ids in order of first appearance. Letter case counts."""
+        if self.codebook.spelt is not None:
+            return self.spelt().ids()
         cells = self.cells
         if cells.dtype.kind == "f":
             self.refuse(np.isnan(cells), "has no id", "Give every row an id.")
@@ -407,30 +391,21 @@ class Column:
                 )
                 cells = cells.astype(np.int64)
         if cells.dtype.kind in "iu":
-            return (np.zeros(1, np.int64), cells.copy()) if len(cells) == 1 else pd.factorize(cells)
+            return ids.code_integers(cells)
+        codes, found = self._factors
+        if len(self) > 1 and codes.min() >= 0 and ids.are_plain(found):
+            return codes, found if self.source.typed else label_array(found)
         codes, keys, values = self.distinct
         self.refuse_values(self._absent(), "has no id", "Give every row an id.")
-        self._refuse_spoilt_ids()
+        self.refuse_values(
+            ids.rounded(keys, values, self.source.typed),
+            "has ids that a spreadsheet has rounded",
+            "Export them again from their source, as text: their last digits are lost.",
+        )
+        if totals := ids.totals_among(keys):
+            self.refuse_values(np.isin(keys, totals), "has the heading of a total", "Remove such rows.")
         is_text = self.source.typed and all(map(isinstance, values, repeat(str)))
         return codes, np.array(keys, object) if is_text else label_array(keys)
-
-    def _refuse_spoilt_ids(self) -> None:
-        """Refuse ids that a spreadsheet has rounded, and the heading of a total among numbered ids."""
-        _, keys, values = self.distinct
-        joined = "\n".join(keys)
-        rounded = np.zeros(len(keys), bool)
-        if "+" in joined:
-            rounded |= [bool(_SCIENTIFIC.fullmatch(key)) for key in keys]
-        if max(map(len, keys), default=0) > _SPREADSHEET_DIGITS:
-            long = np.array([len(key) > _SPREADSHEET_DIGITS and key.isdigit() for key in keys])
-            tails = "".join(key.lstrip("0")[_SPREADSHEET_DIGITS:] for key in compress(keys, long))
-            zero_filled = len(tails) > 2 and not tails.strip("0") and not self.source.typed
-            rounded |= long & [zero_filled or isinstance(value, float) for value in values]
-        remedy = "Export them again from their source, as text: their last digits are lost."
-        self.refuse_values(rounded, "has ids that a spreadsheet has rounded", remedy)
-        words = re.findall(r"(?m)^[^0-9\n]+$", joined)
-        if 2 * len(words) < len(keys) and (totals := list(filter(is_total, words))):
-            self.refuse_values(np.isin(keys, totals), "has the heading of a total", "Remove such rows.")
 
     def keys_among(self, named: Sequence[str]) -> Bools:
         """Mark the `distinct` values that are named, by their code or by their value label."""

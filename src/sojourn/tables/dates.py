@@ -4,15 +4,14 @@ A date or a timestamp is held as days since 1970-01-01, so that differences are 
 """
 
 import re
-from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
 from itertools import compress
 from numbers import Real
 from typing import Literal, NamedTuple, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
-from dateutil import parser
 from numpy.typing import NDArray
 
 from sojourn.aliases import Floats
@@ -30,6 +29,7 @@ _ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ].*)?")
 #: With two digits for the year, it may come first as well as last.
 _SHORT_YEAR = re.compile(r"[0-9]{2}([-/. ]) ?[0-9]{1,2}\1 ?[0-9]{1,2}(?![0-9])")
 _DIGITS = re.compile(r"([0-9]{1,4})([-/. ]) ?([0-9]{1,2})\2 ?([0-9]{1,4})\.?(?:[T, ]+(.*))?")
+_ZONE = re.compile(r"(?:[A-Za-z]+|[+-][0-9:]{1,5})$")
 _SAS_CLOCK = re.compile(r"(?<=[A-Za-z]{3}[0-9]{4}):")
 _ORDER_REMEDY = "Write dates as 2024-03-31, or give date_order: dmy, mdy or ymd."
 
@@ -74,6 +74,8 @@ def read_moments(column: Column, date_order: str | None = None) -> tuple[Kind | 
     require_choice("date_order", date_order, (None, *_ORDERS))
     if column.cells.dtype.kind == "M":
         return _from_stamps(column.cells, column.zoned)
+    if column.cells.dtype.kind == "O" and column.codebook.spelt is None and (read := _from_iso(column)):
+        return read
     numbers, words = column.numbers_and_words()
     if not words.any():
         return None if np.isnan(numbers).all() else "number", column.numbers()
@@ -86,11 +88,6 @@ def read_moments(column: Column, date_order: str | None = None) -> tuple[Kind | 
     filled = ~numerals.missing(keys)
     cells = [value if there else None for value, there in zip(values, filled, strict=True)]
     texts = list(compress(keys, filled))
-    if all(map(_ISO.fullmatch, texts)):
-        with suppress(ValueError):  # what pandas does not take is read one by one, to name the rows
-            stamps = pd.to_datetime(np.where(filled, keys, "NaT"), format="ISO8601")
-            zoned = stamps.tz is not None
-            return _from_stamps((stamps.tz_convert(None) if zoned else stamps).to_numpy()[codes], zoned)
     readings = [[_calendar(cell, order) for cell in cells] for order in _orders(date_order, texts)]
     unread = [filled & np.array([found is None for found in reading]) for reading in readings]
     fewest = min(unread, key=np.count_nonzero)
@@ -110,7 +107,41 @@ def read_moments(column: Column, date_order: str | None = None) -> tuple[Kind | 
     if np.nanmax(days) - np.nanmin(days) > _HALF_A_CENTURY:
         short = np.array([not re.search("[0-9]{4}", key) for key in keys]) & filled
         column.refuse_values(short, "has two-digit years that may be in either century", "Write four digits.")
-    return _with_kind(days[codes], zoned)
+    return _with_kind(days, zoned)[0], days[codes]
+
+
+def _from_iso(column: Column) -> tuple[Kind | None, Floats] | None:
+    """Read a column of ISO 8601 at once. What pandas does not take is read one by one, to name the rows."""
+    codes, keys, _ = column.distinct
+    filled = ~numerals.missing(keys)
+    if not filled.any() or not all(map(_ISO.fullmatch, compress(keys, filled))):
+        return None
+    if len(set(map(zone_of, compress(keys, filled)))) > 1:  # pandas 2 would lend a zone to its neighbours
+        return None
+    try:
+        stamps = pd.to_datetime(np.where(filled, np.array(keys, object), "NaT"), format="ISO8601")
+    except ValueError:
+        return None
+    zoned = stamps.tz is not None
+    kind, days = _from_stamps((stamps.tz_convert(None) if zoned else stamps).to_numpy(), zoned)
+    return kind, days[codes]
+
+
+def zone_of(text: str) -> str:
+    """Return the time zone with which a timestamp ends, as it is written."""
+    zone = _ZONE.search(text, max(len("2024-03-31"), len(text) - len("+01:00")))
+    return zone[0] if zone else ""
+
+
+def years_by_order(text: str) -> tuple[int | None, ...]:
+    """Return a date's year under each order of day and month, or None where it cannot be read so."""
+    digits = _DIGITS.fullmatch(text)
+    return _years(text[: digits.end(4)] if digits else text)
+
+
+@lru_cache(2**15)
+def _years(text: str) -> tuple[int | None, ...]:
+    return tuple(day.year if (day := _calendar(text, order)) else None for order in _ORDERS)
 
 
 def _from_stamps(stamps: NDArray[np.datetime64], zoned: bool) -> tuple[Kind | None, Floats]:
@@ -181,16 +212,29 @@ def _parse(text: str, order: str) -> date | None:
         day = date(year, int(parts["m"]), int(parts["d"]))
         if not digits[5]:
             return day
-        text = f"{day} {digits[5]}"
-    elif not re.search("[A-Za-z]{3}", text):
+        clock = _clock(digits[5])
+        return datetime.combine(day, clock.timetz()) if isinstance(clock, datetime) else clock and day
+    if not re.search("[A-Za-z]{3}", text):
         return None
+    return _in_words(text, not text[:4].isdigit() and order != "ymd", order == "ymd")
+
+
+@lru_cache(2**17)
+def _clock(text: str) -> date | None:
+    """Read a time of day, of which a long column has far fewer than timestamps."""
+    return _in_words(f"2001-02-03 {text}", dayfirst=False, yearfirst=True)
+
+
+def _in_words(text: str, dayfirst: bool, yearfirst: bool) -> date | None:
+    from dateutil import parser
+
     # The parser fills in what is absent from its default, so two defaults show what was really written.
     one, two = (
         parser.parse(
             _SAS_CLOCK.sub(" ", text),
             default=default,
-            dayfirst=not digits and not text[:4].isdigit() and order != "ymd",
-            yearfirst=order == "ymd",
+            dayfirst=dayfirst,
+            yearfirst=yearfirst,
             tzinfos=_zone,
         )
         for default in (datetime(2000, 1, 1, 0), datetime(2004, 3, 2, 1))

@@ -11,8 +11,9 @@ _EVENT = re.compile(
     r"\b(?:dead|died|death|deceased|event|fail\w*|relaps\w*|recurr\w*|progress\w*"
     r"|tot|verstorben|décédée?|décès|mort[eo]?|muert[eoa]|fallecid[oa]|overleden)\b"
 )
-_DEATH = re.compile(
-    r"\b(?:dead|died|death|deceased|tot|verstorben|décédée?|décès|mort[eo]?|muert[eoa]|overleden)\b"
+_COMPETING = re.compile(
+    r"\b(?:dead|died|death|deceased|tot|verstorben|décédée?|décès|mort[eo]?|muert[eoa]|overleden"
+    r"|relapsed?|recurrence|progressed|progression|transplant(?:ed|ation)?)\b"
 )
 _NEGATION = re.compile(r"^(?:no|not|non|none|never|without|did not)\b|\b(?:not |non ?|un)(?=censor)")
 AFFIRMING = ("yes", "y", "true", "ja", "oui", "si", "sí", "sim")
@@ -49,9 +50,9 @@ def sense_of(label: str) -> int:
     return -1 if absent else 1 if _EVENT.search(words) else 0
 
 
-def names_death(label: str) -> bool:
-    """Say whether a code's label speaks of dying, which is never mere censoring."""
-    return sense_of(label) > 0 and bool(_DEATH.search(_words(label)))
+def names_competing_event(label: str) -> bool:
+    """Say whether a code's label speaks of death, relapse or the like, which is never mere censoring."""
+    return sense_of(label) >= 0 and bool(_COMPETING.search(_words(label)))
 
 
 def _words(text: str) -> str:

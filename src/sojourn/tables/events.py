@@ -11,7 +11,14 @@ from sojourn.aliases import Bools, Ints, Label
 from sojourn.errors import InputError, require_count, some
 from sojourn.tables import numerals
 from sojourn.tables.columns import Column
-from sojourn.tables.event_words import AFFIRMING, DENYING, direction_of, legend_in, names_death, sense_of
+from sojourn.tables.event_words import (
+    AFFIRMING,
+    DENYING,
+    direction_of,
+    legend_in,
+    names_competing_event,
+    sense_of,
+)
 from sojourn.tables.labels import among, folded, label_key, natural_order, several
 
 Named = TypeVar("Named")
@@ -131,7 +138,7 @@ class EventCoding:
         found += [at in cause or among(listed, [code]).any() for at, code in enumerate(self.competing_values)]
         is_lone = len(set(map(folded, others))) == 1 and (all(found) or plainly_none)
         if is_lone and not among(others, NO).all():
-            is_lone = not names_death(labels.get(others[0], others[0]))
+            is_lone = not names_competing_event(labels.get(others[0], others[0]))
             # Among three or more bare numbers, the last could as well be one more cause.
             is_lone &= not (self.competing_values and others[0].isdigit() and others[0] not in labels)
         return event, rest if is_lone else none

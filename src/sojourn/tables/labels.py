@@ -3,8 +3,9 @@
 import operator
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from datetime import date, timedelta
+from functools import lru_cache
 from math import isfinite
 from numbers import Real
 from typing import Any, Self
@@ -123,6 +124,17 @@ def spelling(value: object) -> str:
     return "" if value is None else spelling(str(value))
 
 
+@lru_cache(4096)
+def name_key(name: str) -> str:
+    """Return a column's name without the differences of case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_-]+", " ", spelling(name)).strip().casefold()
+
+
+def positions_named(names: Sequence[str], keys: Set[str]) -> list[int]:
+    """Return the positions of the names that have one of these `name_key`s, or of all if there is none."""
+    return [position for position, name in enumerate(names) if not keys or name_key(name) in keys]
+
+
 def spellings(values: list[Any]) -> list[str]:
     """Return the `spelling` of many values; plain text and integers need no look at each one."""
     kinds = set(map(type, values))
@@ -154,9 +166,11 @@ def as_label(value: object) -> Label:
     return float(key) if _DECIMAL.fullmatch(key) and "," not in key and str(float(key)) == key else key
 
 
-def label_array(keys: Sequence[str]) -> NDArray[Any]:
+def label_array(keys: Sequence[str] | NDArray[Any]) -> NDArray[Any]:
     """Return identities as integers if all of them are, and otherwise as text."""
-    texts = np.array(keys, object)
+    texts = np.asarray(keys, object)
+    if len(texts) and not _WHOLE.fullmatch(texts[0]):
+        return texts
     try:
         numbers = texts.astype(np.int64)
     except (ValueError, OverflowError):

@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Iterable, Set
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from sojourn.aliases import Bools, Floats
 
@@ -39,6 +38,7 @@ _WORDS = {"true": 1.0, "false": 0.0, "inf": np.inf, "-inf": -np.inf, "infinity":
 EITHER_WAY = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 #: A measurement is seldom this many times as large as all the others that have decimals.
 _FAR_ABOVE = 5
+SINGLE_BITS, NEARLY_SINGLE_BITS = 24, 20
 #: So many cells settle most questions about a long column.
 _FIRST_LOOK = 16
 
@@ -100,14 +100,21 @@ def widened(values: ArrayLike) -> Floats:
         return shortest_decimals(numbers, np.abs(np.spacing(given)).astype(np.float64) / 2)
 
 
-def was_single(numbers: NDArray[Any]) -> bool:
+def need_more_bits(numbers: Floats, n_bits: int) -> Bools:
+    """Mark the numbers that have more significant bits than this."""
+    scaled = np.frexp(numbers)[0] * 2.0**n_bits
+    return np.asarray(scaled > np.floor(scaled))
+
+
+def fit_single(numbers: Floats) -> bool:
+    """Say whether single precision holds all these doubles exactly."""
+    return not any(need_more_bits(part, SINGLE_BITS).any() for part in (numbers[:_FIRST_LOOK], numbers))
+
+
+def was_single(numbers: Floats) -> bool:
     """Say whether doubles were once single precision: all fit it, and some fraction nearly fills it."""
-    for part in (numbers[:_FIRST_LOOK], numbers):
-        mantissas = np.frexp(part[np.isfinite(part)])[0]
-        if (mantissas * 2.0**24 % 1).any():
-            return False
-    fractions = numbers[np.isfinite(numbers) & (numbers != np.floor(numbers))]
-    return bool((np.frexp(fractions)[0] * 2.0**20 % 1).any() and np.nanmax(np.abs(numbers)) < 1e38)
+    nearly_full = need_more_bits(numbers, NEARLY_SINGLE_BITS) & (numbers > np.floor(numbers))
+    return bool(nearly_full.any() and fit_single(numbers) and np.nanmax(np.abs(numbers)) < 1e38)
 
 
 def shortest_decimals(numbers: Floats, error: Floats) -> Floats:

@@ -8,17 +8,19 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
 
 from sojourn import limits
-from sojourn.aliases import Bools, Ints, Label, Table
+from sojourn.aliases import Ints, Label, Table
 from sojourn.errors import InputError, some, warn
-from sojourn.tables import numerals
-from sojourn.tables.columns import Codebook, Column, Source
-from sojourn.tables.formats.margins import name_key
-from sojourn.tables.labels import folded, several, spelling
+from sojourn.tables.coded_text import CodedText
+from sojourn.tables.columns import Column
+from sojourn.tables.formats.opening import Request, read_file
+from sojourn.tables.labels import name_key
+from sojourn.tables.row_filter import RowFilter
+from sojourn.tables.source import NO_CODEBOOK, Source
+from sojourn.tables.witnesses import first_values
 
 #: For each column, the value or the values of the rows to keep.
 Where: TypeAlias = Mapping[str, Label | Sequence[Label | None] | None] | None
@@ -26,7 +28,6 @@ Where: TypeAlias = Mapping[str, Label | Sequence[Label | None] | None] | None
 #: CDISC's analysis files stack several endpoints, which these columns tell apart.
 _ENDPOINT_NAMES = ("PARAMCD", "PARAM", "PARAMN")
 _ENDPOINT_VALUES = ("AVAL", "CNSR")
-_NO_CODEBOOK = Codebook()
 
 
 class Sheet:
@@ -98,10 +99,8 @@ class Sheet:
             hint = f"Did you mean {close[0]!r}? " if close else ""
             known = some((repr(name[:40]) for name in self.names), 30)
             raise InputError(f"The table has no column {name!r}. {hint}Its columns are {known}.")
-        if any(
-            not pd.Series(self._cells(positions[0])).equals(pd.Series(self._cells(at)))
-            for at in positions[1:]
-        ):
+        copies = (pd.Series(np.asarray(self._cells(at))) for at in positions)
+        if positions[1:] and not all(map(next(copies).equals, copies)):
             raise InputError(
                 f"The table has {len(positions)} different columns called {name!r}. Rename all but one."
             )
@@ -109,17 +108,17 @@ class Sheet:
 
     def __getitem__(self, name: object) -> Column:
         position = self.position(name)
-        codebook = self.source.codebooks.get(position, _NO_CODEBOOK)
+        cells, categories, ordered = self._cells(position), None, False
+        codebook = self.source.codebooks.get(position, NO_CODEBOOK)
         if codebook.fault:
             raise InputError(f"Column {self.names[position]!r} {codebook.fault}")
-        cells, categories, ordered = self._cells(position), None, False
         zoned = isinstance(cells.dtype, pd.DatetimeTZDtype)
         if isinstance(cells, pd.Categorical):
             categories, ordered = tuple(cells.categories), bool(cells.ordered)
             cells = np.array([*categories, None], object)[cells.codes]
         elif zoned:
             cells = cells.tz_convert(None).to_numpy()
-        elif not isinstance(cells, np.ndarray):
+        elif not isinstance(cells, np.ndarray | CodedText):
             plain = cells.dtype.kind == "f" or (cells.dtype.kind in "iub" and not cells.isna().any())
             cells = cells.to_numpy() if plain else cells.to_numpy(object, na_value=None)
         cells = cells if self._kept is None else cells[self._kept]
@@ -129,17 +128,21 @@ class Sheet:
 
     def where(self, conditions: Mapping[str, object]) -> "Sheet":
         """Return the rows that have one of the given values in each of the given columns."""
-        keep = np.ones(len(self), bool)
-        wanted = {name: list(map(spelling, several(values) or [None])) for name, values in conditions.items()}
-        for name, texts in wanted.items():
-            keep &= _rows_with(self[name], texts)
-        said = " and ".join(
-            f"{name} is {' or '.join(text or 'empty' for text in texts)}" for name, texts in wanted.items()
-        )
-        if len(self) and not keep.any():
-            raise InputError(f"There is no row in which {said}. Correct where.")
-        self.source.note(f"Kept the {keep.sum():,} of {len(self):,} rows in which {said}.")
-        return self.take(np.flatnonzero(keep))
+        row_filter = RowFilter(conditions)
+        kept = self.take(row_filter.rows(self.__getitem__))
+        row_filter.conclude(self.source)
+        return kept
+
+    def cells(self, position: int) -> Any:
+        """Return a column's cells as the table holds them."""
+        cells = self._cells(position)
+        return cells if self._kept is None else cells[self._kept]
+
+    def alike(self, cells: Mapping[int, Any], places: Ints) -> "Sheet":
+        """Return other rows of the same table, given their `cells`."""
+        other = copy(self)
+        other._cells, other.places, other._kept = cells.__getitem__, places, None
+        return other
 
     def take(self, rows: Ints) -> "Sheet":
         """Return the rows at these positions."""
@@ -149,43 +152,45 @@ class Sheet:
         return kept
 
 
-def _rows_with(column: Column, wanted: list[str]) -> Bools:
-    """Mark the rows with one of these values. One that no row has is refused, since it may be mistyped."""
-    codes, keys, _ = column.distinct
-    shown = some((repr(column.codebook.value_labels.get(key, key)) for key in keys), 12)
-    only_case_differs = len({folded(key) for key in keys if key}) == 1
-    found = np.zeros(len(keys), bool)
-    for value in wanted:
-        alike = column.keys_among([value]) if value else numerals.missing(keys, numerals.MISSING)
-        if value in keys and column.categories is not None:
-            alike = np.equal(keys, value)
-        if len(keys) and not alike.any():
-            raise InputError(f"where asks for {value!r} in column {column.name!r}, which has only {shown}.")
-        found |= alike
-    if only_case_differs and found.sum() > len(wanted):
-        raise InputError(
-            f"Only letter case tells apart the values {shown} of column {column.name!r}. List each spelling "
-            "in where or, if they differ in meaning, pass a frame in which the column is categorical."
-        )
-    return found[codes]
+def _pools_endpoints(asked: set[str]) -> bool:
+    """Say whether a CDISC file's values are asked for without the column that says of which endpoint."""
+    names, values = (map(name_key, each) for each in (_ENDPOINT_NAMES, _ENDPOINT_VALUES))
+    return asked.isdisjoint(names) and not asked.isdisjoint(values)
 
 
-def _refuse_several_endpoints(sheet: Sheet, asked: set[str]) -> None:
+def refuse_several_endpoints(sheet: Sheet, request: Request) -> None:
     """Refuse to pool the endpoints of a CDISC file, in which each patient has a row for each."""
-    if asked.isdisjoint(map(name_key, _ENDPOINT_VALUES)) or not asked.isdisjoint(
-        map(name_key, _ENDPOINT_NAMES)
-    ):
+    if not _pools_endpoints(request.expect):
         return
     name = next((name for name in _ENDPOINT_NAMES if name in sheet), None)
-    if name is not None and len(endpoints := sheet[name].labels()[1]) > 1:
+    if name is not None and len(endpoints := sheet[name].with_witnesses(first_values).labels()[1]) > 1:
         raise InputError(
             f"The table holds several endpoints: its {name} is {some(map(repr, endpoints))}. Choose one with "
             f"where, as in where={{{name!r}: {endpoints[0]!r}}} or --where {name}={endpoints[0]}."
         )
 
 
+def request_for(
+    expect: Sequence[object], also: Sequence[str], where: Where, encoding: str | None
+) -> tuple[list[object], Request]:
+    """Check the arguments of `read_table`. Return all the names to expect, and what to ask of a file."""
+    if where is not None and not isinstance(where, Mapping):
+        raise InputError(f'where gives a value for each column, as in {{"PARAMCD": "OS"}}, not {where!r}.')
+    names = [name for name in (*expect, *(where or ())) if name is not None]
+    if lists := [name for name in names if isinstance(name, list)]:
+        raise InputError(f"Name one column, not the list {lists[0]!r}. To cross columns, join them in one.")
+    keys = {name_key(str(name)) for name in names}
+    optional = (*also, *_ENDPOINT_NAMES) if _pools_endpoints(keys) else also
+    return names, Request(keys, keys and keys.union(map(name_key, optional)), encoding)
+
+
 def read_table(
-    table: Table, expect: Sequence[object] = (), *, where: Where = None, encoding: str | None = None
+    table: Table,
+    expect: Sequence[object] = (),
+    *,
+    also: Sequence[str] = (),
+    where: Where = None,
+    encoding: str | None = None,
 ) -> Sheet:
     """Read a frame or a file.
 
@@ -196,6 +201,9 @@ def read_table(
         can be named after the path, as in ``trial.xlsx#Visits``.
     expect : list of str
         Names of columns that will be asked for. They help to find the header row and the worksheet.
+    also : list of str
+        Columns that will be asked for if they are there. To ask for one that is in neither list costs
+        another pass over a file.
     where : mapping, optional
         Keep only the rows with this value, or one of these values, in each of these columns.
     encoding : str, optional
@@ -206,29 +214,24 @@ def read_table(
     Sheet
         Its `notes` say which rows were skipped.
     """
-    if where is not None and not isinstance(where, Mapping):
-        raise InputError(f'where gives a value for each column, as in {{"PARAMCD": "OS"}}, not {where!r}.')
+    names, request = request_for(expect, also, where, encoding)
     if isinstance(table, Sheet):
         return table.where(where) if where else table
-    expect = [name for name in (*expect, *(where or ())) if name is not None]
-    if lists := [name for name in expect if isinstance(name, list)]:
-        raise InputError(f"Name one column, not the list {lists[0]!r}. To cross columns, join them in one.")
-    sheet = _open(table, expect, encoding)
+    sheet = open_sheet(table, names, request)
     sheet = sheet.where(where) if where else sheet
-    _refuse_several_endpoints(sheet, {name_key(str(name)) for name in expect})
+    refuse_several_endpoints(sheet, request)
     return sheet
 
 
-def _open(table: Table, expect: Sequence[object], encoding: str | None) -> Sheet:
+def open_sheet(table: Table, expect: Sequence[object], request: Request) -> Sheet:
+    """Return all the rows of a frame or a file."""
     if isinstance(table, str | os.PathLike):
-        from sojourn.tables.formats.opening import read_file  # its libraries are not needed for a frame
-
-        found = read_file(Path(table), {name_key(str(name)) for name in expect}, encoding)
-        if not isinstance(found, pd.DataFrame):
-            return Sheet(found.names, found.columns.__getitem__, found.places, found.source, expect)
-        table = found
+        found = read_file(Path(table), request)
+        return Sheet(found.names, found.cells, found.places, found.source, expect)
     if isinstance(table, pd.DataFrame):
         return _pandas_sheet(table, expect)
+    import narwhals as nw
+
     other = nw.from_native(table, pass_through=True)
     other = other.collect() if isinstance(other, nw.LazyFrame) else other
     if not isinstance(other, nw.DataFrame):
@@ -256,8 +259,10 @@ def _pandas_sheet(frame: pd.DataFrame, expect: Sequence[object]) -> Sheet:
     return Sheet(names, cells, np.arange(1, len(frame) + 1), Source(), expect)
 
 
-def _other_cells(frame: nw.DataFrame[Any], position: int) -> Any:
-    series = frame.get_column(frame.columns[position])
+def _other_cells(frame: Any, position: int) -> Any:
+    import narwhals as nw
+
+    series = frame[:, position]
     if isinstance(series.dtype, nw.Enum):
         return pd.Categorical(series.to_numpy(), series.dtype.categories, ordered=True)
     if series.dtype == nw.Categorical:

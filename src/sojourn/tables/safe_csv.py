@@ -6,8 +6,6 @@ import numpy as np
 import pandas as pd
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
-#: The apostrophe that `csv_bytes` adds, which the reader takes off again.
-GUARD = re.compile(r"""(?<![^,\n"])'(?=[=+\-@])""")
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 
 
@@ -19,14 +17,17 @@ def _as_text(value: object) -> object:
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
-def csv_bytes(frame: pd.DataFrame, *, index: bool = False) -> bytes:
+def unguarded(cell: str) -> str:
+    """Take off the apostrophe that `csv_bytes` adds."""
+    return cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell
+
+
+def csv_bytes(frame: pd.DataFrame, *, index: bool = False, header: bool = True) -> bytes:
     """Return a frame as UTF-8 CSV, with an apostrophe before any text that could be taken for a formula."""
     safe = frame.reset_index() if index else frame.copy(deep=False)
     for position, dtype in enumerate(safe.dtypes):
         if dtype.kind in "OUS":
             codes, values = pd.factorize(safe.iloc[:, position])
             safe.isetitem(position, np.array([*map(_as_text, values), None], object)[codes])
-    text = safe.to_csv(
-        index=False, header=[str(_as_text(name)) for name in safe.columns], lineterminator="\n"
-    )
-    return text.encode()
+    names = [str(_as_text(name)) for name in safe.columns]
+    return safe.to_csv(index=False, header=names if header else False, lineterminator="\n").encode()

@@ -1,11 +1,17 @@
 """`sojourn recommend`."""
 
 import sys
+from collections import Counter
+from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sojourn.cli.lists import by_arm
-from sojourn.cli.outputs import check_outputs, write_table
+from sojourn.cli.outputs import check_outputs, write_chunks
 from sojourn.cli.table_options import TableOptions
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def recommend(
@@ -25,7 +31,8 @@ def recommend(
     regime
         A file that `sojourn learn` saved.
     file
-        Patients in the layout of the training data. Each one's last row is the open decision.
+        Patients in the layout of the training data. Each one's last row is the open decision. A CSV or
+        Parquet file may be of any size.
     out
         Where to write the CSV; by default to standard output.
     capacity
@@ -39,14 +46,24 @@ def recommend(
     check_outputs(out, inputs=(regime, file, measurements or file))
     limits = by_arm("capacity", capacity, int, "B=100")
     with working("Recommending"):
-        advice = load(regime).recommend(
+        chunks = load(regime).recommend_in_chunks(
             file, capacity=limits, measurements=measurements, **table.table_arguments()
         )
-    write_table(advice, out)
-    for note in advice.attrs["notes"]:
+        first = next(chunks)
+    counts = Counter[str]()
+    write_chunks((_counted(advice, counts) for advice in chain([first], chunks)), out)
+    for note in first.attrs["notes"]:
         print(note, file=sys.stderr)
-    print(f"Recommended for {len(advice):,} patients; {advice.attrs['better']} is better.", file=sys.stderr)
-    if advice["margin_lower"].notna().any():
-        print(f"The margin is clear for {advice['clear'].sum():,}.", file=sys.stderr)
-    if n_cautioned := (advice["caution"] != "").sum():
+    print(f"Recommended for {counts['all']:,} patients; {first.attrs['better']} is better.", file=sys.stderr)
+    if counts["with limits"]:
+        print(f"The margin is clear for {counts['clear']:,}.", file=sys.stderr)
+    if n_cautioned := counts["cautioned"]:
         print(f"Read the caution for {n_cautioned:,}, whom the training data do not cover.", file=sys.stderr)
+
+
+def _counted(advice: "pd.DataFrame", counts: Counter[str]) -> "pd.DataFrame":
+    counts["all"] += len(advice)
+    counts["with limits"] += advice["margin_lower"].count()
+    counts["clear"] += advice["clear"].sum()
+    counts["cautioned"] += (advice["caution"] != "").sum()
+    return advice

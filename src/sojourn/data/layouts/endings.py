@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints
-from sojourn.data.layouts.entrants import Entrants, Values, read_by_stage
+from sojourn.data.layouts.entrants import Entrants, Values, joined, read_by_stage
 from sojourn.data.schema import Layout, at_stage
 from sojourn.data.stages import Ending
 from sojourn.data.timing.lengths import stage_starts
@@ -109,7 +109,7 @@ def _event_cells(sheet: Sheet, layout: Layout, entrants: Entrants, final: list[B
     """Join the event cells that count, stage after stage, so that all are read with the same codes."""
     rows = [each[ends] if layout.wide else each for each, ends in zip(entrants.rows, final, strict=True)]
     if len(layout.event) == 1:
-        return sheet[layout.event[0]][np.concatenate(rows)]
+        return sheet[layout.event[0]][joined(rows)]
     parts = [sheet[at_stage(layout.event, stage)][each] for stage, each in enumerate(rows)]
     if layout.event_coding.is_unstated:
         for part in parts:

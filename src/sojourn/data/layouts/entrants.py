@@ -68,6 +68,11 @@ class Entrants:
         )
 
 
+def joined(rows: Sequence[Ints]) -> Ints:
+    """Put the rows of several stages one after the other."""
+    return rows[0] if len(rows) == 1 else np.concatenate(rows)
+
+
 def read_by_stage(
     sheet: Sheet, names: ColumnsByStage, rows: Sequence[Ints], read: Callable[[Column], Values]
 ) -> dict[int, Values]:
@@ -78,7 +83,7 @@ def read_by_stage(
             stages_of.setdefault(name, []).append(stage)
     found: dict[int, Any] = {}
     for name, stages in stages_of.items():
-        values, first = read(sheet[name][np.concatenate([rows[stage] for stage in stages])]), 0
+        values, first = read(sheet[name][joined([rows[stage] for stage in stages])]), 0
         for stage in stages:
             found[stage] = values[first : first + len(rows[stage])]
             first += len(rows[stage])
@@ -119,7 +124,9 @@ def order_stages(column: Column, given: Sequence[Label]) -> tuple[Ints, tuple[La
 
 def order_in_time(sheet: Sheet, layout: Layout) -> Ints:
     """Return each row's stage, counted from 0, where only their starts or stops order a patient's rows."""
-    patient_of = sheet[layout.id].ids()[0]
+    patient_of, ids = sheet[layout.id].ids()
+    if len(ids) == len(sheet):
+        return np.zeros(len(sheet), np.int64)
     named = [name for name in (layout.stop[0], layout.start[0]) if name is not None and name in sheet]
     order = np.lexsort([*(read_on_scale(sheet[name], layout.date_order)[1] for name in named), patient_of])
     stage_of = np.empty(len(sheet), np.int64)

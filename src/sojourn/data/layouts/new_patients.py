@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sojourn.aliases import Bools, Floats, Ints, Label, Table
 from sojourn.data.covariates import code_covariate
@@ -22,12 +21,15 @@ from sojourn.data.layouts.entrants import (
 from sojourn.data.layouts.stage_columns import covariate_values
 from sojourn.data.open_arms import read_open_arms
 from sojourn.data.schema import Layout, Schema, at_stage
-from sojourn.data.stages import Ending, Stage
+from sojourn.data.stages import Ending, Stage, StageSchema
 from sojourn.data.timing import intervals
 from sojourn.data.timing.lengths import read_lengths, stage_starts
 from sojourn.data.timing.measurements import Measurements, Visits, open_visits
 from sojourn.errors import InputError, some
 from sojourn.tables.clocks import Clock
+from sojourn.tables.columns import Column
+from sojourn.tables.labels import among
+from sojourn.tables.parts import judged_whole
 from sojourn.tables.reader import Sheet, Where, read_table
 
 #: Read for new patients even if the training data had no such column.
@@ -36,13 +38,14 @@ OPEN_ARMS = "open_arms"
 
 def read_awaiting(
     table: Table, schema: Schema, measurements: Table | None, where: Where, encoding: str | None
-) -> tuple[NDArray[Any], tuple[Stage, ...], tuple[str, ...]]:
-    """Return the ids, the stages and the notes of what was skipped."""
+) -> dict[str, Any]:
+    """Return the fields of `Trajectories` that the table gives."""
     sheet, visits = _open(table, schema, measurements, where, encoding)
     layout = schema.layout
     entrants = _find_entrants(sheet, schema)
     waiting = [entrants.last(stage) for stage in range(len(entrants.rows))]
     _refuse_past_events(sheet, layout, entrants, waiting)
+    ended = _ended_undecided(sheet, schema, entrants, waiting)
     if any(layout.start) and visits is None and entrants.depth.max() == 1 and not _has_history(sheet, layout):
         layout = replace(layout, start=(None,), stop=(None,), time=layout.stop)  # nothing needs its date
     clock, lengths = read_lengths(sheet, layout, entrants, waiting, "optional" if layout.every else "unread")
@@ -86,16 +89,23 @@ def read_awaiting(
                 reward,
             )
         )
-    return entrants.ids, tuple(stages), tuple(sheet.notes)
+    return {"ids": entrants.ids, "stages": tuple(stages), "notes": tuple(sheet.notes), "ended": ended}
+
+
+def expected(schema: Schema) -> list[str | None]:
+    """Name the columns that a table of new patients may have."""
+    layout = schema.layout
+    return [*schema.covariate_names(), *(name for _, name in layout.roles()), layout.measured_at]
 
 
 def _open(
     table: Table, schema: Schema, measurements: Table | None, where: Where, encoding: str | None
 ) -> tuple[Sheet, Visits | None]:
     layout = schema.layout
-    covariates = [covariate.name for stage in schema.stages for covariate in stage.covariates]
-    expect = [*covariates, *(name for _, name in layout.roles()), layout.measured_at]
-    sheet = read_table(table, expect, where=where, encoding=encoding)
+    covariates = schema.covariate_names()
+    sheet = judged_whole(
+        read_table(table, expected(schema), also=[OPEN_ARMS], where=where, encoding=encoding)
+    )
     if not len(sheet):
         raise InputError("The table has no rows below its header.")
     if measurements is not None and layout.measured_at is None:
@@ -107,7 +117,9 @@ def _open(
         if missing := [name for name in covariates if layout.measured_at and name not in sheet]:
             raise InputError(f"The table has no column {missing[0]!r}. Add it, or give the measurements too.")
         return sheet, None
-    return open_visits(sheet, layout, measurements, sorted(set(covariates)), encoding)
+    sheet, visits = open_visits(sheet, layout, measurements, sorted(covariates), encoding)
+    judged_whole(visits.sheet)
+    return sheet, visits
 
 
 def _has_history(sheet: Sheet, layout: Layout) -> bool:
@@ -164,10 +176,7 @@ def _wide_depth(sheet: Sheet, schema: Schema) -> Ints:
     def unassigned(stage: int) -> Bools:
         if layout.arm[stage] not in sheet:
             return np.ones(len(sheet), bool)
-        column = sheet[layout.arm[stage]]
-        none: Bools = column.empty()
-        none[none] = column[none].codes(schema.stages[stage].arms) < 0
-        return none
+        return _unassigned(sheet[layout.arm[stage]], schema)
 
     recorded = recorded_stages(sheet, layout, unassigned)
     if layout.every is not None or stage_markers(layout) == layout.start:
@@ -186,6 +195,41 @@ def _refuse_past_events(sheet: Sheet, layout: Layout, entrants: Entrants, waitin
         past = [rows[~is_open] for rows, is_open in zip(entrants.rows, waiting, strict=True)]
         column = sheet[name][np.concatenate(past)]
         refuse_rows_after_event(column, layout.event_coding.marks(column))
+
+
+def _ended_undecided(sheet: Sheet, schema: Schema, entrants: Entrants, waiting: list[Bools]) -> Bools | None:
+    """Mark the patients whose last row has the event but no arm, and note all whose last row has the event.
+
+    With its arm the row is a study's record, for which one may well ask what the regime would have advised.
+    """
+    layout, ended, n_events = schema.layout, np.zeros(len(entrants.ids), bool), 0
+    for stage, (patients, rows) in enumerate(zip(entrants.patients, entrants.rows, strict=True)):
+        event, arm = at_stage(layout.event, stage), at_stage(layout.arm, stage)
+        if not waiting[stage].any() or event is None or event not in sheet:
+            continue
+        had_event = np.flatnonzero(waiting[stage])[
+            layout.event_coding.marks(sheet[event][rows[waiting[stage]]])
+        ]
+        n_events += len(had_event)
+        if arm is None or not len(had_event):
+            continue
+        no_arm = _unassigned(sheet[arm][rows[had_event]], schema) if arm in sheet else True
+        ended[patients[had_event]] = no_arm
+    if n_events:
+        sheet.source.count(
+            "The records of {} patients already end in an event. They face no decision: their rows show only "
+            "what would have been advised. To leave them out, use where.",
+            n_events,
+        )
+    return ended if ended.any() else None
+
+
+def _unassigned(column: Column, schema: Schema) -> Bools:
+    """Mark the empty cells of a column of arms, where one may be called None or NA."""
+    return (
+        column.empty()
+        & ~among(column.distinct[1], [arm for each in schema.stages for arm in each.arms])[column.distinct[0]]
+    )
 
 
 def _past_arms(sheet: Sheet, schema: Schema, entrants: Entrants, waiting: list[Bools]) -> list[Ints]:
@@ -208,9 +252,10 @@ def _at_intervals(
     starts, elapsed = stage_starts(recorded, [np.nan_to_num(length) for length in lengths])
     reached = intervals.decisions_reached(elapsed, layout.every)
     if n_past := np.count_nonzero(reached > count):
-        sheet.source.note(
-            f"{n_past:,} patients are past the regime's last decision, at {(count - 1) * layout.every:g}. "
-            "Their advice is for that decision."
+        sheet.source.count(
+            f"{{}} patients are past the regime's last decision, at {(count - 1) * layout.every:g}. "
+            "Their advice is for that decision.",
+            n_past,
         )
     entrants = intervals.at_decisions(
         recorded, starts, np.minimum(reached, count).astype(np.int64), count, layout.every
@@ -278,19 +323,26 @@ def _read_covariates(
     matrices: list[Floats] = []
     for position, (stage, rows) in enumerate(zip(schema.stages, entrants.rows, strict=True)):
         values = np.empty((len(rows), len(stage.covariates)))
+        before = schema.stages[position - 1].covariates if len(rows) and stage.repeated else ()
+        repeated = set(stage.repeated)
+        earlier = {column.name: at for at, column in enumerate(before) if column.name in repeated}
         for at, covariate in enumerate(stage.covariates if len(rows) else ()):
             code = partial(code_covariate, covariate)
             (values[:, at],) = covariate_values(
                 sheet, measurements, covariate.name, entrants, starts, [position], code
             )
-            if covariate.name in stage.repeated and (empty := np.isnan(values[:, at])).any():
+            if covariate.name in earlier and (empty := np.isnan(values[:, at])).any():
                 # It never changed in the training data, so it need not be typed again.
-                earlier = [column.name for column in schema.stages[position - 1].covariates].index(
-                    covariate.name
-                )
-                values[empty, at] = matrices[-1][~entrants.last(position - 1), earlier][empty]
-        if len(rows) and (blank := np.flatnonzero(np.isnan(values).all(axis=0))).size:
-            names = some(repr(stage.covariates[at].name) for at in blank.tolist())
-            sheet.source.note(f"At stage {stage.label} no patient has a value of {names}; read as missing.")
+                values[empty, at] = matrices[-1][~entrants.last(position - 1), earlier[covariate.name]][empty]
+        if len(rows):
+            has_value = ~np.isnan(values).all(axis=0)
+            sheet.source.add_up(
+                f"values at stage {position}", has_value.tolist(), partial(_never_given, stage)
+            )
         matrices.append(values)
     return matrices
+
+
+def _never_given(stage: StageSchema, has_value: list[int]) -> str:
+    names = some(repr(each.name) for each, has in zip(stage.covariates, has_value, strict=True) if not has)
+    return names and f"At stage {stage.label} no patient has a value of {names}; read as missing."

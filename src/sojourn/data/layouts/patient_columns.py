@@ -44,7 +44,8 @@ def read_patient_columns(
 def _constant(column: Column, entrants: Entrants) -> Column:
     """Return the cell of each patient's first row, and refuse a later row that holds something else."""
     if len(entrants.rows) > 1:
-        codes, filled = column.distinct[0], ~column.empty()
+        is_numeric = column.cells.dtype.kind in "iuf"
+        codes, filled = column.cells if is_numeric else column.distinct[0], ~column.empty()
         for patients, rows in zip(entrants.patients[1:], entrants.rows[1:], strict=True):
             differs = filled[rows] & (codes[rows] != codes[entrants.rows[0][patients]])
             column[rows].refuse(

@@ -35,6 +35,7 @@ from sojourn.data.layouts.stage_columns import (
     read_offers,
     read_propensities,
     read_rewards,
+    refuse_measured_later,
 )
 from sojourn.data.schema import Layout, Schema
 from sojourn.data.stages import Ending, Stage, StageSchema
@@ -83,6 +84,8 @@ def read_recorded(table: Table, layout: Layout, options: ReadingOptions) -> dict
         entrants, recorded_depth = entrants.cut(depth), entrants.depth[depth > 0]
     final = [recorded_depth[patients] == stage + 1 for stage, patients in enumerate(entrants.patients)]
     arm_labels, given = read_arms(sheet, layout, entrants) if any(layout.arm) else ([], [])
+    if layout.wide and len(lists) == 1 < len(labels) and visits is None:
+        refuse_measured_later(sheet, lists[0], entrants)
     outcome = read_outcomes(sheet, layout, entrants, final)
     clock, lengths = read_lengths(
         sheet, layout, entrants, final, "optional" if layout.competing_times else "required"
@@ -137,7 +140,9 @@ def _open(
 ) -> tuple[Sheet, Visits | None, set[str]]:
     """Return the patients' table, the measurements, and the covariates that are named as categorical."""
     expect = [*covariates, *(name for _, name in layout.roles()), options.entry, options.follow_up]
-    sheet = read_table(table, [*expect, layout.measured_at], where=options.where, encoding=options.encoding)
+    expect.append(layout.measured_at)
+    marker = [LOG_MARKER] if options.entry is not None else []
+    sheet = read_table(table, expect, also=marker, where=options.where, encoding=options.encoding)
     if not len(sheet):
         raise InputError("The table has no rows below its header.")
     if layout.measured_at is None:

@@ -8,13 +8,16 @@ from sojourn import limits
 from sojourn.aliases import Bools, Floats, Ints, Label
 from sojourn.data.covariates import learn_covariate
 from sojourn.data.features import Covariate, Features
-from sojourn.data.layouts.entrants import Entrants, read_by_stage
+from sojourn.data.layouts.entrants import Entrants, joined, read_by_stage
 from sojourn.data.open_arms import read_open_arms
 from sojourn.data.schema import Layout, at_stage
 from sojourn.data.timing.measurements import Measurements
 from sojourn.errors import InputError, some
 from sojourn.tables.columns import Column
 from sojourn.tables.reader import Sheet
+
+#: Small enough that none of many thousands of sparse covariates is refused by chance.
+_CHANCE_OF_GAPS = 1e-7
 
 
 def read_arms(sheet: Sheet, layout: Layout, entrants: Entrants) -> tuple[list[tuple[Label, ...]], list[Ints]]:
@@ -70,9 +73,7 @@ def covariate_values(
     code: Callable[[Column], Floats],
 ) -> list[Floats]:
     """Return what was known of a covariate at the decisions of these stages, coding all its cells at once."""
-    rows = (
-        entrants.rows[stages[0]] if len(stages) == 1 else np.concatenate([entrants.rows[at] for at in stages])
-    )
+    rows = joined([entrants.rows[stage] for stage in stages])
     if measurements is None or name not in measurements.visits.names:
         values = code(sheet[name][rows])
     else:
@@ -103,7 +104,7 @@ def read_covariates(
         )
     wanted = [set(lists[stage if len(lists) > 1 else 0]) for stage in range(len(entrants.rows))]
     columns: list[list[Covariate]] = [[] for _ in wanted]
-    blocks: list[list[Floats]] = [[] for _ in wanted]
+    blocks = [np.empty((len(rows), len(names))) for rows, names in zip(entrants.rows, wanted, strict=True)]
     left_out: dict[int, list[str]] = {}
     learned: dict[str, Covariate] = {}
     for name in sorted(set().union(*wanted)):
@@ -118,16 +119,29 @@ def read_covariates(
             if np.isnan(values).all():
                 left_out.setdefault(stage, []).append(name)
             else:
+                blocks[stage][:, len(columns[stage])] = values
                 columns[stage].append(learned[name])
-                blocks[stage].append(values)
     for stage, names in sorted(left_out.items()):
         sheet.source.note(
             f"Left out of stage {labels[stage]}, where they are always empty: {some(names, len(names))}."
         )
     return [
-        Features(np.stack(block, axis=1) if block else np.empty((len(rows), 0)), tuple(its_columns))
-        for block, its_columns, rows in zip(blocks, columns, entrants.rows, strict=True)
+        Features(np.ascontiguousarray(block[:, : len(its_columns)]), tuple(its_columns))
+        for block, its_columns in zip(blocks, columns, strict=True)
     ]
+
+
+def refuse_measured_later(sheet: Sheet, covariates: Sequence[str], entrants: Entrants) -> None:
+    """Refuse a wide table's covariate of every stage that only those who reached a later one have."""
+    for name in covariates if entrants.depth.min() < len(entrants.rows) else ():
+        depths = entrants.depth[~sheet[name][entrants.rows[0]].empty()]
+        earliest = depths.min(initial=len(entrants.rows))
+        # Were its gaps unrelated to how far patients got, all its values would lie there with this chance.
+        if np.mean(entrants.depth >= earliest) ** len(depths) < _CHANCE_OF_GAPS:
+            raise InputError(
+                f"Column {name!r} is filled in only for patients who entered stage {earliest}, so it was not "
+                "known at the first decision. Give covariates a list for each stage."
+            )
 
 
 def read_propensities(column: Column) -> Floats:

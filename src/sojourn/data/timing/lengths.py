@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from sojourn.aliases import Bools, Floats
-from sojourn.data.layouts.entrants import Entrants, read_by_stage
+from sojourn.data.layouts.entrants import Entrants, joined, read_by_stage
 from sojourn.data.schema import Layout, at_stage
 from sojourn.errors import InputError
 from sojourn.tables.clocks import NUMBERS, Clock, same_moment
@@ -73,7 +73,7 @@ def _read_ends(
     patient_of = np.zeros(len(sheet), np.int64)
     for patients, rows in zip(entrants.patients, entrants.rows, strict=True):
         patient_of[rows] = patients
-    used = np.concatenate(entrants.rows[: 1 if layout.wide else None])
+    used = joined(entrants.rows[: 1 if layout.wide else None])
     # Each column is read whole, since it may take all of its dates to tell the day from the month.
     moments: dict[str | None, Floats] = {}
     for name in {*layout.start, *layout.stop}:

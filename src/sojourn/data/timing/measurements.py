@@ -14,9 +14,14 @@ from sojourn.errors import InputError, some
 from sojourn.tables.clocks import Clock
 from sojourn.tables.columns import Column
 from sojourn.tables.reader import Sheet, read_table
+from sojourn.tables.source import Source, Whole
 
 #: A measurement that is later than a decision by less than this share of the time is at the decision.
 _ROUNDING = 1e-9
+_UNUSED = (
+    "Of {} rows of measurements, {} follow the patient's last decision and {} belong to nobody here; neither "
+    "kind is used."
+)
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ def open_visits(
     visits = sheet
     if table is not None:
         visits = read_table(table, [layout.id, layout.measured_at, *covariates], encoding=encoding)
-        if not len(visits):
+        if not len(visits) and not visits.source.whole.is_split:
             raise InputError("The measurements have no rows below their header.")
     for name in (layout.id, layout.measured_at):
         if name not in visits:
@@ -113,12 +118,9 @@ class Measurements:
         for patients, start in zip(entrants.patients, starts, strict=True):
             last_decision[patients] = start
         in_time = time <= last_decision[patient[rows]] * (1 + _ROUNDING)
-        sheet.source.note(
-            f"Of {len(patient):,} rows of measurements, {np.count_nonzero(~in_time):,} follow the patient's "
-            f"last decision and {len(patient) - len(rows):,} belong to nobody here; neither kind is used."
-        )
+        sheet.source.count(_UNUSED, len(patient), np.count_nonzero(~in_time), len(patient) - len(rows))
         if count := len(entrants.ids) - len(np.unique(patient[rows[time <= 0]])):
-            sheet.source.note(f"{count:,} patients have no measurement by their first decision.")
+            sheet.source.count("{} patients have no measurement by their first decision.", count)
         rows, time = rows[in_time], time[in_time]
         order = np.lexsort((time, patient[rows]))
         return cls(visits, rows[order], patient[rows[order]], time[order])
@@ -157,12 +159,19 @@ def _match_patients(column: Column, entrants: Entrants) -> Ints:
         misspelt = (position < 0) & bare_named.isin(bare_known[~known.isin(named)])
         problem = "of the measurements has ids that differ from the patients' in case or leading zeros"
         column.refuse(misspelt[codes], problem, "Spell them alike in both tables.")
-    if not (position >= 0).any():
+    if not (position >= 0).any() and not column.source.whole.is_split:
         raise InputError(
             f"No id of the measurements ({some(ids, 3)}) is among the patients' ({some(entrants.ids, 3)}). "
             "Use the same ids in both tables."
         )
     return np.asarray(position[codes])
+
+
+def refuse_unmatched(source: Source) -> None:
+    """Refuse the measurements of a table read in parts, if none belonged to a patient of any part."""
+    n_rows, _, n_unmatched = source.counts.get(_UNUSED, (1, 0, 0))
+    if n_rows == n_unmatched:
+        raise InputError("No id of the measurements is among the patients'. Use the same ids in both tables.")
 
 
 def _joined(first: Column, second: Column) -> Column:
@@ -175,6 +184,7 @@ def _joined(first: Column, second: Column) -> Column:
         first,
         cells=np.concatenate(cells, dtype=object),
         places=np.concatenate([first.places, second.places]),
+        source=replace(first.source, whole=Whole()),
         categories=first.categories or second.categories,
-        codebook=first.codebook if first.codebook.value_labels else second.codebook,
+        codebook=replace(first.codebook if first.codebook.value_labels else second.codebook, spelt=None),
     )

@@ -255,9 +255,7 @@ def _checked_criterion(
             )
         return None
     if criterion is None:
-        own = [
-            regime.criterion for regime in regimes.values() if getattr(regime, "criterion", None) is not None
-        ]
+        own = [its for regime in regimes.values() if (its := getattr(regime, "criterion", None)) is not None]
         if not own or any(each != own[0] for each in own):
             raise InputError(
                 "Say what to measure: give a criterion, RestrictedMean(horizon) or SurvivalAt(time)."

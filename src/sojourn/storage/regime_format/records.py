@@ -9,7 +9,6 @@ from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 from sojourn.errors import InputError
 from sojourn.storage.regime_format.tags import RENAMED, class_of, tag_of
@@ -48,7 +47,7 @@ def to_plain(value: Any, arrays: list[np.ndarray]) -> Any:
 
 
 def _attributes(value: Any) -> dict[str, Any]:
-    if isinstance(value, BaseEstimator):
+    if hasattr(value, "get_params"):
         learned = {name: item for name, item in vars(value).items() if _is_learned(name)}
         return {**value.get_params(deep=False), **learned}
     if is_dataclass(value):

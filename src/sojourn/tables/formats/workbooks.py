@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks: choosing the sheet, and what its cells' values do not show."""
 
+import io
 import re
 import zipfile
 import zlib
@@ -12,9 +13,20 @@ import numpy as np
 import python_calamine as calamine
 from numpy.typing import NDArray
 
+from sojourn import limits
+from sojourn.aliases import Bools
 from sojourn.errors import InputError, some
-from sojourn.tables.columns import Codebook
-from sojourn.tables.formats.margins import MARGIN, FileTable, find_header, most_names, name_key, trim
+from sojourn.tables.formats.footers import Ends, footer_length
+from sojourn.tables.formats.margins import (
+    MARGIN,
+    Skipped,
+    find_header,
+    most_names,
+    source_of,
+    starts_with_units,
+)
+from sojourn.tables.labels import name_key, spelling
+from sojourn.tables.source import Codebook, FileTable
 
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >/]")
 _ODS_SPECIAL = re.compile(rb"-spanned=|:formula=")
@@ -33,6 +45,7 @@ class Cell(NamedTuple):
 def read_workbook(path: Path, chosen: str | None, expect: set[str]) -> FileTable:
     """Read the chosen sheet, or else the only one that fits the expected names best."""
     try:
+        _check_size(path)
         with calamine.CalamineWorkbook.from_path(path) as book:
             is_ods = path.suffix.lower() == ".ods"
             visible = [
@@ -50,6 +63,12 @@ def read_workbook(path: Path, chosen: str | None, expect: set[str]) -> FileTable
                 "the workbook is empty." if chosen is None else f"the sheet {chosen!r} is empty."
             )
         name = _best_sheet(sheets, expect, path)
+        n_rows, n_columns = np.add(sheets[name].end or 0, 1)
+        if n_rows * n_columns > limits.MOST_SHEET_CELLS:
+            raise InputError(
+                f"the sheet {name!r} spans {n_rows * n_columns:,} cells; the limit is "
+                f"{limits.MOST_SHEET_CELLS:,}. Delete any cell far from the table, or save it as CSV."
+            )
         if is_ods:
             merged, uncalculated = _ods_oddities(path, name)
         else:
@@ -65,6 +84,8 @@ def read_workbook(path: Path, chosen: str | None, expect: set[str]) -> FileTable
         KeyError,
         zipfile.BadZipFile,
         zlib.error,
+        EOFError,
+        RuntimeError,
     ) as error:
         if "Cell limit" in str(error):
             raise InputError(f"a sheet is too large ({error}). Delete any cell far from the table.") from None
@@ -75,6 +96,17 @@ def read_workbook(path: Path, chosen: str | None, expect: set[str]) -> FileTable
     if len(sheets) > 1:
         table.source.note(f"Read the sheet {name!r} and no other.")
     return table
+
+
+def _check_size(path: Path) -> None:
+    """Refuse a workbook that unpacks to too much, or to more than it declares, as calamine would."""
+    limits.require_file_size(path.stat().st_size, limits.MOST_WORKBOOK_BYTES)
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            unpacked = sum(member.file_size for member in archive.infolist())
+            limits.require_file_size(unpacked, limits.MOST_WORKBOOK_BYTES)
+            if part := archive.testzip():
+                raise zipfile.BadZipFile(f"{part} is not as declared")
 
 
 def _sheet_called(wanted: str, names: list[str]) -> str:
@@ -102,19 +134,19 @@ def _table(
     sheet: calamine.CalamineSheet, merged: list[tuple[Cell, Cell]], uncalculated: list[Cell], expect: set[str]
 ) -> FileTable:
     # A failed formula must not pass for an empty cell, which can mean that a stage was never entered.
-    rows = [
-        [str(cell) if type(cell) is calamine.CellError else cell for cell in row]
-        for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)
-    ]
+    rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    for row in rows:
+        if calamine.CellError in map(type, row):
+            row[:] = [str(cell) if type(cell) is calamine.CellError else cell for cell in row]
     merged = [
         (first, last) for first, last in merged if first.row < len(rows) and first.column < len(rows[0])
     ]
     # In a header of two rows, some names are merged over both.
     top = _filled_down(np.array(rows[:MARGIN], object), [span for span in merged if span[0].row < MARGIN])
-    header = find_header(top.tolist(), expect)
+    header = find_header(top.tolist, expect)
     merged = [(first, last) for first, last in merged if first.row > header]
     cells = _filled_down(np.array(rows, object), merged)
-    table = trim(top[header], list(cells[header + 1 :].T), header + 1, None)
+    table = _trimmed([spelling(name) for name in top[header]], cells, header)
 
     kept = set((table.places - 1).tolist())
     spanning = [
@@ -138,6 +170,32 @@ def _table(
     return table
 
 
+def _trimmed(names: list[str], cells: NDArray[Any], header: int) -> FileTable:
+    """Drop what stands above the header, empty rows, repeats of the header and notes below the table."""
+    blank, repeat = _rows_reading(cells, [""] * len(names)), _rows_reading(cells, names)
+    is_below = np.arange(len(cells)) > header
+    rows = np.flatnonzero(is_below & ~blank & ~repeat)
+    first = int(starts_with_units(cells[rows[:MARGIN]]))
+    end = len(rows) - footer_length(Ends(cells[rows[first:]], blank[rows[first:] - 1]))
+    kept, skipped = rows[first:end], Skipped()
+    skipped.above.add(np.arange(header) + 1)
+    skipped.blank.add(np.flatnonzero((is_below & blank)[: kept.max(initial=0)]) + 1)
+    skipped.units.add(rows[:first] + 1)
+    skipped.repeats.add(np.flatnonzero(is_below & repeat) + 1)
+    skipped.footer.add(rows[end:] + 1)
+    source = source_of(cells[kept[: 2 * MARGIN]], None)
+    skipped.report(source)
+    return FileTable(names, lambda position: cells[kept, position], kept + 1, source)
+
+
+def _rows_reading(cells: NDArray[Any], texts: list[str]) -> Bools:
+    """Mark the rows whose cells are these texts. Each column looks only at the rows still in question."""
+    rows = np.arange(len(cells))
+    for column, text in zip(cells.T, texts, strict=True):
+        rows = rows[np.strings.strip(column[rows].astype(np.dtypes.StringDType())) == text]
+    return np.isin(np.arange(len(cells)), rows)
+
+
 def _filled_down(cells: NDArray[Any], merged: list[tuple[Cell, Cell]]) -> NDArray[Any]:
     """Give each row that a merged cell covers its value, as a reader of the sheet would."""
     for first, last in merged:
@@ -159,15 +217,22 @@ def _uncalculated(path: Path, name: str) -> Iterator[Cell]:
     if not _FORMULA.search(content):
         return
     awaits_calculation = book.find("{*}calcPr[@fullCalcOnLoad]") is not None
-    formulas = [cell for cell in ElementTree.fromstring(content).iterfind(".//{*}c[{*}f]") if cell.get("r")]
-    stand_ins = awaits_calculation and all(cell.findtext("{*}v") in (None, "", "0") for cell in formulas)
-    for cell in formulas:
-        if stand_ins or (not cell.findtext("{*}v") and cell.get("t") not in ("str", "inlineStr")):
-            letters = cell.attrib["r"].rstrip("0123456789")
-            column = sum(
-                (ord(letter) - ord("A") + 1) * 26**power for power, letter in enumerate(letters[::-1])
-            )
-            yield Cell(int(cell.attrib["r"][len(letters) :]) - 1, column - 1)
+    without_result, doubtful, none_calculated = [], [], True
+    for _, row in ElementTree.iterparse(io.BytesIO(content)):
+        if row.tag.rpartition("}")[2] != "row":
+            continue
+        for cell in row.iterfind("{*}c[@r][{*}f]"):
+            if (result := cell.findtext("{*}v") or "") not in ("", "0"):
+                none_calculated = False
+            elif result or cell.get("t") in ("str", "inlineStr"):
+                doubtful.append(cell.attrib["r"])
+            else:
+                without_result.append(cell.attrib["r"])
+        row.clear()  # the whole tree would take ten times the memory of its text
+    for address in without_result + (doubtful if awaits_calculation and none_calculated else []):
+        letters = address.rstrip("0123456789")
+        column = sum((ord(letter) - ord("A") + 1) * 26**power for power, letter in enumerate(letters[::-1]))
+        yield Cell(int(address[len(letters) :]) - 1, column - 1)
 
 
 def _ods_oddities(path: Path, name: str) -> tuple[list[tuple[Cell, Cell]], list[Cell]]:
