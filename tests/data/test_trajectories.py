@@ -391,3 +391,25 @@ def test_a_log_is_adaptive_only_if_it_says_so():
     for options in ({"follow_up": "close"}, {"adaptive": True}):
         with pytest.raises(InputError, match="adaptive"):
             is_adaptive(table, **options)
+
+
+def test_a_wide_covariate_that_only_later_stages_have_cannot_be_read_at_the_first():
+    moved = np.arange(80) % 2 == 0
+    table = pd.DataFrame({"a1": np.resize(list("aab"), 80), "t1": np.arange(80.0) + 1, "died": 1})
+    table = table.assign(
+        a2="c", t2=np.where(moved, 1, np.nan), response=np.where(moved, table["t1"] % 3, np.nan)
+    )
+    roles = {"arms": ["a1", "a2"], "times": ["t1", "t2"], "events": "died"}
+    with pytest.raises(ValueError, match="'response' is filled in only for patients who entered stage 2"):
+        Trajectories.from_wide(table, covariates=["response"], **roles)
+    assert len(Trajectories.from_wide(table, covariates=[[], ["response"]], **roles)) == 80
+    table.loc[5:, "response"] = np.nan  # so few values could lie there by chance
+    assert len(Trajectories.from_wide(table, covariates=["response"], **roles)) == 80
+
+
+def test_taking_a_few_of_many_patients_keeps_their_own_stages():
+    table = pd.DataFrame({"id": [*range(100), 7, 50], "stage": [1] * 100 + [2, 2], "x": range(102)})
+    table = table.assign(arm="a", time=1, event=0)
+    data = Trajectories.from_long(table, covariates=["x"], **{name: name for name in table.columns.drop("x")})
+    second = data.take(np.array([99, 50, 3, 7])).stages[1]
+    assert (second.patients.tolist(), second.covariates.ravel().tolist()) == ([1, 3], [101, 100])

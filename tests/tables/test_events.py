@@ -171,3 +171,12 @@ def test_codes_1_and_2_are_not_all_censored_unasked():
         n_events(table, censored="status")
     assert n_events(table, event="status", event_value=0, no_event_values=[1, 2]) == 0
     assert n_events(table[:7], censored="status") == 0
+
+
+@pytest.mark.parametrize("other", ["transplant", "Relapsed", "disease progression"])
+def test_a_lone_other_code_that_names_an_event_is_not_censored_unasked(other):
+    with pytest.raises(sj.InputError, match="competing_values"):
+        n_events(TRIAL.assign(status=["death", other] * 5), event="status", event_value="death")
+    assert (
+        n_events(TRIAL.assign(status=["death", f"no {other}"] * 5), event="status", event_value="death") == 5
+    )

@@ -26,7 +26,7 @@ def read_open_arms(column: Column, arms: Sequence[Label], every_arm: Sequence[La
         ]
         column = replace(column, cells=np.array(joined, object))
     codes, keys, _ = column.distinct
-    known = [*arms, *(arm for arm in every_arm if find_labels([spelling(arm)], arms) == [-1])]
+    known = [*arms, *(arm for arm in dict.fromkeys(every_arm) if find_labels([spelling(arm)], arms) == [-1])]
     is_open, unknown = np.zeros((len(keys), len(known)), bool), np.zeros(len(keys), bool)
     for code, key in enumerate(keys):
         found = _named_arms(key, known)

@@ -358,10 +358,9 @@ class Trajectories:
         chosen = np.arange(len(self))[patients]
         stages = []
         for stage in self.stages:
-            row_of = np.full(len(self), -1)
-            row_of[stage.patients] = np.arange(len(stage))
-            entered = np.flatnonzero(row_of[chosen] >= 0)
-            stages.append(replace(stage[row_of[chosen[entered]]], patients=entered))
+            rows = _rows_of(stage, chosen, len(self))
+            entered = np.flatnonzero(rows >= 0)
+            stages.append(replace(stage[rows[entered]], patients=entered))
         by_patient = {name: getattr(self, name) for name in _BY_PATIENT}
         kept = {name: values[chosen] for name, values in by_patient.items() if values is not None}
         return replace(self, stages=tuple(stages), **kept)
@@ -379,3 +378,13 @@ class Trajectories:
         """
         regular = self.schema.layout.every is not None
         return known_at(self.stages, self.schema.stages, stage, history == "full", regular)
+
+
+def _rows_of(stage: Stage, patients: Ints, n_patients: int) -> Ints:
+    """Return the row of each of some patients in a stage, or -1."""
+    if len(stage) and 20 * len(patients) < n_patients:  # a few are found sooner than all are listed
+        rows = np.minimum(stage.patients.searchsorted(patients), len(stage) - 1)
+        return np.where(stage.patients[rows] == patients, rows, -1)
+    row_of = np.full(n_patients, -1)
+    row_of[stage.patients] = np.arange(len(stage))
+    return row_of[patients]

@@ -56,8 +56,8 @@ def _read_on_scale(column: Column, date_order: str | None) -> tuple[str | None, 
     column.refuse_doubtful_codes(moments)
     filled = moments[~np.isnan(moments)]
     if _may_be_compact(filled).all():
-        digits = np.nan_to_num(moments).astype(np.int64).astype(str)
-        dates = pd.to_datetime(digits, format="%Y%m%d", errors="coerce")
+        codes, numbers = pd.factorize(np.nan_to_num(moments).astype(np.int64))
+        dates = pd.to_datetime(numbers.astype(str), format="%Y%m%d", errors="coerce")[codes]
         if np.count_nonzero(dates.notna()) > len(filled) / 2:
             remedy = "Its other values are dates such as 20240331."
             column.refuse(np.asarray(dates.isna()) & ~np.isnan(moments), "has impossible dates", remedy)

@@ -4,6 +4,7 @@ import difflib
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -52,6 +53,7 @@ class Sheet:
         self.names = tuple(str(name).strip() for name in names)
         self.places, self.source, self._cells, self._expect = places, source, cells, set(expect)
         self._kept: Ints | None = None
+        self._columns: dict[int, Column] = {}
         self._exact: dict[str, list[int]] = {}
         for position, name in enumerate(self.names):
             self._exact.setdefault(name, []).append(position)
@@ -108,6 +110,11 @@ class Sheet:
 
     def __getitem__(self, name: object) -> Column:
         position = self.position(name)
+        if position not in self._columns:  # each stage may ask again
+            self._columns[position] = self._column(position)
+        return replace(self._columns[position])  # so that what is worked out from its cells is not kept
+
+    def _column(self, position: int) -> Column:
         cells, categories, ordered = self._cells(position), None, False
         codebook = self.source.codebooks.get(position, NO_CODEBOOK)
         if codebook.fault:
@@ -141,13 +148,13 @@ class Sheet:
     def alike(self, cells: Mapping[int, Any], places: Ints) -> "Sheet":
         """Return other rows of the same table, given their `cells`."""
         other = copy(self)
-        other._cells, other.places, other._kept = cells.__getitem__, places, None
+        other._cells, other.places, other._kept, other._columns = cells.__getitem__, places, None, {}
         return other
 
     def take(self, rows: Ints) -> "Sheet":
         """Return the rows at these positions."""
         kept = copy(self)
-        kept.places = self.places[rows]
+        kept.places, kept._columns = self.places[rows], {}
         kept._kept = rows if self._kept is None else self._kept[rows]
         return kept
 

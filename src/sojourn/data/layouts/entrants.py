@@ -157,8 +157,9 @@ def long_entrants(sheet: Sheet, id_name: str | None, stage_of: Ints, labels: Seq
         nobody = [patient_of[:0]] * (len(labels) - 1)
         return Entrants(ids, np.ones(len(ids), np.int64), [patient_of, *nobody], [patient_of, *nobody])
     patients, rows, before = [], [], np.ones(len(ids), bool)
-    for stage, label in enumerate(labels):
-        here = np.flatnonzero(stage_of == stage)
+    by_stage = np.argsort(stage_of.astype(np.min_scalar_type(len(labels))), kind="stable")
+    ends = np.cumsum(np.bincount(stage_of, minlength=len(labels)))
+    for stage, (label, here) in enumerate(zip(labels, np.split(by_stage, ends[:-1]), strict=True)):
         row_of = np.full(len(ids), -1)
         row_of[patient_of[here]] = here
         entered = np.flatnonzero(row_of >= 0)

@@ -335,7 +335,7 @@ def _read_covariates(
                 # It never changed in the training data, so it need not be typed again.
                 values[empty, at] = matrices[-1][~entrants.last(position - 1), earlier[covariate.name]][empty]
         if len(rows):
-            has_value = ~np.isnan(values).all(axis=0)
+            has_value = np.asarray(~np.isnan(values).all(axis=0))
             sheet.source.add_up(
                 f"values at stage {position}", has_value.tolist(), partial(_never_given, stage)
             )
