@@ -218,3 +218,11 @@ def test_the_policy_is_a_json_value_that_needs_covariates():
         sj.simulate(scenario(covariates=None, interactions=None), policy)
     with pytest.raises(sj.InputError, match="planned_size"):
         sj.HorizonThompson(None)
+
+
+def test_a_personalised_policy_ignores_what_happens_after_the_goals_time():
+    # The second arm is better up to the goal's time, and much worse afterwards.
+    rates = [[4, 20], [8, 2]]
+    scenario = sj.Scenario.piecewise(2000, breaks=[0.1], rates=rates, better="shorter", covariates=1)
+    policy, goal = sj.PersonalisedThompson(2000), sj.SurvivalAt(0.1)
+    assert sj.simulate(scenario, policy, goal=goal, replicates=5, random_state=0).regrets.mean().item() < 500

@@ -59,9 +59,13 @@ def test_a_cumulative_file_can_be_sent_again(tmp_path):
     file = tmp_path / "outcomes.csv"
     file.write_text("id;at;event\n001;20/03/2024;yes\n002;05/04/2024;no\n003;;\n")
     experiment = enrolled()
-    assert experiment.record_batch(file, complete_to="2024-04-07") == Recorded(2, 0, 1, 0, 1)
+    assert experiment.record_batch(file, complete_to="2024-04-07", no_event_values="no") == Recorded(
+        2, 0, 1, 0, 1
+    )
     size = len(experiment.export_log())
-    assert experiment.record_batch(file, complete_to="2024-04-07") == Recorded(0, 0, 0, 2, 1)
+    assert experiment.record_batch(file, complete_to="2024-04-07", no_event_values="no") == Recorded(
+        0, 0, 0, 2, 1
+    )
     assert len(experiment.export_log()) == size
     assert experiment.export()[["time", "event"]].to_numpy().tolist() == [[19, 1], [35, 0], [37, 0]]
 

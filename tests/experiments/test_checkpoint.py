@@ -16,6 +16,7 @@ from sojourn.storage.database.backend import DamageError
 from sojourn.storage.database.pages import Pages
 from sojourn.storage.database.store import Store, locate
 from tests.experiments.test_integrity import tamper
+from tests.experiments.test_kept_databases import restored
 
 pytestmark = pytest.mark.filterwarnings("error:The database's checkpoint")
 GOAL = {"goal": sj.SurvivalAt(20)}
@@ -177,6 +178,33 @@ def test_verify_replaces_a_checkpoint_that_is_whole_but_wrong(tmp_path):
     with pytest.warns(SojournWarning, match="checkpoint differed"):
         Experiment.open(file).verify()
     assert Experiment.open(file).status().state == "running"
+
+
+def test_verify_refuses_a_copy_whose_list_of_free_pages_is_of_another_moment(tmp_path):
+    filled(file := tmp_path / "e.db")
+    with closing(sqlite3.connect(file)) as connection, connection:
+        connection.execute("DELETE FROM sojourn_checkpoint")
+    free_list = file.read_bytes()[32:40]
+    Experiment.open(file)
+    contents = file.read_bytes()
+    assert contents[32:40] != free_list
+    file.write_bytes(contents[:32] + free_list + contents[40:])
+    with pytest.raises(DamageError):
+        Experiment.open(file).verify()
+
+
+def test_a_role_that_could_write_before_the_upgrade_keeps_the_checkpoint(postgres, tmp_path, n_read):
+    place = restored("0003_programme", postgres.new_database(), tmp_path)
+    tamper(
+        place,
+        "CREATE ROLE clerk; GRANT SELECT ON ALL TABLES IN SCHEMA public TO clerk; "
+        "GRANT INSERT, UPDATE ON sojourn_log TO clerk; GRANT UPDATE ON sojourn_seal TO clerk",
+    )
+    Store.open(place).disconnect()
+    for _ in range(2):
+        n_read[0] = 0
+        assert len(Experiment.open(f"{place}&options=-crole%3Dclerk")) == 60
+    assert n_read[0] == 0
 
 
 def test_a_withdrawn_person_leaves_the_checkpoint(tmp_path):

@@ -10,6 +10,12 @@ from tests.experiments import stress
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, SIGKILL and tmpfs")
 
 
+@pytest.fixture(autouse=True)
+def frequent_checkpoints(monkeypatch):
+    """Forked writers inherit this, so that failures also strike while a checkpoint is written."""
+    monkeypatch.setattr("sojourn.experiments.log.replica.CHECKPOINT_EVERY", 50)
+
+
 def test_killed_writers_lose_nothing_acknowledged(database, request):
     server = request.getfixturevalue("postgres") if "://" in database else None
     facts, whole, refused = stress.kill_writers(database, rounds=4, server=server)

@@ -35,6 +35,23 @@ def test_stragglers_change_no_estimate_and_bring_no_final_analysis(days, event):
     assert experiment.status().final and not experiment.status().cautions
 
 
+@pytest.mark.parametrize("strays", [[300], [200, 250, 300]])
+def test_stragglers_sway_no_assignment(strays):
+    def next_assignment(dates):
+        experiment = Experiment.create(":memory:", arms=["a", "b"], better="longer", random_state=0)
+        experiment.assign_batch(pd.DataFrame({"id": range(500), "at": entry}))
+        experiment.record_batch(pd.DataFrame({"id": range(500), "at": end})[end <= 100])
+        experiment.record_batch(pd.DataFrame({"id": np.flatnonzero(end > 100)[: len(dates)], "at": dates}))
+        given = experiment.assign("next", 301)
+        assert experiment.verify() == 501
+        return given
+
+    entry = np.arange(500) // 5
+    end = entry + np.ceil(np.random.default_rng(0).exponential(100, 500))
+    assert next_assignment(strays) == next_assignment([])
+    assert next_assignment([101]) != next_assignment([])
+
+
 @pytest.mark.parametrize("step", [1, 7, 30])
 @pytest.mark.parametrize("size", [40, 2000])
 def test_complete_reports_have_no_stragglers_however_coarse_their_dates(size, step):

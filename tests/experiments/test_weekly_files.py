@@ -90,12 +90,30 @@ def test_the_earliest_event_is_kept_however_the_rows_come(experiment, recwarn):
 
 def test_not_yet_is_no_dropout_and_undoes_one_as_a_correction(experiment):
     kits = pd.DataFrame({"id": ["a", "b", "c"], "at": "2024-03-09", "event": ["yes", "no", "Not yet"]})
-    with pytest.warns(SojournWarning, match="'no' beside a date.*waiting_values"):
-        experiment.record_batch(kits)
+    experiment.record_batch(kits, no_event_values="no")
     assert outcomes(experiment) == {"a": ("event", 9), "b": ("dropout", 9)}
     done = experiment.record_batch(kits, waiting_values="no", correction=True)
     assert (done.waiting, done.resumed) == (2, 1)
     assert experiment.record("b", "2024-03-20") and not experiment.record("c", "2024-03-20", event="not yet")
+
+
+@pytest.mark.parametrize(("yes", "no"), [("yes", "no"), ("Y", "N"), ("Dead", "Alive"), ("back", "out")])
+def test_a_dated_word_that_may_mean_not_yet_is_refused_until_it_is_named(experiment, yes, no):
+    kits = pd.DataFrame({"id": ["a", "b"], "at": "2024-03-09", "event": [yes, no]})
+    code = {} if yes[0] in "yY" else {"event_value": yes}
+    with pytest.raises(InputError, match=f"'{no}' beside a date.*waiting_values.*no_event_values"):
+        experiment.record_batch(kits, **code)
+    assert outcomes(experiment) == {}
+    experiment.record_batch(kits, waiting_values=no, **code)
+    assert outcomes(experiment) == {"a": ("event", 9)}
+
+
+@pytest.mark.parametrize("codes", [[1, 0], [True, False], ["1", "Lost to follow-up"], ["1", "censored"]])
+def test_codes_that_plainly_mean_a_dropout_need_no_naming(experiment, codes):
+    experiment.record_batch(
+        pd.DataFrame({"id": ["a", "b"], "at": "2024-03-09", "event": codes}), event_value=1
+    )
+    assert outcomes(experiment) == {"a": ("event", 9), "b": ("dropout", 9)}
 
 
 def test_a_mistyped_code_beside_not_yet_is_not_taken_for_a_dropout(experiment):
@@ -110,14 +128,14 @@ def test_a_mistyped_code_beside_a_competing_one_is_not_taken_for_a_dropout(exper
         experiment.record_batch(rows, event_value="relapse", competing_values="death")
 
 
-def test_a_dropout_without_a_date_is_pointed_out(experiment, recwarn):
+def test_a_dropout_without_a_date_is_refused(experiment, recwarn):
     rows = pd.DataFrame(
         {"id": list("abc"), "at": ["2024-03-09", None, None], "event": ["back", "no", "lost"]}
     )
     codes = {"event_value": "back", "no_event_values": ["no", "lost"]}
     experiment.record_batch(rows[:2], **codes)
     assert not recwarn
-    with pytest.warns(SojournWarning, match="'lost'.*without a date"):
+    with pytest.raises(InputError, match=r"dropouts without a date.*lost"):
         experiment.record_batch(rows, **codes)
 
 
@@ -133,10 +151,14 @@ def test_not_yet_after_a_recorded_outcome_is_pointed_out(experiment, recwarn):
     assert outcomes(experiment) == {"a": ("event", 9)}
 
 
-def test_complete_to_beside_rejected_rows_is_pointed_out(experiment):
-    reports = [{"id": "a", "at": "2023-03-09"}]
-    with pytest.warns(SojournWarning, match="complete_to holds for the people in the rejected rows"):
+def test_complete_to_beside_rejected_rows_is_not_applied(experiment):
+    reports = [{"id": "a", "at": "2023-03-09"}, {"id": "b", "at": "2024-03-20"}]
+    with pytest.warns(SojournWarning, match="complete_to was not applied"):
         experiment.record_many(reports, keep_good=True, complete_to="2024-04-01")
+    assert outcomes(experiment) == {"b": ("event", 20)} and experiment.status().complete_to is None
+    reports[0]["at"] = "2024-03-09"
+    experiment.record_many(reports, keep_good=True, complete_to="2024-04-01")
+    assert str(experiment.status().complete_to) == "2024-04-01"
 
 
 @pytest.fixture

@@ -233,7 +233,10 @@ class Intake:
 
         def work(state: ExperimentState, some: Listed) -> Recorded:
             clock = Clock(state.clock.kind, date_order)
-            return outcomes.record(self._replica, clock, reports_of(clock, some, len(listed) == 1), how)
+            reports = reports_of(clock, some, len(listed) == 1)
+            return outcomes.record(
+                self._replica, clock, reports, how._replace(is_partial=len(some) < len(listed))
+            )
 
         done, rejected = self._take_list(listed, work, keep_good)
         _warn_of_rejected_outcomes(rejected, complete_to)
@@ -281,10 +284,12 @@ class Intake:
             The codes of other causes that end follow-up and rule out the event, such as death.
         waiting_values : label or list, optional
             The codes that mean "not yet". Such a row changes nothing, but as a correction undoes a dropout.
+            A word such as "no" or "alive" beside a date must be named here or in `no_event_values`.
         last_seen : str, optional
             A column of moments at which follow-up ended, for rows in which `at` is empty.
         complete_to : number, date or timestamp, optional
-            The moment up to which every outcome is now recorded. By default, the latest outcome.
+            The moment up to which every outcome is now recorded. By default, the latest outcome. It is not
+            applied if any row is rejected.
         correction : bool
             Whether different outcomes may be replaced, and `complete_to` may move back.
         earliest : bool
@@ -317,7 +322,9 @@ class Intake:
                 waiting_values=waiting,
                 last_seen=last_seen,
             )
-            return outcomes.record(self._replica, clock, reports, how)
+            return outcomes.record(
+                self._replica, clock, reports, how._replace(is_partial=len(sheet) < len(whole))
+            )
 
         done, rejected = sift_table(
             whole, id, rejects, lambda sheet: self._replica.change(partial(work, sheet=sheet), len(sheet))
@@ -358,8 +365,8 @@ class Intake:
 def _warn_of_rejected_outcomes(rejected: Sized, complete_to: object) -> None:
     if len(rejected) and complete_to is not None:
         warn(
-            "complete_to holds for the people in the rejected rows too, who count as free of any outcome "
-            "that is not recorded. Mend those rows and send them again before you rely on the status."
+            "complete_to was not applied, since the rejected rows may hold outcomes before it. Give it again "
+            "with those rows mended, or by itself if they do not matter."
         )
 
 

@@ -1,10 +1,13 @@
 """The policy that an experiment runs unless told otherwise."""
 
+from dataclasses import replace
+from math import inf
 from typing import Any
 
-from sojourn.bandits.goals import Goal, require_goal
+from sojourn.bandits.goals import Goal, last_age, require_goal
 from sojourn.bandits.policies.base import Floor, Policy
 from sojourn.bandits.policies.goal import EvidenceThompson, GoalThompson
+from sojourn.bandits.policies.personalised import PersonalisedThompson
 from sojourn.bandits.policies.survival import (
     DEFAULT_URGENCY,
     PLANNED_PERIODS,
@@ -66,12 +69,17 @@ def default_policy(
 
 
 def pursuing(policy: Policy, goal: Goal | None) -> Policy:
-    """Give a goal to a default policy that has none. Any other stays as it is, unless its goal differs."""
+    """Give a goal to a default policy that has none. Any other stays as it is, unless its goal differs.
+
+    A personalised policy that has no `max_age` ignores what happens after the goal's time.
+    """
     if goal is None or policy.own_goal == goal:
         return policy
     require_goal(goal)
     if policy.own_goal is not None:
         raise InputError(f"The policy's goal is the {policy.own_goal}, not the {goal}. Give one goal.")
+    if isinstance(policy, PersonalisedThompson) and policy.max_age is None and last_age(goal) < inf:
+        return replace(policy, max_age=last_age(goal))
     planned_size = policy.own_size
     options: dict[str, Any] = {"floor": policy.floor, "control_share": policy.control_share}
     if policy == default_policy(planned_size, max_age=policy.max_age, **options):

@@ -153,7 +153,7 @@ def record(
     event_value
         Codes that mean the event, unless the codes are 0/1, true/false or yes/no.
     no_event_values
-        Codes that mean a dropout, if there are several.
+        Codes that mean a dropout. A word such as no beside a date must be named here or in --waiting-values.
     competing_values
         Codes of other causes that end follow-up and rule out the event, such as death.
     waiting_values

@@ -25,6 +25,8 @@ class Handling(NamedTuple):
     correction: bool
     earliest: bool
     dry_run: bool
+    #: Whether some reports were rejected. Until they come, outcomes are not complete to `complete_to`.
+    is_partial: bool = False
 
 
 def record(replica: Replica, clock: Clock, reports: OutcomeReports, how: Handling) -> Recorded:
@@ -66,7 +68,7 @@ def record(replica: Replica, clock: Clock, reports: OutcomeReports, how: Handlin
             replica.append(EntryKind.OUTCOME, person=resumed)
         if news.any():
             _append(replica, people[news].tolist(), ends[news].tolist(), endings[news].tolist(), declared)
-        if declared is not None:
+        if declared is not None and not how.is_partial:
             _declare(replica, declared, how.correction, is_old_file=bool(reports.ids) and not news.any())
 
     changed, n_waiting = endings[news].tolist(), int(np.isnan(reports.at).sum())

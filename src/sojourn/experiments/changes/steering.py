@@ -73,7 +73,9 @@ def set_goal(replica: Replica, goal: Goal, margin: float | None) -> bool:
             f"The goal is the {settings.goal}, and neither it nor its margin can change: trying several "
             "would find a winner by chance."
         )
-    policy = replace(settings, goal=goal, margin=margin, policy=pursuing(settings.policy, goal)).policy
+    # A personalised policy's fits follow from the whole log, so it cannot change on the way.
+    policy = settings.policy if settings.policy.uses_covariates else pursuing(settings.policy, goal)
+    replace(settings, goal=goal, margin=margin, policy=policy)  # which checks them together
     stored = {"goal": goal_to_dict(goal), "margin": margin and float(margin), "policy": policy.to_dict()}
     replica.append(EntryKind.GOAL, detail=[json.dumps(stored)])
     return True

@@ -1,5 +1,6 @@
 """Reports of how people's follow-up ended."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -20,6 +21,8 @@ from sojourn.tables.reader import Sheet
 
 #: Words that can only mean that somebody is still waiting.
 NOT_YET = ("not yet", "pending", "waiting", "awaiting", "awaited", "outstanding")
+#: Words that can only mean that follow-up has ended.
+_DROPOUT = re.compile(r"^(lost|ltfu|drop|withdr|censor|moved|emigrat|left)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,8 @@ def reports_in(
         flags, not_yet = _flags(column, coding, waiting_values)
         column.refuse(dated & (flags < 0), "has no value beside a date", "Say whether it is the event.")
         sheet[id].refuse(~dated & (flags > 0), f"has people with an event but no {at!r}", "Date each event.")
-        _warn_of_words_for_dropouts(column[dated & (flags == 0) & ~not_yet], coding)
+        if not waiting_values:
+            _require_plain_dropouts(column[dated & (flags == 0) & ~not_yet], coding)
         meanings = np.array([False, True, *_cause_names(column, coding)], object)
         endings = meanings[np.maximum(flags, 0)].tolist()
     elif coding != EventCoding() or waiting_values:
@@ -96,7 +100,7 @@ def reports_in(
     if last_seen is not None:
         moments = np.where(dated, moments, clock.read_column(sheet[last_seen]))
     if isinstance(event, str):
-        _warn_of_undated_dropouts(column[np.isnan(moments) & (flags == 0) & ~not_yet], coding)
+        _require_dated_dropouts(column[np.isnan(moments) & (flags == 0) & ~not_yet], coding)
     waiting = dict(zip(compress(ids, not_yet), np.fmax(moments[not_yet], -np.inf).tolist(), strict=True))
     return OutcomeReports(ids, np.where(not_yet, np.nan, moments), endings, not_yet=waiting)
 
@@ -125,26 +129,30 @@ def _flags(column: Column, coding: EventCoding, waiting_values: Sequence[str]) -
     return flags, not_yet
 
 
-def _warn_of_words_for_dropouts(dropouts: Column, coding: EventCoding) -> None:
-    if coding.no_event_values or coding.censored or dropouts.cells.dtype.kind != "O":
+def _require_plain_dropouts(dated: Column, coding: EventCoding) -> None:
+    """Refuse words beside a date that may mean either a dropout or "not yet", such as "no" and "alive"."""
+    if coding.no_event_values or coding.censored or dated.cells.dtype.kind != "O":
         return
-    words = [key for key in dropouts.distinct[1] if not numerals.is_number(key)]
+    words = [key for key in dated.distinct[1] if not (numerals.is_number(key) or _DROPOUT.search(key))]
     if words := [word for word in words if folded(word) in NO[1:3] or not among([word], NO)[0]]:
-        warn(
-            f"{words[0]!r} beside a date in column {dropouts.name!r} ends follow-up for "
-            "good. If it means not "
-            "yet, send the file again as a correction with that code in waiting_values; if it means a "
-            "dropout, say so with no_event_values."
+        raise InputError(
+            f"{words[0]!r} beside a date in column {dated.name!r} may mean not yet, or that follow-up ended "
+            "for good. If these people may still have the event, name the code in waiting_values; if they "
+            "are dropouts, name it in no_event_values."
         )
 
 
-def _warn_of_undated_dropouts(undated: Column, coding: EventCoding) -> None:
+def _require_dated_dropouts(undated: Column, coding: EventCoding) -> None:
+    """Refuse dropouts without a date, who would count as free of the event for ever."""
     keys = undated.distinct[1]
+    is_dropout = np.array([bool(_DROPOUT.search(key)) for key in keys], bool)
+    remedy = "Date them, or name a column of dates in last_seen."
+    undated.refuse_values(is_dropout, "has dropouts without a date", remedy)
     named = undated.keys_among(coding.no_event_values) & ~among(keys, NO)
     if words := list(filter(None, compress(keys, named))):
         warn(
-            f"{words[0]!r} in column {undated.name!r} means a dropout, but rows without a date count as "
-            "still waiting, and so as free of the event. Date them, or name a column of dates in last_seen."
+            f"{words[0]!r} in column {undated.name!r} is in no_event_values, but rows without a date count "
+            f"as still waiting. If they are dropouts, that is wrong. {remedy}"
         )
 
 

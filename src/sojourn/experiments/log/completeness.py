@@ -5,14 +5,19 @@ either. Otherwise late reports would make the arm with more recent entrants look
 """
 
 from array import array
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Sequence
 from math import inf
 
 import numpy as np
 
-from sojourn.aliases import Floats
+from sojourn.aliases import Floats, Ints
+from sojourn.bandits.arrays import lean_kernel
 from sojourn.bandits.resumable import PagedArray, Resumable, add_in_order
+from sojourn.experiments.log.delays import DUE_PER_STRAGGLER, RECENT_OUTCOMES
+
+#: Assignments take at most so many of the latest outcomes for stragglers, which bounds their cost.
+MOST_STRAGGLERS_SKIPPED = 5
 
 
 class Completeness(Resumable):
@@ -64,14 +69,18 @@ class Completeness(Resumable):
         by_lag = -inf if self.lag is None else at - self.lag
         return np.minimum(np.maximum(by_lag, self.declared), at)
 
-    def for_decisions(self, at: Floats) -> Floats:
-        """Return the limits for assignments in order, on which no outcome dated later has any bearing."""
+    def for_decisions(self, at: Floats, *, wary: bool = False) -> Floats:
+        """Return the limits for assignments in order, on which no outcome dated later has any bearing.
+
+        If `wary`, nor has a straggler.
+        """
         if self.lag is not None:
             return self.stated(at)
-        first = max(bisect_right(self._moments, at[0]) - 1, 0)
-        moments = np.array(self._moments[first : max(bisect_right(self._moments, at[-1]), 1)])
-        limits = moments[np.maximum(np.searchsorted(moments, at, side="right") - 1, 0)]
-        return np.asarray(np.minimum(limits, at))
+        moments = np.frombuffer(self._moments)
+        latest = np.maximum(moments.searchsorted(at, side="right") - 1, 0)
+        if wary:
+            _skip_stragglers(moments, latest)
+        return np.asarray(np.minimum(moments[latest], at))
 
     def seen_from(self, as_of: float, present: float) -> Floats:
         """Return whence to look back, since later outcomes show that earlier ones have come in.
@@ -79,3 +88,22 @@ class Completeness(Resumable):
         An outcome dated after the present shows nothing.
         """
         return np.array([max(present, as_of) if self.lag is None else as_of])
+
+
+@lean_kernel
+def _skip_stragglers(moments: Floats, latest: Ints) -> None:
+    """Move each place among the sorted moments back before a silence that only a few outcomes follow.
+
+    It is the rule of `delays.before_stragglers`, with outcomes due at their recent rate on the calendar.
+    """
+    for each in range(len(latest)):
+        newest = latest[each]
+        for n_later in range(1, min(MOST_STRAGGLERS_SKIPPED, newest - RECENT_OUTCOMES) + 1):
+            last = newest - n_later
+            silence = moments[last + 1] - moments[last]
+            if silence > 0:
+                # The recent outcomes are all those after an earlier date, which is at `opening`.
+                opening = np.searchsorted(moments, moments[last - RECENT_OUTCOMES + 1]) - 1
+                n_due = (last - opening) / (moments[last] - moments[opening]) * silence
+                if n_due > DUE_PER_STRAGGLER * n_later:
+                    latest[each] = last

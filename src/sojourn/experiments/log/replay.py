@@ -20,6 +20,7 @@ TOLERANCE = 1e-8
 
 def verify(replica: Replica) -> int:
     """Return how many assignments were drawn again, or raise at the first that comes out otherwise."""
+    replica.store.require_sound()
     opened = replica.reopen()
     deque(replica.entries(), maxlen=0)  # damage shows only at the end, and must not pass for a bad draw
     state, n_drawn = replica.state_at(0), 0
@@ -52,6 +53,7 @@ def _compare(state: ExperimentState, entries: Entries) -> None:
     at = np.array(entries.moment)
     # Before schema 0003 no delay was allowed for, and 0001 accepted and used a limit in the future.
     is_of_its_time = state.declared_ahead | (state.completeness.for_decisions(at) == entries.complete_to)
+    is_of_its_time |= state.complete_to(at, wary=False) == entries.complete_to
     limits = np.where(is_of_its_time, entries.complete_to, state.complete_to(at))
     if state.settings.draws_restricted:
         memberships, _, full, _ = zip(*details_in(entries.detail), strict=True)

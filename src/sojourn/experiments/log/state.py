@@ -171,9 +171,12 @@ class ExperimentState(Resumable):
         events: list[Ending] = self.live.events[rows].tolist()
         return list(map(self.causes.get, rows, events)) if self.causes else events
 
-    def complete_to(self, at: Floats) -> Floats:
-        """Return how far outcomes count as complete for the next assignments, given the arms' delays."""
-        limits = self.completeness.for_decisions(at)
+    def complete_to(self, at: Floats, *, wary: bool = True) -> Floats:
+        """Return how far outcomes count as complete for the next assignments, given the arms' delays.
+
+        Assignments made under schema 0003 were not `wary` of stragglers.
+        """
+        limits = self.completeness.for_decisions(at, wary=wary)
         if lateness := self.delays.for_decisions(self.live.arms, self.live.entries, len(self.arms)):
             limits = lateness.by_arm(limits, self.completeness.stated(at)).min(axis=1)
         if self.settings.goal is None or (patience := PATIENCE * follow_up_of(self.settings.goal)) == inf:

@@ -72,6 +72,10 @@ class Backend:
         """Return what changes with the log's triggers; None if there is no table of checkpoints to read."""
         raise NotImplementedError
 
+    def is_sound(self, cursor: Any) -> bool:
+        """Say, within a transaction, whether the structure that holds the tables is whole."""
+        return True
+
     def may_upgrade(self, cursor: Any) -> bool:
         """Say, within a transaction, whether this user can change the tables."""
         raise NotImplementedError

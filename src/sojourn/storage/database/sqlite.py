@@ -58,6 +58,10 @@ class Sqlite(Backend):
         """Return a cursor."""
         return connection.cursor()
 
+    def is_sound(self, cursor: Any) -> bool:
+        """Check every page. In a copy made while a checkpoint was written, one may be free and in use."""
+        return bool(cursor.execute("PRAGMA quick_check(1)").fetchall() == [("ok",)])
+
     def guards(self, cursor: Any) -> str | None:
         """Return the count of changes to the tables and the triggers."""
         query = "SELECT schema_version FROM pragma_schema_version, sqlite_master WHERE name = ?"

@@ -169,6 +169,12 @@ class Store:
         except MISREADINGS:
             raise damaged(self.name, "it holds a value that cannot be read") from None
 
+    def require_sound(self) -> None:
+        """Refuse damage that no checksum covers, and that a later write could spread to the log."""
+        with self._transaction(self._backend.begin_reading), self.distrusting():
+            if not self._backend.is_sound(self._cursor):
+                raise damaged(self.name, "its pages do not fit together")
+
     def document(self) -> str:
         """Return the settings, which only the seal can confirm."""
         rows = self._fetch(self._select_document)
