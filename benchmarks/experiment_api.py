@@ -20,6 +20,7 @@ from threading import Lock
 
 from fastapi import FastAPI, Response
 
+from benchmarks.common import require_program, unless_absent
 from benchmarks.experiment_speed import Bare, create, enrol
 from sojourn import Experiment
 from sojourn.service.app import create_app
@@ -93,6 +94,7 @@ def speed(database, duration=5):
 
 
 def fuzz(database, examples=100):
+    require_program("schemathesis", "Install it with pip.")
     with create(database) as experiment:
         experiment.assign_many([{"id": each, "at": 0} for each in range(20)])
     dated = f"{database}-dated"
@@ -110,5 +112,5 @@ def fuzz(database, examples=100):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, unless_absent("the fuzzing"):
         {"speed": speed, "fuzz": fuzz}[sys.argv[1]](str(Path(folder, "api.db")), *map(float, sys.argv[2:]))

@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.common import best_time
+from benchmarks.common import best_time, unless_absent
+from benchmarks.experiment_speed import postgresql
 from sojourn import Experiment, RestrictedMean
-from tests.experiments.postgres import running_postgres
 
 GOAL = {"goal": RestrictedMean(90)}
 SETTINGS = {
@@ -74,7 +74,7 @@ def time_commands(database, kind):
 def main(*arguments):
     kinds = [each for each in arguments if each in SETTINGS] or list(SETTINGS)[:2]
     sizes = (1000, 10_000 if "--tiny" in arguments else 1_000_000)
-    serving = running_postgres() if "--postgresql" in arguments else nullcontext()
+    serving = postgresql() if "--postgresql" in arguments else nullcontext()
     with tempfile.TemporaryDirectory() as folder, serving as server:
         for kind in kinds:
             places = [server.new_database() if server else str(Path(folder, f"{kind}{n}.db")) for n in sizes]
@@ -90,4 +90,5 @@ def main(*arguments):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    with unless_absent("PostgreSQL"):
+        main(*sys.argv[1:])

@@ -12,9 +12,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks.common import require_program, unless_absent
 from sojourn import Experiment
 from sojourn.storage.database.store import locate
-from tests.experiments.postgres import running_postgres
+from tests.experiments.postgres import find_programs, running_postgres
 
 #: People a day, and the mean days to the event.
 ARRIVALS, MEAN_DAYS = 100, 20
@@ -64,6 +65,12 @@ def enrol(experiment, size):
         experiment.record_batch(people[["id"]].assign(at=people["at"] + days))
 
 
+def postgresql():
+    """Return a private server to use in a `with` block, or skip what needs one."""
+    require_program((find_programs() or Path()) / "initdb", "Install PostgreSQL.")
+    return running_postgres()
+
+
 def create(database):
     return Experiment.create(
         database, arms=["letter", "kit"], better="shorter", planned_size=2_000_000, random_state=0
@@ -108,7 +115,7 @@ def measure(name, database, scale):
     )
     print(
         f"{name}: opening {seconds(Experiment.open, database):.2f} s, "
-        f"status {seconds(experiment.status):.2f} s"
+        f"status {seconds(lambda: experiment.status().arms):.2f} s"
     )
     experiment.disconnect()
     bare.connection.close()
@@ -117,8 +124,9 @@ def measure(name, database, scale):
 def main(*arguments):
     scale = 100 if "--tiny" in arguments else 1
     parent = next((each for each in arguments if each != "--tiny"), None)
-    with tempfile.TemporaryDirectory(dir=parent) as folder, running_postgres() as server:
+    with tempfile.TemporaryDirectory(dir=parent) as folder:
         measure("SQLite", str(Path(folder, "speed.db")), scale)
+    with unless_absent("PostgreSQL"), postgresql() as server:
         measure("PostgreSQL", server.new_database(), scale)
 
 
