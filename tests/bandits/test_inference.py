@@ -149,3 +149,15 @@ def test_repeated_looks_at_an_adaptive_run_keep_the_error_rate(effects, conditio
     summary = sj.simulate(scenario, sj.SurvivalThompson(), replicates=600, random_state=0).summary.iloc[0]
     assert 0 < summary.type_i_error <= 0.05
     assert summary.coverage >= 0.95
+
+
+@pytest.mark.parametrize("better", ["longer", "shorter"])
+@pytest.mark.parametrize("effects", [[0] * 5, [0, 0.1, 0.5, 0.45, -0.4]])
+def test_leaving_out_the_pairs_that_cannot_matter_changes_no_finding(better, effects):
+    scenario = sj.Scenario.weibull(300, log_hazard_ratios=effects, median=0.1, better=better)
+    settings = {"goal": sj.RestrictedMean(0.2), "costs": {scenario.arms[2]: 0.005}, "alpha": 0.5}
+    some, every = (  # a margin calls for every pair
+        sj.simulate(scenario, sj.EqualAllocation(), margin=margin, replicates=20, random_state=0, **settings)
+        for margin in (None, 1e-9)
+    )
+    assert some.summary.equals(every.summary.drop(columns="equivalent"))

@@ -27,6 +27,8 @@ MOST_EXACT = 5_000
 TOLERANCE = 1e-10
 #: The arrays start with room for so many people.
 LEAST_ROOM = 1024
+#: The working memory of so many sets of open arms is kept for the next person.
+MOST_ALLOCATIONS = 64
 
 
 class LiveState(Resumable, ABC):
@@ -227,7 +229,15 @@ class LiveState(Resumable, ABC):
 class BlindState(LiveState):
     """The state of a policy that sees no covariates. It refits at every arrival."""
 
-    unsaved = (*LiveState.unsaved, "_estimator", "_chances", "_proposed_from", "_method", "_tracker")
+    unsaved = (
+        *LiveState.unsaved,
+        "_estimator",
+        "_chances",
+        "_proposed_from",
+        "_method",
+        "_tracker",
+        "_allocations",
+    )
 
     def __init__(
         self,
@@ -255,9 +265,7 @@ class BlindState(LiveState):
         The arms are judged net of their `costs`, and as if every variance were `design_effect`
         times as large.
         """
-        active = self.active.copy()
-        active[list(closed)] = False
-        if not active.any():
+        if (allocation := self._allocation_without(closed)) is None:
             return None
         self._stage(at, 1)
         known = min(at, complete_to)
@@ -267,15 +275,35 @@ class BlindState(LiveState):
         if self._proposed_from != (seen, known):
             _refit_from_zero(self._tracker, self._people, seen, known)
             self._proposed_from = seen, known
-        allocation, fitted = self._allocator(active, self.assigned), self._tracker.posterior
-        net = fitted.mean - allocation.direction * costs / (fitted.totals[UNIT] or 1.0)
-        scale = sqrt(design_effect)  # a larger unit leaves the covariance as it is
-        posterior = fitted._replace(mean=net / scale, surplus=fitted.surplus / scale)
+        posterior = fitted = self._tracker.posterior
+        if design_effect != 1 or np.count_nonzero(costs):
+            net = fitted.mean - allocation.direction * costs / (fitted.totals[UNIT] or 1.0)
+            scale = sqrt(design_effect)  # a larger unit leaves the covariance as it is
+            posterior = fitted._replace(mean=net / scale, surplus=fitted.surplus / scale)
         if allocation.rule.kind == IN_PYTHON:
             self._decide_in_python(posterior, allocation)
         else:
             _decide(allocation, posterior, self._size)
         return allocation.probabilities.tolist(), allocation.floor
+
+    def add(self, arm: int, at: float) -> None:
+        """Append one assignment that `propose` led to, much sooner than `extend` does."""
+        self._people.arm[self._stage(at, 1).start] = arm
+        self.assigned[arm] += 1
+        self._size += 1
+
+    def _allocation_without(self, closed: frozenset[int]) -> Allocation | None:
+        if closed not in self._allocations:
+            if len(self._allocations) >= MOST_ALLOCATIONS:
+                self._allocations.clear()
+            active = self.active.copy()
+            active[list(closed)] = False
+            self._allocations[closed] = self._allocator(active, self.assigned) if active.any() else None
+        return self._allocations[closed]
+
+    def _open_arms(self, active: Bools) -> None:
+        super()._open_arms(active)
+        self._allocations: dict[frozenset[int], Allocation | None] = {}
 
     def _learn(self, who: Ints, ends: Floats, events: Bools, after: Sequence[int] | None) -> None:
         self._proposed_from = None

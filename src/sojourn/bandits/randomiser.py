@@ -183,7 +183,7 @@ class Randomiser(Resumable):
                 if proposed is None:
                     later = range(place, len(entrants))
                     raise NoRoomError([each for each in later if periods[each] == period])
-                draw = self._draw_one(entrant.stratum, *proposed, uniforms[place])._replace(full=closed)
+                draw = self._draw_one(entrant.stratum, *proposed, uniforms[place], closed)
                 for each, count in wanted.items():
                     promised[each, draw.arm] += count
             promised[period, draw.arm] -= 1
@@ -208,6 +208,8 @@ class Randomiser(Resumable):
         The pace would use a standard deviation more than the capacity, were this period as busy as the last.
         So little is left over, and the arm is compared with the others through most of the period.
         """
+        if not self.resources.capacity:
+            return propose(frozenset(full))
         expected = self._in_period if period > self._period else self._in_previous
         paces = {arm: (most + sqrt(most)) / max(expected, 1) for arm, most in self.resources.capacity.items()}
         held: dict[int, float] = {}
@@ -222,13 +224,15 @@ class Randomiser(Resumable):
             held |= too_fast
         return None
 
-    def _draw_one(self, stratum: Hashable, target: list[float], floor_: float, uniform: float) -> Draw:
+    def _draw_one(
+        self, stratum: Hashable, target: list[float], floor_: float, uniform: float, full: tuple[int, ...]
+    ) -> Draw:
         chances = target if stratum is None else _balanced(target, floor_, self._shortfall.get(stratum, {}))
         chosen, below = 0, 0.0
         for arm, chance in enumerate(chances):  # as `allocation.pick`, which would cost more to call
             chosen = arm if chance > 0 and uniform >= below else chosen
             below += chance
-        return Draw(chosen, chances, None if stratum is None else target)
+        return Draw(chosen, chances, None if stratum is None else target, full)
 
 
 def _balanced(target: list[float], floor_: float, shortfall: dict[int, float]) -> list[float]:

@@ -1,12 +1,17 @@
 """Saving time at the start of a command, by means that a library should not use in somebody's process."""
 
 import atexit
+import ctypes
 import gc
+import sys
+from contextlib import suppress
 from threading import Timer
 from typing import Any
 
 #: Imports are over by then, and so are most commands.
 _START_SECONDS = 2.0
+#: glibc's settings of the free memory that it keeps, and of the largest block that may come from there.
+_MALLOC_OPTIONS = {"M_TRIM_THRESHOLD": (-1, 2**28), "M_MMAP_THRESHOLD": (-3, 2**25)}
 
 
 def put_off_collecting() -> None:
@@ -19,6 +24,14 @@ def put_off_collecting() -> None:
     timer = Timer(_START_SECONDS, gc.enable)
     timer.daemon = True
     timer.start()
+
+
+def reuse_freed_memory() -> None:
+    """Keep freed arrays for the next ones, since getting new memory takes as long as a pass over it."""
+    if sys.platform == "linux":
+        with suppress(AttributeError, OSError):  # another C library
+            for option, size in _MALLOC_OPTIONS.values():
+                ctypes.CDLL(None).mallopt(option, size)
 
 
 def load_kernels_alone() -> None:

@@ -23,6 +23,8 @@ from sojourn.parallel import seed_sequence
 
 #: One trial of so many people on each arm shows what a person tells, to about 1%.
 PEOPLE_FOR_VARIANCE = 50_000
+#: Each has an outcome on every arm, and beyond 20 arms this bound on those makes them fewer.
+MOST_OUTCOMES = 20_000_000
 MOST_PLANNED, MOST_RAISES = 1_000_000, 20
 #: The adaptive sizes that may be tried, as multiples of the fixed trial's.
 MULTIPLES = 0.9 * 1.03 ** np.arange(63)
@@ -181,7 +183,7 @@ def fixed_size(
     is_best, truth = scenario.truth(goal, costs)
     best, others = int(is_best.argmax()), ~is_best
     cohort = (
-        scenario.resized(n_arms * PEOPLE_FOR_VARIANCE)
+        scenario.resized(n_arms * min(PEOPLE_FOR_VARIANCE, MOST_OUTCOMES // n_arms**2))
         .draw(np.random.default_rng(0))
         .counting(counted(goal, scenario.better))
     )

@@ -4,6 +4,7 @@ A table of differences has the shape (n_arms, n_arms, N_FIELDS), and holds the r
 """
 
 from math import nan
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,16 @@ ESTIMATE, LEAD, LOWER, JOINT_LOWER = range(N_FIELDS)
 MOST_UNSEEN = 0.01
 
 
+class Ranked(NamedTuple):
+    """People, oldest first. An arm's own are at the `places` from its entry in `bounds` to the next."""
+
+    age: Floats
+    event: Bools
+    order: Ints
+    places: Ints
+    bounds: Ints
+
+
 @kernel()
 def differences(
     people: People,
@@ -37,20 +48,48 @@ def differences(
 
     `goal` is its time, and whether it is a share.
     """
-    age, event, order = oldest_first(people, seen, now, goal[0])
-    arms, n_arms = people.arm[order], len(table)
-    places = [np.flatnonzero(arms == arm) for arm in range(n_arms)]
-    for arm in range(n_arms):
+    ranked = by_arm(people, seen, now, goal[0], len(table))
+    for arm in range(len(table)):
         for other in range(arm):
-            both, side = _merged(places[arm], places[other])
-            curves = _curves(age[both], event[both], side, order[both], goal)
-            estimate = curves.value[0] - curves.value[1] if is_known(curves, curves.unseen.sum()) else nan
-            table[arm, other, ESTIMATE], table[other, arm, ESTIMATE] = estimate, -estimate
-            table[arm, other, LEAD], table[other, arm, LEAD] = curves.lead, -curves.lead
-            for field, boundary in ((LOWER, alone), (JOINT_LOWER, joint)):
-                z = critical_z(boundary, curves.information)
-                table[arm, other, field] = limit(curves, -z, 1.0)
-                table[other, arm, field] = -limit(curves, z, 1.0)
+            fill_pair(ranked, arm, other, goal, alone, joint, table)
+
+
+@kernel()
+def by_arm(people: People, seen: int, now: float, end: float, n_arms: int) -> Ranked:
+    """Return what `oldest_first` does, and where each arm's people are in it."""
+    age, event, order = oldest_first(people, seen, now, end)
+    arms, bounds = people.arm[order], np.zeros(n_arms + 1, np.int64)
+    for place in range(seen):
+        bounds[arms[place] + 1] += 1
+    bounds = np.cumsum(bounds)
+    places, free = np.empty(seen, np.int64), bounds.copy()
+    for place in range(seen):
+        places[free[arms[place]]] = place
+        free[arms[place]] += 1
+    return Ranked(age, event, order, places, bounds)
+
+
+@kernel()
+def fill_pair(
+    ranked: Ranked,
+    one: int,
+    two: int,
+    goal: tuple[float, bool],
+    alone: Boundary,
+    joint: Boundary,
+    table: Floats,
+) -> None:
+    """Fill in a table for two arms, both ways round."""
+    (age, event, order, places, bounds), arm, other = ranked, max(one, two), min(one, two)
+    both, side = _merged(places[bounds[arm] : bounds[arm + 1]], places[bounds[other] : bounds[other + 1]])
+    curves = _curves(age[both], event[both], side, order[both], goal)
+    estimate = curves.value[0] - curves.value[1] if is_known(curves, curves.unseen.sum()) else nan
+    table[arm, other, ESTIMATE], table[other, arm, ESTIMATE] = estimate, -estimate
+    table[arm, other, LEAD], table[other, arm, LEAD] = curves.lead, -curves.lead
+    for field, boundary in ((LOWER, alone), (JOINT_LOWER, joint)):
+        z = critical_z(boundary, curves.information)
+        table[arm, other, field] = limit(curves, -z, 1.0)
+        table[other, arm, field] = -limit(curves, z, 1.0)
 
 
 @kernel()

@@ -8,7 +8,7 @@ from math import log
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sojourn.aliases import Better, Floats, Ints, Label
+from sojourn.aliases import Better, Bools, Floats, Ints, Label
 from sojourn.bandits.arrays import People, RiskTable, censor_at
 from sojourn.bandits.estimators.partial_likelihood import fit_contrast
 from sojourn.bandits.risk_sets.exact import ExactSets, exact_rows
@@ -134,13 +134,7 @@ def compare_arms(
     # Every duration is already cut at `as_of`.
     rows, n_rows, pair = _block_rows(people, len(people.entry[people.entry <= as_of]), np.inf, n_arms)
 
-    log_ratios = np.zeros((3, n_arms))
-    for arm in range(1, n_arms):
-        n_pair = pair_rows(rows, n_rows, 0, arm, pair)
-        estimate, average = mixture(pair, n_pair, 0.0)
-        limits = (limit(pair, n_pair, estimate, average - threshold, side) for side in (-1.0, 1.0))
-        log_ratios[:, arm] = estimate if n_pair else np.nan, *limits
-    hazard_ratio, lower, upper = np.exp(log_ratios)
+    hazard_ratio, lower, upper = _against_first(rows, n_rows, pair, threshold)
 
     sooner = np.zeros((n_arms, n_arms), bool)
     compare_pairs(rows, n_rows, threshold, np.zeros(0), pair, np.zeros((n_arms, n_arms)), sooner)
@@ -150,6 +144,22 @@ def compare_arms(
     assigned = np.bincount(people.arm, minlength=n_arms)
     n_events = np.bincount(people.arm[people.event], minlength=n_arms)
     return Comparison(assigned, n_events, hazard_ratio, lower, upper, best, len(among), better, alpha)
+
+
+def ratios_to_first(people: People, n_arms: int, alpha: float) -> Floats:
+    """Return the hazard ratios and limits of `compare_arms` alone, for people who are cut already."""
+    risk_sets = _block_rows(people, len(people.entry), np.inf, n_arms)
+    return _against_first(*risk_sets, evidence_threshold(alpha, n_arms))
+
+
+def _against_first(rows: RiskTable, n_rows: int, pair: RiskTable, threshold: float) -> Floats:
+    log_ratios = np.zeros((3, len(rows.events)))
+    for arm in range(1, len(rows.events)):
+        n_pair = pair_rows(rows, n_rows, 0, arm, pair)
+        estimate, average = mixture(pair, n_pair, 0.0)
+        limits = (limit(pair, n_pair, estimate, average - threshold, side) for side in (-1.0, 1.0))
+        log_ratios[:, arm] = estimate if n_pair else np.nan, *limits
+    return np.exp(log_ratios)
 
 
 def log_ratio_table(people: People, now: float, n_arms: int, alone: Boundary, joint: Boundary) -> Floats:
@@ -206,7 +216,14 @@ def read_people(
         raise InputError("People must be in order of entry, and no end may be missing or precede its entry.")
     if max_age is not None:
         require_positive("max_age", max_age)
+    return cut_people(arm, entry, end, event == 1, as_of, max_age)
+
+
+def cut_people(
+    arm: Ints | Floats, entry: Floats, end: Floats, event: Bools, as_of: float, max_age: float | None
+) -> People:
+    """Cut sound records at a moment and an age."""
     distinct, position = distinct_times(np.maximum(np.minimum(end, as_of) - entry, 0))
     duration = distinct[position]
-    happened = (event == 1) & (end <= as_of) & np.isfinite(end)
+    happened = event & (end <= as_of) & np.isfinite(end)
     return People(entry, arm.astype(np.int32), *censor_at(duration, happened, max_age or np.inf))

@@ -11,10 +11,10 @@ from sojourn.bandits.risk_sets.exact import ExactSets, clear_exact, exact_rows
 from sojourn.bandits.verdicts.boundaries import Boundary
 from sojourn.bandits.verdicts.confidence_sequence import BLOCK_SIZE, compare_pairs
 from sojourn.bandits.verdicts.decisions import AnalysisPlan, Gains
-from sojourn.bandits.verdicts.differences import JOINT_LOWER, N_FIELDS, differences
+from sojourn.bandits.verdicts.differences import JOINT_LOWER, LOWER, N_FIELDS, Ranked, by_arm, fill_pair
 from sojourn.bandits.verdicts.grouped import Groups
 from sojourn.bandits.verdicts.hazard_ratios import evidence_threshold
-from sojourn.kernels import kernel
+from sojourn.kernels import kernel, kernel_array
 
 #: The analyst looks after each such growth in arrivals, and once more at the end of enrolment.
 GROWTH_BETWEEN_LOOKS = 0.05
@@ -63,6 +63,13 @@ class Findings(NamedTuple):
         )
 
 
+class Winning(NamedTuple):
+    """What it takes for one arm to beat another in a table of differences, as in `Gains.of`."""
+
+    is_longer_better: bool
+    costs: Floats
+
+
 class Analyst(NamedTuple):
     """The arrivals at each look, the truth, and room to compare hazard ratios.
 
@@ -108,7 +115,15 @@ class Analyst(NamedTuple):
             moments = np.append(np.unique(people.entry[self.looks - 1]), waiting)
             running = np.zeros((len(moments), n_arms, n_arms, N_FIELDS))
             boundaries = plan.boundary(False), plan.boundary(False, n_arms - 1)
-            _goal_looks(people, moments, (goal.end, goal.is_probability), *boundaries, running)
+            # Equivalence takes every pair, and the rest only those with the control or with a best arm.
+            needed = self.best[:, None] != self.best
+            needed[:, 0] = needed[0] = True
+            needed |= plan.margin is not None
+            costs = np.zeros(n_arms) if plan.costs is None else kernel_array(plan.costs)
+            winning = Winning(better == "longer", costs)
+            _goal_looks(
+                people, moments, (goal.end, goal.is_probability), *boundaries, needed, winning, running
+            )
             tables = np.concatenate([running, tables])
         if len(self.truth):
             true = self.truth - self.truth[0]
@@ -159,8 +174,45 @@ def _goal_looks(
     goal: tuple[float, bool],
     alone: Boundary,
     joint: Boundary,
+    needed: Bools,
+    winning: Winning,
     tables: Floats,
 ) -> None:
+    """Fill in the pairs that are `needed`, and those that can show an arm to beat all others.
+
+    Any such arm comes through a knockout, in which the holder stays only by beating the next arm. The pairs
+    left out show nothing, so the cost grows with the number of arms and not with its square.
+    """
+    n_arms = len(needed)
     for look in range(len(moments)):
-        seen = np.searchsorted(people.entry, moments[look])
-        differences(people, seen, moments[look], goal, alone, joint, tables[look])
+        table, seen = tables[look], np.searchsorted(people.entry, moments[look])
+        ranked = by_arm(people, seen, moments[look], goal[0], n_arms)
+        for arm in range(n_arms):
+            for other in range(arm):
+                table[arm, other] = table[other, arm] = np.nan
+                if needed[arm, other]:
+                    fill_pair(ranked, arm, other, goal, alone, joint, table)
+        holder = ZERO
+        for arm in range(1, n_arms):
+            if not _beats(ranked, holder, arm, goal, alone, joint, winning, table):
+                holder = arm
+        for arm in range(holder):
+            if not _beats(ranked, holder, arm, goal, alone, joint, winning, table):
+                break
+
+
+@kernel()
+def _beats(
+    ranked: Ranked,
+    arm: int,
+    other: int,
+    goal: tuple[float, bool],
+    alone: Boundary,
+    joint: Boundary,
+    winning: Winning,
+    table: Floats,
+) -> bool:
+    if np.isnan(table[arm, other, LOWER]):
+        fill_pair(ranked, arm, other, goal, alone, joint, table)
+    lower = table[arm, other, LOWER] if winning.is_longer_better else table[other, arm, LOWER]
+    return bool(lower - (winning.costs[arm] - winning.costs[other]) > 0)

@@ -14,6 +14,7 @@ from cyclopts import Parameter
 from sojourn.cli.experiment.common import Database, DateOrder, opened
 from sojourn.cli.lists import flag
 from sojourn.cli.outputs import write_table
+from sojourn.cli.startup import reuse_freed_memory
 from sojourn.errors import InputError, missing_extra
 from sojourn.storage.atomic import replacing
 
@@ -43,6 +44,7 @@ def status(
     """
     from sojourn.cli.terminal import working
 
+    reuse_freed_memory()
     with opened(database, report) as experiment, working("Comparing the arms"):
         now = experiment.status(as_of, by=by, level=level, date_order=date_order)
     print(now)

@@ -1,23 +1,25 @@
 """An experiment's people as of a moment, copied so that analysis need not hold up assignment."""
 
 from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import compress
 from math import inf
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from sojourn.aliases import Bools, Floats, Ints, Label
 from sojourn.bandits.arrays import People
 from sojourn.bandits.verdicts.grouped import Groups
-from sojourn.bandits.verdicts.hazard_ratios import read_people
+from sojourn.bandits.verdicts.hazard_ratios import cut_people
 from sojourn.errors import some, warn
 from sojourn.experiments.clock import Clock
 from sojourn.experiments.log.delays import HABIT, before_stragglers, silent_since
 from sojourn.experiments.log.randomisation import past_uniforms
 from sojourn.experiments.log.state import ExperimentState, Steering
 from sojourn.experiments.settings import Settings
+from sojourn.parallel import in_parallel
 from sojourn.tables.labels import natural_order
 
 #: Numbers have no present by which to tell a slip of the finger. There an outcome is a stray if the silence
@@ -25,6 +27,8 @@ from sojourn.tables.labels import natural_order
 _STRAY_SILENCE = 3
 #: Long silences are usual at first, so there must be this many other outcomes for each stray.
 _OUTCOMES_PER_STRAY = 10
+#: With so many people, the parts of an analysis take long enough to be worth a second thread.
+_MANY_PEOPLE = 50_000
 
 
 class Reporting(NamedTuple):
@@ -186,6 +190,11 @@ class DataCut:
         """Whether comparisons must allow for strata, clusters, limits or events that rule out the event."""
         return bool(self.settings.grouping or self.settings.capacity or (self.happened != self.failed).any())
 
+    def side_by_side(self, *parts: Callable[[], Any]) -> list[Any]:
+        """Return the results of independent parts of its analysis."""
+        n_jobs = 2 if len(self.arm) >= _MANY_PEOPLE else 1
+        return in_parallel(lambda part: part(), parts, n_jobs, local=True)
+
     def people(
         self, moment: float, max_age: float | None = None, failed: Bools | None = None
     ) -> tuple[People, Groups | None]:
@@ -195,7 +204,7 @@ class DataCut:
         """
         kept = self.comparable & (self.entry <= moment)
         records = self.arm[kept], self.entry[kept], self.end[kept], self.happened[kept]
-        people = read_people(*records, len(self.labels), moment, max_age)
+        people = cut_people(*records, moment, max_age)
         is_event = (self.failed if failed is None else failed)[kept]
         if failed is None and not self.is_grouped:
             return people, None

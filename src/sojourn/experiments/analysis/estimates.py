@@ -12,7 +12,7 @@ from sojourn.bandits.scenarios.replay import without_the_event
 from sojourn.bandits.verdicts.boundaries import Boundary
 from sojourn.bandits.verdicts.differences import arm_values
 from sojourn.bandits.verdicts.grouped import GroupedLook
-from sojourn.bandits.verdicts.hazard_ratios import compare_arms
+from sojourn.bandits.verdicts.hazard_ratios import ratios_to_first
 from sojourn.experiments.analysis.data_cut import DataCut
 from sojourn.experiments.analysis.verdict import RATIOS, Look, against_control
 from sojourn.survival.criteria import SurvivalAt
@@ -55,19 +55,9 @@ def usual_time(cut: DataCut) -> float | None:
 def hazard_ratios(cut: DataCut, level: float, max_age: float | None) -> dict[str, Any]:
     """Return each arm's hazard ratio to the first, with limits that hold at every look."""
     n_arms = len(cut.labels)
-    if not cut.is_grouped:
-        kept = cut.comparable
-        comparison = compare_arms(
-            *(field[kept] for field in (cut.arm, cut.entry, cut.end, cut.failed)),
-            n_arms=n_arms,
-            better=cut.settings.better,
-            as_of=cut.complete_to,
-            alpha=1 - level,
-            max_age=max_age,
-        )
-        return {name: getattr(comparison, name) for name in RATIOS}
     people, groups = cut.people(cut.complete_to, max_age)
-    assert groups is not None
+    if groups is None:
+        return dict(zip(RATIOS, ratios_to_first(people, n_arms, 1 - level), strict=True))
     joint, pairs = Boundary((1 - level) / (n_arms - 1)), [(arm, 0) for arm in range(1, n_arms)]
     table = GroupedLook(people, groups, inf, HazardRatio()).table(n_arms, pairs, joint, joint)
     estimate, lower, upper = against_control(table)

@@ -74,13 +74,10 @@ class Status:
         Whether times are in days; otherwise they are in the unit of the experiment's numbers.
     in_the_past : bool
         Whether `as_of` lies before the present.
-    curves : dict
-        Each arm's Kaplan-Meier curve; None if it has nobody.
     allocation : DataFrame
         The entrants of each arm (columns) in each period, indexed by its start and end.
     """
 
-    arms: pd.DataFrame
     verdict: str
     best: Label | None
     as_of: Moment | None
@@ -91,7 +88,6 @@ class Status:
     level: float
     in_days: bool
     in_the_past: bool
-    curves: dict[Label, KaplanMeier | None] = field(repr=False)
     allocation: pd.DataFrame = field(repr=False)
     goal: Goal | None
     leader: Label | None
@@ -105,6 +101,27 @@ class Status:
     pending_events: int
     competing_counts: bool
     _cut: DataCut = field(repr=False, compare=False)
+    #: The columns of `arms` but for hazard ratios and shares that only describe, which wait until asked for.
+    _columns: dict[str, Any] = field(repr=False, compare=False)
+
+    @cached_property
+    def arms(self) -> pd.DataFrame:
+        """A row for each arm."""
+        ratios = {} if RATIOS[0] in self._columns else estimates.hazard_ratios(self._cut, self.level, None)
+        shares = {"share_with_event": [estimates.share_by(curve, self.by) for curve in self.curves.values()]}
+        first = dict.fromkeys(("assigned", "events", "events_counted", *RATIOS, *shares))
+        return self._by_arm(first | self._columns | ratios | shares)
+
+    @cached_property
+    def curves(self) -> dict[Label, KaplanMeier | None]:
+        """Each arm's Kaplan-Meier curve; None if it has nobody."""
+        cut = self._cut
+        if not (cut.settings.interim_looks or self.final):
+            return dict.fromkeys(cut.labels)
+        return dict(zip(cut.labels, estimates.arm_curves(cut), strict=True))
+
+    def _by_arm(self, columns: dict[str, Any]) -> pd.DataFrame:
+        return pd.DataFrame(columns, index=pd.Index(self._cut.labels, dtype=object, name="arm"))
 
     @cached_property
     def incidence(self) -> pd.DataFrame:
@@ -133,7 +150,8 @@ class Status:
                 "are awaited" if self.complete_to is None else f"count as complete to {self.complete_to}"
             )
             lines.append(f"As of {self.as_of}; outcomes {complete}.")
-        shown, legend = self.arms, f"The limits hold together at {100 * self.level:g}%."
+        shown = self._by_arm(self._columns) if self.value_in_words else self.arms
+        legend = f"The limits hold together at {100 * self.level:g}%."
         when = age_in_words(self.by or 0, self.in_days)
         if self.value_in_words:
             wanted = ["assigned", "events", "competing", "dropouts", "value", *DIFFERENCES, "net_difference"]
@@ -216,13 +234,14 @@ def status_of(people: DataCut, by: float | None, level: float) -> Status:
     if by is not None:
         require_positive("by", by)
     labels, clock, settings, goal = people.labels, people.clock, people.settings, people.settings.goal
-    found = _findings(people, level)
     max_age = settings.policy.max_age if goal is None else None
+    found, ratios = people.side_by_side(
+        lambda: _findings(people, level),
+        lambda: estimates.hazard_ratios(people, level, max_age) if goal is None else {},
+    )
     verdict = found.verdict + (
         "" if max_age is None else f" Hazard ratios hold up to {number(max_age)} after entry."
     )
-    is_shown = settings.interim_looks or found.final
-    curves = estimates.arm_curves(people) if is_shown else [None] * len(labels)
     by = (
         by
         or (None if isinstance(goal, HazardRatio | None) else goal.end)
@@ -233,16 +252,10 @@ def status_of(people: DataCut, by: float | None, level: float) -> Status:
     def count(marked: Bools) -> Ints:
         return np.bincount(people.arm[marked], minlength=len(labels))
 
-    columns = {
+    columns: dict[str, Any] = {
         "assigned": np.bincount(people.arm, minlength=len(labels)),
         "events": count(people.event),
         "events_counted": count(people.counted & people.comparable),
-        **(
-            dict.fromkeys(RATIOS)
-            if RATIOS[0] in found.columns
-            else estimates.hazard_ratios(people, level, max_age)
-        ),
-        "share_with_event": [estimates.share_by(curve, by) for curve in curves],
         "retired": ~people.steering[-1].active,
         "competing": count(people.cause >= 0),
         "dropouts": count((people.end < inf) & ~people.happened),
@@ -253,7 +266,6 @@ def status_of(people: DataCut, by: float | None, level: float) -> Status:
         for name, by_arm in (("capacity", settings.resources.capacity), ("room", people.room)):
             columns[name] = [by_arm.get(arm, np.nan) for arm in range(len(labels))]
     return Status(
-        arms=pd.DataFrame(columns | found.columns, index=pd.Index(labels, dtype=object, name="arm")),
         verdict=verdict + _who_is_left_out(people),
         best=None if found.best is None else labels[found.best],
         as_of=clock.show(people.as_of) if isfinite(people.as_of) else None,
@@ -264,7 +276,6 @@ def status_of(people: DataCut, by: float | None, level: float) -> Status:
         level=level,
         in_days=clock.is_calendar,
         in_the_past=people.in_the_past,
-        curves=dict(zip(labels, curves, strict=True)),
         allocation=_allocation(people),
         goal=goal,
         leader=None if found.leader is None else labels[found.leader],
@@ -278,6 +289,7 @@ def status_of(people: DataCut, by: float | None, level: float) -> Status:
         pending_events=_n_pending(people, level, max_age),
         competing_counts=bool(people.causes) and settings.count == "any",
         _cut=people,
+        _columns=columns | ratios | found.columns,
     )
 
 

@@ -1,6 +1,7 @@
 """What a data cut shows about the experiment's goal: the estimates, and the decisions that they allow."""
 
 from dataclasses import dataclass
+from functools import partial
 from math import inf
 from typing import Self
 
@@ -97,9 +98,11 @@ class Verdict:
         """Compare the arms."""
         cut, margin, n_arms = look.cut, look.plan.margin_of_table, len(look.cut.labels)
         people, groups = cut.people(look.counts_to)
-        table = _compare(look, people, groups)
+        table, values = cut.side_by_side(
+            *(partial(part, look, people, groups) for part in (_compare, _values))
+        )
         estimates, gains = (
-            _estimates(look, people, groups, table),
+            _estimates(look, table, values),
             Gains.of(table, cut.settings.better, look.plan.costs),
         )
         if cut.is_descriptive:
@@ -158,17 +161,23 @@ def _compare(look: Look, people: People, groups: Groups | None) -> Floats:
     return table
 
 
-def _estimates(look: Look, people: People, groups: Groups | None, table: Floats) -> dict[str, Floats]:
-    goal = look.plan.goal
-    estimate, lower, upper = against_control(table)
+def _values(look: Look, people: People, groups: Groups | None) -> Floats | None:
+    """Return each arm's value and limits, unless the goal is a hazard ratio."""
+    goal, n_arms = look.plan.goal, len(look.cut.labels)
     if isinstance(goal, HazardRatio):
+        return None
+    boundary = look.plan.boundary(look.has_final_boundary, n_arms)
+    if groups is not None:
+        return GroupedLook(people, groups, inf, goal).values(n_arms, boundary)
+    values = np.zeros((n_arms, 3))
+    arm_values(people, inf, (goal.end, goal.is_probability), boundary, values)
+    return values
+
+
+def _estimates(look: Look, table: Floats, values: Floats | None) -> dict[str, Floats]:
+    estimate, lower, upper = against_control(table)
+    if values is None:
         return dict(zip(RATIOS, np.exp([-estimate, -upper, -lower]), strict=True))
-    values: Floats = np.zeros((len(table), 3))
-    boundary = look.plan.boundary(look.has_final_boundary, len(table))
-    if groups is None:
-        arm_values(people, inf, (goal.end, goal.is_probability), boundary, values)
-    else:
-        values = GroupedLook(people, groups, inf, goal).values(len(table), boundary)
     columns = dict(zip(VALUES + DIFFERENCES, [*values.T, estimate, lower, upper], strict=True))
     if (costs := look.plan.costs) is None:
         return columns

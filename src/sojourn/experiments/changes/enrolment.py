@@ -215,7 +215,9 @@ def _append(replica: Replica, clock: Clock, new: Arrivals) -> None:
         ]
     if details:
         given = zip(details, fields.get("detail", [None] * len(details)), strict=True)
-        fields["detail"] = [detail._replace(treatment=treatment).to_json() for detail, treatment in given]
+        fields["detail"] = [
+            (each._replace(treatment=text) if text else each).to_json() for each, text in given
+        ]
     replica.append(EntryKind.ASSIGNMENT, **fields)
 
 

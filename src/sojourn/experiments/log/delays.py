@@ -10,6 +10,7 @@ from math import inf
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.bandits.resumable import PagedArray, Resumable
@@ -148,18 +149,18 @@ class ReportingDelays(Resumable):
 
     def for_analysis(self, arms: Ints, entries: Floats, n_arms: int) -> Lateness:
         """Return the same from every report, with each file since the last assignment as a delivery."""
-        return self._measure(np.arange(len(self._date)), arms, entries, n_arms, split_after=len(arms))
+        return self._measure(slice(None), arms, entries, n_arms, split_after=len(arms))
 
-    def _measure(self, used: Ints, arms: Ints, entries: Floats, n_arms: int, split_after: int) -> Lateness:
-        fields, n_reports = (
-            (self._person, self._after, self._kind, self._date, self._written, self._declared),
-            len(used),
-        )
+    def _measure(
+        self, used: Ints | slice, arms: Ints, entries: Floats, n_arms: int, split_after: int
+    ) -> Lateness:
+        fields = self._person, self._after, self._kind, self._date, self._written, self._declared
         person, after, kind, date, written, declared = (each[used] for each in fields)
+        n_reports, wait = len(person), np.diff(written, prepend=-inf)
         # Reports between two assignments are one delivery, in whatever order they were typed in.
-        follows_assignment, is_new_call = np.diff(after, prepend=-1) > 0, np.diff(written, prepend=-inf) != 0
+        follows_assignment, is_new_call = np.diff(after, prepend=-1) > 0, wait != 0
         in_file = ~is_new_call | np.append(~is_new_call[1:], False)[:n_reports]
-        is_new_day = np.diff(written, prepend=-inf) > SECONDS_BETWEEN_SITTINGS
+        is_new_day = wait > SECONDS_BETWEEN_SITTINGS
         is_new_file = is_new_call & (in_file | np.roll(in_file, 1) | is_new_day) & (after == split_after)
         first = np.maximum.accumulate(np.where(follows_assignment | is_new_file, np.arange(n_reports), 0))
 
@@ -182,18 +183,20 @@ class ReportingDelays(Resumable):
             _delay(behind, route, date, delivery, least),
             _delay(broken, route, date, delivery, least),
             np.bincount(arm[broken > 0], minlength=n_arms),
-            np.bincount(np.unique((delivery * n_arms + arm)[is_event]) % n_arms, minlength=n_arms),
+            np.bincount(pd.unique((delivery * n_arms + arm)[is_event]) % n_arms, minlength=n_arms),
         )
 
 
 def _delay(lateness: Floats, route: Ints, date: Floats, delivery: Ints, least: Ints) -> Delay:
     """Return the delay of each route on which at `least` so many reports were late."""
     length, reached = np.zeros(len(least)), np.full(len(least), -inf)
-    for each in np.flatnonzero(np.bincount(route[lateness > 0], minlength=len(least)) >= least):
+    late_routes = np.flatnonzero(np.bincount(route[lateness > 0], minlength=len(least)) >= least)
+    step = np.diff(np.unique(date)).min() if len(late_routes) and np.ptp(date) else 0.0
+    for each in late_routes:
         own = route == each
         length[each] = np.quantile(lateness[own], SHARE_AWAITED, method="inverted_cdf")
         # A report dated so far back was still missing, so the date before it is the last that is complete.
-        length[each] += np.diff(np.unique(date)).min(initial=length[each]) if np.ptp(date) else 0.0
+        length[each] += min(step, length[each])
         if len(np.unique(delivery[own & (lateness > 0)])) < HABIT:
             reached[each] = date[own].max()
     return Delay(length.reshape(2, -1), reached.reshape(2, -1))

@@ -52,8 +52,8 @@ class Detail(NamedTuple):
 
     def to_json(self) -> str:
         """Return the text that is stored, which leaves out what is empty."""
-        fields = self.membership._asdict() | self._asdict()
-        return encoded({name: value for name, value in fields.items() if value and name != "membership"})
+        fields = zip((*Membership._fields, *self._fields[1:]), (*self.membership, *self[1:]), strict=True)
+        return encoded({name: value for name, value in fields if value})
 
     @classmethod
     def of(cls, stored: dict[str, Any]) -> Self:

@@ -90,9 +90,11 @@ def draw_restricted(
     draws = []
     entrants = list(map(Membership.entering, memberships, moments))
     for moment, draw in zip(moments, randomiser.draw(entrants, luck.tolist(), propose, full), strict=True):
-        live.extend(draw.arm, moment)
-        padded = draw.probabilities and draw.probabilities + [0.0] * (n_arms - len(draw.probabilities))
-        draws.append(draw._replace(probabilities=padded))  # an arm may be newer than the cluster
+        live.add(draw.arm, moment)
+        if draw.probabilities and (n_newer := n_arms - len(draw.probabilities)):  # than the cluster
+            draws.append(draw._replace(probabilities=draw.probabilities + [0.0] * n_newer))
+        else:
+            draws.append(draw)
     return draws
 
 
