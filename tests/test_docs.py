@@ -75,6 +75,14 @@ def test_every_page_and_picture_is_linked_to():
     assert [name(file) for file in [*DOCS.rglob("*.md"), *DOCS.rglob("*.png")] if file not in linked] == []
 
 
+def test_the_code_names_only_pages_that_exist():
+    files = [file for folder in ("src", "benchmarks", "tests") for file in (ROOT / folder).rglob("*.py")]
+    named = {
+        path for file in files for path in re.findall(r"docs/[\w/-]+\.md", file.read_text(encoding="utf-8"))
+    }
+    assert [path for path in named if not (ROOT / path).exists()] == []
+
+
 def test_the_reference_is_current_and_has_every_public_name():
     fresh, stored = reference.pages(), reference.on_disk()
     stale = [name(path) for path in fresh | stored if fresh.get(path) != stored.get(path)]
