@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import threading
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -17,9 +18,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sojourn import limits
+from sojourn import Trajectories, limits
 from sojourn.errors import InputError
-from sojourn.tables.formats import opening
+from sojourn.tables.dates import read_moments
+from sojourn.tables.formats import opening, statistical
 from sojourn.tables.formats.delimited import parsing
 from sojourn.tables.formats.delimited.records import split_records, with_line_feeds
 from sojourn.tables.reader import read_table
@@ -183,6 +185,7 @@ WRITERS = {
     "parquet": lambda frame, path: frame.set_index("id").to_parquet(path),
     "dta": pyreadstat.write_dta,
     "sav": pyreadstat.write_sav,
+    "zsav": partial(pyreadstat.write_sav, compress=True),
     "xpt": pyreadstat.write_xport,
 }
 
@@ -191,6 +194,7 @@ WRITERS = {
 def test_only_the_columns_that_are_used_count_towards_the_limit(tmp_path, monkeypatch, suffix):
     path = tmp_path / f"table.{suffix}"
     WRITERS[suffix](pd.read_csv(io.StringIO(LONG)), str(path))
+    monkeypatch.setattr(statistical, "_CELLS_AT_ONCE", 400)
     monkeypatch.setattr(limits, "MOST_CELLS", 3 * N - 1)
     sheet = read_table(path, ["id", "time"])
     assert sheet["id"].ids()[1].tolist() == list(range(1, N + 1))
@@ -211,3 +215,24 @@ print(*sorted(new - sys.stdlib_module_names))
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout.split() == ["lazy_loader", "sojourn"], done.stderr
+
+
+@pytest.mark.parametrize("late", [["007", "8"], ["yes", "no"], ["TRUE", "FALSE"], ["1.10", "1.1"]])
+def test_a_column_that_is_empty_at_the_top_keeps_its_spelling(read, late):
+    sheet = read(LONG.replace(",2\n", ",\n") + f"601,a,1,{late[0]}\n602,a,1,{late[1]}\n", ["time", "unused"])
+    assert sheet["unused"][N:].distinct[1] == late
+
+
+def test_a_column_that_is_empty_at_the_top_may_hold_flags_or_dates(read):
+    text = LONG.replace(",2\n", ",\n") + "601,a,1,{}\n602,a,1,{}\n"
+    flags = read(text.format("TRUE", "FALSE"), ["time", "unused"])["unused"]
+    assert flags.numbers()[N:].tolist() == [1, 0]
+    dates = read(text.format("1970-01-02", "1970-02-01"), ["time", "unused"])["unused"]
+    assert read_moments(dates)[1][N:].tolist() == [1, 31]
+
+
+def test_event_columns_that_are_empty_at_the_top_are_joined_each_with_its_own_cells(tmp_path):
+    rows = [f"a,{row}.5,,b,1,1\n" for row in range(N)]
+    (tmp_path / "t.csv").write_text("".join(["a1,t1,e1,a2,t2,e2\n", *rows, "a,2,0,,,\n"]))
+    roles = {"arms": ["a1", "a2"], "times": ["t1", "t2"], "events": ["e1", "e2"], "covariates": []}
+    assert Trajectories.from_wide(tmp_path / "t.csv", **roles).summary()["events"].tolist() == [0, N]

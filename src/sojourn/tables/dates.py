@@ -74,7 +74,7 @@ def read_moments(column: Column, date_order: str | None = None) -> tuple[Kind | 
     require_choice("date_order", date_order, (None, *_ORDERS))
     if column.cells.dtype.kind == "M":
         return _from_stamps(column.cells, column.zoned)
-    if column.cells.dtype.kind == "O" and column.codebook.spelt is None and (read := _from_iso(column)):
+    if column.cells.dtype.kind == "O" and (read := _from_iso(column)):
         return read
     numbers, words = column.numbers_and_words()
     if not words.any():

@@ -62,8 +62,10 @@ def recommend(
 
 
 def _counted(advice: "pd.DataFrame", counts: Counter[str]) -> "pd.DataFrame":
+    from sojourn.regimes.advice import ENDED
+
     counts["all"] += len(advice)
     counts["with limits"] += advice["margin_lower"].count()
     counts["clear"] += advice["clear"].sum()
-    counts["cautioned"] += (advice["caution"] != "").sum()
+    counts["cautioned"] += (~advice["caution"].isin(["", ENDED])).sum()
     return advice

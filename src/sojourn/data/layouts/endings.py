@@ -110,7 +110,7 @@ def _event_cells(sheet: Sheet, layout: Layout, entrants: Entrants, final: list[B
     rows = [each[ends] if layout.wide else each for each, ends in zip(entrants.rows, final, strict=True)]
     if len(layout.event) == 1:
         return sheet[layout.event[0]][joined(rows)]
-    parts = [sheet[at_stage(layout.event, stage)][each] for stage, each in enumerate(rows)]
+    parts = [sheet[at_stage(layout.event, stage)][each].spelt() for stage, each in enumerate(rows)]
     if layout.event_coding.is_unstated:
         for part in parts:
             refuse_backwards(part, layout.censored)

@@ -176,7 +176,10 @@ def _wide_depth(sheet: Sheet, schema: Schema) -> Ints:
     def unassigned(stage: int) -> Bools:
         if layout.arm[stage] not in sheet:
             return np.ones(len(sheet), bool)
-        return _unassigned(sheet[layout.arm[stage]], schema)
+        column = sheet[layout.arm[stage]]
+        none: Bools = column.empty()
+        none[none] = column[none].codes(schema.stages[stage].arms) < 0
+        return none
 
     recorded = recorded_stages(sheet, layout, unassigned)
     if layout.every is not None or stage_markers(layout) == layout.start:
@@ -213,7 +216,7 @@ def _ended_undecided(sheet: Sheet, schema: Schema, entrants: Entrants, waiting: 
         n_events += len(had_event)
         if arm is None or not len(had_event):
             continue
-        no_arm = _unassigned(sheet[arm][rows[had_event]], schema) if arm in sheet else True
+        no_arm = _without_arm(sheet[arm][rows[had_event]], schema) if arm in sheet else True
         ended[patients[had_event]] = no_arm
     if n_events:
         sheet.source.count(
@@ -224,7 +227,7 @@ def _ended_undecided(sheet: Sheet, schema: Schema, entrants: Entrants, waiting: 
     return ended if ended.any() else None
 
 
-def _unassigned(column: Column, schema: Schema) -> Bools:
+def _without_arm(column: Column, schema: Schema) -> Bools:
     """Mark the empty cells of a column of arms, where one may be called None or NA."""
     return (
         column.empty()

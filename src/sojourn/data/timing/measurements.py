@@ -179,7 +179,7 @@ def _joined(first: Column, second: Column) -> Column:
     cells = []
     for column in (first, second):
         numbers, words = column.numbers_and_words()
-        cells.append(column.cells if words.any() or column.categories is not None else numbers)
+        cells.append(column.spelt().cells if words.any() or column.categories is not None else numbers)
     return replace(
         first,
         cells=np.concatenate(cells, dtype=object),

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,8 @@ _TIMESTAMP = re.compile(
 )
 #: A transport file is a series of records of this many bytes.
 _RECORD = 80
+#: pyreadstat takes over a hundred bytes for each cell while it reads.
+_CELLS_AT_ONCE = 5_000_000
 _MEMBER = b"HEADER RECORD*******MEMB"
 #: Only from this release on does a Stata file hold UTF-8; earlier ones do not say what they hold.
 _UNICODE_STATA = re.compile(rb"<stata_dta><header><release>1(?:1[89]|[2-9])")
@@ -85,12 +88,20 @@ class StatisticalFile:
         limits.require_room(self._n_rows, len(positions))
         names = {at: self._about.column_names[at] for at in positions}
         formats = set(filter(None, self._about.original_variable_types.values()))
+        n_at_once = _CELLS_AT_ONCE // len(names)
+        read = partial(
+            self._pyreadstat,
+            usecols=list(names.values()),
+            row_limit=n_at_once,
+            extra_date_formats=list(filter(_DATE.fullmatch, formats)),
+            extra_datetime_formats=list(filter(_TIMESTAMP.fullmatch, formats)),
+        )
         with self._refusing_damage():
-            frame = self._pyreadstat(
-                usecols=list(names.values()),
-                extra_date_formats=list(filter(_DATE.fullmatch, formats)),
-                extra_datetime_formats=list(filter(_TIMESTAMP.fullmatch, formats)),
-            )[0]
+            parts = [read()[0]]
+            while len(parts[-1]) == n_at_once:
+                limits.require_room(len(parts) * n_at_once, len(names))
+                parts.append(read(row_offset=len(parts) * n_at_once)[0])
+        frame = pd.concat([part for part in parts if len(part)]) if parts[1:] else parts[0]
         self._source.codebooks.update({at: self._codebook(name) for at, name in names.items()})
         return {at: self._cells(name, frame[name].to_numpy()) for at, name in names.items()}
 

@@ -9,7 +9,7 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -67,7 +67,9 @@ def plan_for(top: list[str], source: Source, may_be_cut: bool) -> Plan:
     lines = "".join(f"{text}\n" for text in texts)
     mark = "," if "," in lines else "."
     is_measured = mark in lines or bool(missing)  # whole numbers without gaps may be ids
-    if len(texts) > _FEW_VALUES and is_measured and _PLAIN_LINES[mark].fullmatch(lines):
+    # A measurement of later stages may have hardly any cells at the top.
+    is_sparse = len(top) > _FEW_VALUES and sum(map(top.count, missing)) + len(texts) >= len(top)
+    if (len(texts) > _FEW_VALUES or is_sparse) and is_measured and _PLAIN_LINES[mark].fullmatch(lines):
         shows_mark = any(mark in text and not numerals.EITHER_WAY.fullmatch(text) for text in texts)
         if shows_mark or source.decimal_mark(mark, True) == mark:
             return Plan(mark, shows_mark, tuple({"", "NA", *missing}))
@@ -139,11 +141,13 @@ def _cells(column: "pd.Series[Any]", plan: Plan) -> NDArray[Any]:
     # Some cell is no plain number, so pandas has left those around it as text too.
     cells = column.to_numpy(object, na_value=np.nan, copy=True)
     rows = np.flatnonzero([isinstance(cell, str) for cell in cells])
-    texts = [cell.strip() for cell in cells[rows]]
+    codes, distinct = pd.factorize(cells[rows])
+    texts = [text.strip() for text in distinct]
     is_plain = np.array(list(map(re.compile(_PLAIN[plan.mark]).fullmatch, texts)), bool)
-    cells[rows[is_plain]] = [float(text.replace(",", ".")) for text in np.array(texts, object)[is_plain]]
+    distinct[is_plain] = [float(text.replace(",", ".")) for text in compress(texts, is_plain)]
     is_missing = numerals.missing(texts)
-    cells[rows[is_missing]] = np.nan
+    distinct[is_missing] = np.nan
+    cells[rows] = distinct[codes]
     return cells.astype(float) if (is_plain | is_missing).all() else cells
 
 
