@@ -56,9 +56,7 @@ def chunked(monkeypatch, tmp_path):
         chunks = list(regime.recommend_in_chunks(table, **options))
         advice, whole = pd.concat(chunks), regime.recommend(table, **options)
         assert len(chunks) > 1
-        limits = ["margin_lower", "margin_upper"]  # numpy sums a lone patient's draws in another order
-        assert_frame_equal(advice.drop(columns=limits), whole.drop(columns=limits), check_exact=True)
-        assert_frame_equal(advice[limits], whole[limits], rtol=0, atol=1e-5)
+        assert_frame_equal(advice, whole, check_exact=True)
         assert sorted(chunks[0].attrs["notes"]) == sorted(whole.attrs["notes"])
         return advice
 

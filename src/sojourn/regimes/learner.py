@@ -292,7 +292,8 @@ class RegimeLearner(Regime):
         if prediction.errors is None:
             return np.full((len(start), 2), np.nan)
         (rival, margin), rows = choice.runner_up(self.better_), np.arange(len(start))
-        error = np.linalg.norm(prediction.errors[rows, choice.arm] - prediction.errors[rows, rival], axis=1)
+        parts = prediction.errors[rows, choice.arm] - prediction.errors[rows, rival]
+        error = np.sqrt(np.square(parts).sum(axis=1, dtype=np.float64).astype(np.float32))
         most = (self.criterion.ceiling - self.criterion.secured(start))[:, None]
         return np.asarray(np.clip(margin[:, None] + np.outer(error, [-Z_95, Z_95]), -most, most))
 

@@ -2,11 +2,10 @@
 
 from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass, replace
+from inspect import signature
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import has_fit_parameter
 
 from sojourn.aliases import Better, Floats
 from sojourn.data.features import Features
@@ -58,7 +57,11 @@ class _QRecursion(Regime):
         if not (
             self.regressor in ("linear", "forest")
             or isinstance(self.regressor, RegressionForest)
-            or (isinstance(self.regressor, BaseEstimator) and hasattr(self.regressor, "predict"))
+            or (
+                not isinstance(self.regressor, type)
+                and hasattr(self.regressor, "get_params")
+                and hasattr(self.regressor, "predict")
+            )
         ):
             raise InputError(
                 "regressor must be 'linear', 'forest', a RegressionForest or a scikit-learn regressor, "
@@ -88,7 +91,7 @@ class _QRecursion(Regime):
         self.stages_ = backward(data, fit_stage)
 
     def _require_weights(self, reason: str) -> None:
-        if hasattr(self.regressor, "fit") and not has_fit_parameter(self.regressor, "sample_weight"):
+        if hasattr(self.regressor, "fit") and "sample_weight" not in signature(self.regressor.fit).parameters:
             raise InputError(
                 f"{type(self.regressor).__name__} takes no sample_weight, which {reason} needs. "
                 "Use a regressor that does, or 'linear' or 'forest'."

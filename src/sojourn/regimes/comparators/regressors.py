@@ -4,7 +4,6 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
-from sklearn.base import clone
 
 from sojourn.aliases import Bools, Floats
 from sojourn.data.design import LinearTerms
@@ -62,6 +61,8 @@ class FittedRegressor:
         seed: np.random.SeedSequence,
     ) -> Self:
         """Fit a clone, seeding whichever of its parts has no seed."""
+        from sklearn.base import clone
+
         fitted = cls(LinearTerms.fit(features), clone(regressor))
         unseeded = [
             name

@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from sojourn.data.features import Covariate
 from sojourn.data.trajectories import Trajectories
@@ -87,6 +86,8 @@ class RegimeTree(Regime):
     @classmethod
     def imitating(cls, regime: Regime, stages: list[Imitation], max_depth: int, seed: int) -> Self:
         """Return the fitted tree of a fitted regime, whose training patients it inherits."""
+        from sklearn.base import clone
+
         tree = cls(clone(regime), max_depth, seed)
         tree.schema_, tree.better_ = regime.schema_, regime.better_
         tree.training_sample_, tree.coverage_ = regime.training_sample_, regime.coverage_

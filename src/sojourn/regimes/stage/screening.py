@@ -52,13 +52,9 @@ def screen(
     entrants = RiskSet.of(data, position, horizon, history)
     features = entrants.features
     n_terms = features.n_levels.clip(1, LinearTerms.MOST_INDICATORS)
-    read = _without_evidence(
-        stage_of_columns(
-            data.stages, data.schema.stages, position, history == "full", data.schema.layout.every is not None
-        ),
-        position,
-        n_terms,
-    )
+    regular = data.schema.layout.every is not None
+    stage_of = stage_of_columns(data.stages, data.schema.stages, position, history == "full", regular)
+    read = _without_evidence(stage_of, position, n_terms)
     read[columns_of(named, features.columns)] = True
     if read.all():
         return Screened(entrants, None, len(read))

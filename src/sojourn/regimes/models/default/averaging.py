@@ -125,7 +125,8 @@ class Averaging:
         if not with_errors:
             return Averaged(least + averaged * span)
         # By the regression's lights, a step away from its mean adds that step's square to the error.
-        errors -= errors.mean(axis=2, keepdims=True)
+        # Sums are in double precision, since numpy adds a lone patient's draws in another order.
+        errors -= errors.mean(axis=2, keepdims=True, dtype=np.float64).astype(np.float32)
         errors *= (span / np.sqrt(errors.shape[2]))[:, :, None].astype(np.float32)
         between = self.hazard_share * apart * span
         return Averaged(least + averaged * span, np.dstack([errors, between.astype(np.float32)]))
