@@ -107,12 +107,12 @@ class ReportingDelays(Resumable):
         """Note reports, with when each was written, and how far outcomes had been declared complete."""
         people, arms, dates, kinds, after, entries = reports
         listed = zip(arms, dates, kinds, entries, strict=True)
-        backdated = []
+        backdated, first = [], len(self._date)
         for place, (arm, date, kind, entry) in enumerate(listed):
             if kind == EVENT and date < self.first_report.get(arm, inf):
                 self.first_report[arm] = date
             if kind != DROPOUT and date < entry:
-                backdated.append(len(self._date) + place)
+                backdated.append(first + place)
         self._backdated.extend(backdated)
         self._person.extend(people)
         self._date.extend(dates)

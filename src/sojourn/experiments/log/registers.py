@@ -1,6 +1,7 @@
 """Something of each person, in order of entry, kept in arrays so that a checkpoint is quick to take up."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from itertools import accumulate, count
 from typing import Any, Generic, TypeVar
 from zlib import crc32
 
@@ -28,8 +29,7 @@ class Blobs(Resumable):
 
     def extend(self, blobs: Sequence[bytes]) -> None:
         """Add some."""
-        lengths = np.fromiter(map(len, blobs), np.int64, len(blobs))
-        self._bounds.extend(len(self._data) + lengths.cumsum())
+        self._bounds.extend(list(accumulate(map(len, blobs), initial=len(self._data)))[1:])
         self._data.extend(np.frombuffer(b"".join(blobs), np.uint8))
 
     def __getitem__(self, row: int) -> bytes:
@@ -125,11 +125,11 @@ class Names(Resumable):
 
     def extend(self, names: Sequence[str]) -> None:
         """Add names that are new."""
-        self._row_of.update(zip(names, range(len(self), len(self) + len(names)), strict=True))
+        self._row_of.update(zip(names, count(len(self))))
         self._padded_lengths.update(len(name) for name in names if name[0] == "0" and name.isdigit())
         texts = list(map(str.encode, names))
         self._texts.extend(texts)
-        self._hashes.extend(np.fromiter(map(crc32, texts), np.uint32, len(texts)))
+        self._hashes.extend(list(map(crc32, texts)))
 
     def take(self, rows: Ints) -> list[str]:
         """Return the names in some rows."""

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from math import floor, inf, nextafter
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -303,7 +304,7 @@ class ExperimentState(Resumable):
                 for cause, event in zip(entries.detail, events, strict=True)
             ]
             competing = np.array(list(map(bool, entries.detail)))
-        corrected = np.compress(self.live.ends[rows] < inf, rows).tolist()
+        corrected = list(compress(rows, (self.live.ends[rows] < inf).tolist()))
         if corrected or len(set(rows)) < len(rows):
             self._note_superseded(rows, ends, endings)
         if self.causes or competing is not None:
