@@ -151,6 +151,14 @@ def test_not_yet_after_a_recorded_outcome_is_pointed_out(experiment, recwarn):
     assert outcomes(experiment) == {"a": ("event", 9)}
 
 
+def test_rejected_rows_keep_their_numbers_as_they_were_written(experiment, tmp_path):
+    rows = [f"stranger{row},2024-03-09,{1000 + row}.10" for row in range(3000)]
+    (file := tmp_path / "outcomes.csv").write_text("\n".join(["id,at,code", *rows]))
+    with pytest.warns(SojournWarning, match="cannot be used"):
+        experiment.record_batch(file, event=True, rejects=tmp_path / "rejects.csv")
+    assert "stranger1,2024-03-09,1001.10," in (tmp_path / "rejects.csv").read_text()
+
+
 def test_complete_to_beside_rejected_rows_is_not_applied(experiment):
     reports = [{"id": "a", "at": "2023-03-09"}, {"id": "b", "at": "2024-03-20"}]
     with pytest.warns(SojournWarning, match="complete_to was not applied"):

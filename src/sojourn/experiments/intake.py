@@ -154,7 +154,11 @@ class Intake:
         settings = self._replica.state.settings
         named = [name for name in (id, at, open_arms, given_arm) if isinstance(name, str)]
         whole = read_table(
-            table, [*named, *settings.covariates, *settings.grouping], where=where, encoding=encoding
+            table,
+            [*named, *settings.covariates, *settings.grouping],
+            also=["open_arms"],
+            where=where,
+            encoding=encoding,
         )
 
         def work(state: ExperimentState, sheet: Sheet) -> pd.DataFrame:
@@ -308,7 +312,7 @@ class Intake:
         how = outcomes.Handling(complete_to, correction, earliest, dry_run)
         require_rejects(rejects, table)
         named = [name for name in (id, at, event, last_seen) if isinstance(name, str)]
-        whole = read_table(table, named, where=where, encoding=encoding)
+        whole = read_table(table, named, also=["event"], where=where, encoding=encoding)
 
         def work(state: ExperimentState, sheet: Sheet) -> Recorded:
             clock = Clock(state.clock.kind, date_order)

@@ -11,8 +11,9 @@ from sojourn.aliases import Bools, Floats, Ints, Label
 from sojourn.experiments.analysis.data_cut import DataCut
 from sojourn.experiments.clock import Clock
 from sojourn.experiments.inputs.arrivals import Arrivals
+from sojourn.experiments.log.registers import STORED_FLOAT, probability_table
 from sojourn.experiments.log.replica import Replica
-from sojourn.experiments.log.state import STORED_FLOAT, ExperimentState, probability_table
+from sojourn.experiments.log.state import ExperimentState
 from sojourn.experiments.results import Assignment
 from sojourn.storage.database.schema import Entries, EntryKind
 from sojourn.tables.events import COMPETING

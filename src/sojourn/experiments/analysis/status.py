@@ -31,7 +31,7 @@ _MOST_PERIODS = 30
 _PEOPLE_IN_PERIOD = 20
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Status:
     """An experiment as of a moment.
 
@@ -88,7 +88,7 @@ class Status:
     level: float
     in_days: bool
     in_the_past: bool
-    allocation: pd.DataFrame = field(repr=False)
+    allocation: pd.DataFrame
     goal: Goal | None
     leader: Label | None
     final: bool
@@ -100,9 +100,9 @@ class Status:
     planned_size: int | None
     pending_events: int
     competing_counts: bool
-    _cut: DataCut = field(repr=False, compare=False)
+    _cut: DataCut = field(compare=False)
     #: The columns of `arms` but for hazard ratios and shares that only describe, which wait until asked for.
-    _columns: dict[str, Any] = field(repr=False, compare=False)
+    _columns: dict[str, Any] = field(compare=False)
 
     @cached_property
     def arms(self) -> pd.DataFrame:
@@ -143,7 +143,7 @@ class Status:
             f"share without {event} at {when}" if self.goal.is_probability else f"restricted mean to {when}"
         )
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         lines = [f"Enrolment is {self.state}. A {self.better} time to the event is better."]
         if self.as_of is not None:
             complete = (

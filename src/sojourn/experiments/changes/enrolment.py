@@ -16,8 +16,9 @@ from sojourn.experiments.clock import Clock
 from sojourn.experiments.inputs.arrivals import Arrivals
 from sojourn.experiments.log.memberships import Detail
 from sojourn.experiments.log.randomisation import draw_arms, draw_restricted
+from sojourn.experiments.log.registers import STORED_FLOAT
 from sojourn.experiments.log.replica import Replica
-from sojourn.experiments.log.state import STORED_FLOAT, ExperimentState
+from sojourn.experiments.log.state import ExperimentState
 from sojourn.experiments.results import WHO, ConflictError, RowError
 from sojourn.storage.database.schema import EntryKind
 

@@ -14,10 +14,11 @@ from sojourn.experiments.clock import Clock
 from sojourn.experiments.inputs.names import person_key, read_ids, require_keys, require_storable
 from sojourn.experiments.results import Ending, RowError
 from sojourn.tables import numerals
-from sojourn.tables.columns import Column, Source
+from sojourn.tables.columns import Column
 from sojourn.tables.events import NO, EventCoding
 from sojourn.tables.labels import among, folded, label_key
 from sojourn.tables.reader import Sheet
+from sojourn.tables.source import Source
 
 #: Words that can only mean that somebody is still waiting.
 NOT_YET = ("not yet", "pending", "waiting", "awaiting", "awaited", "outstanding")

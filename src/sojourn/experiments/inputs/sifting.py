@@ -70,8 +70,9 @@ def sift_table(
     rows, columns = np.array(list(reasons), np.int64), {}
     for name in filter(None, sheet.names):
         with suppress(InputError):  # a column that cannot be read, and that nothing needed
-            column = sheet[name][rows]
-            columns[name] = pd.to_datetime(column.cells, utc=True) if column.zoned else column.cells
+            column = sheet[name][rows].spelt()
+            cells = np.asarray(column.cells)
+            columns[name] = pd.to_datetime(cells, utc=True) if column.zoned else cells
     table = pd.DataFrame(columns).drop(columns=["rejected_row", "reason_rejected"], errors="ignore")
     table = table.assign(rejected_row=sheet.places[rows], reason_rejected=list(reasons.values()))
     with replacing(rejects, private=True) as file:

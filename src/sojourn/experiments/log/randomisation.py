@@ -12,7 +12,8 @@ from sojourn.aliases import Floats, Ints
 from sojourn.bandits.live import BlindState
 from sojourn.bandits.randomiser import Draw
 from sojourn.experiments.log.memberships import Membership
-from sojourn.experiments.log.state import STORED_FLOAT, ExperimentState
+from sojourn.experiments.log.registers import STORED_FLOAT
+from sojourn.experiments.log.state import ExperimentState
 
 _WORDS_PER_COUNT = 4
 #: A double holds 53 of a word's 64 bits.

@@ -7,11 +7,12 @@ from zlib import crc32
 
 import numpy as np
 
-from sojourn.aliases import Ints
+from sojourn.aliases import Floats, Ints
 from sojourn.bandits.resumable import PagedArray, Resumable
 from sojourn.experiments.inputs.names import without_zeros
 
 Value = TypeVar("Value", bound=Hashable)
+STORED_FLOAT = np.dtype("<f8")
 #: A key of the index holds a name's hash above so many bits, and its row in them.
 _ROW_BITS = np.uint64(32)
 _ROW_MASK = np.uint64(2**32 - 1)
@@ -52,6 +53,25 @@ class Blobs(Resumable):
     def lengths(self, size: int) -> Ints:
         """Return the length of each of the first."""
         return np.asarray(np.diff(self._bounds[: size + 1]))
+
+
+def probability_table(stored: Sequence[bytes | None], n_arms: int) -> Floats:
+    """Read stored probabilities: 0 for arms added since, and NaN if the arm was chosen elsewhere."""
+    unknown = np.full(n_arms, np.nan, STORED_FLOAT).tobytes()
+    rows = [(each or unknown).ljust(len(unknown), b"\0") for each in stored]
+    return np.frombuffer(b"".join(rows), STORED_FLOAT).reshape(-1, n_arms)
+
+
+class Probabilities(Blobs):
+    """Each person's probabilities as the log stores them; empty if the arm was chosen elsewhere."""
+
+    def table(self, rows: Ints, n_arms: int) -> Floats:
+        """Return those of some people, as `probability_table` does."""
+        if len(rows) and (np.diff(rows) == 1).all():
+            stored = self.joined(rows[0], rows[-1] + 1).view(STORED_FLOAT)
+            if len(stored) == len(rows) * n_arms:  # so none needs filling in
+                return np.array(stored.reshape(len(rows), n_arms))
+        return probability_table(self.take(rows), n_arms)
 
 
 class Coded(Resumable, Generic[Value]):

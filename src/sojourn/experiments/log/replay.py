@@ -10,8 +10,9 @@ from sojourn.errors import InputError, warn
 from sojourn.experiments.log.checkpoint import agree
 from sojourn.experiments.log.memberships import details_in
 from sojourn.experiments.log.randomisation import draw_arms, draw_restricted
+from sojourn.experiments.log.registers import STORED_FLOAT
 from sojourn.experiments.log.replica import Replica
-from sojourn.experiments.log.state import STORED_FLOAT, ExperimentState
+from sojourn.experiments.log.state import ExperimentState
 from sojourn.storage.database.schema import AMENDMENTS, Entries
 
 #: Another processor may round the last bits differently.

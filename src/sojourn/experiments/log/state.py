@@ -21,21 +21,13 @@ from sojourn.experiments.log.completeness import Completeness
 from sojourn.experiments.log.covariate_kinds import CovariateKinds, decoded
 from sojourn.experiments.log.delays import COMPETING_EVENT, PATIENCE, ReportingDelays, Reports
 from sojourn.experiments.log.memberships import Detail, Membership, Memberships, details_in
-from sojourn.experiments.log.registers import Blobs, Coded, Names
+from sojourn.experiments.log.registers import STORED_FLOAT, Coded, Names, Probabilities
 from sojourn.experiments.results import WHO, Assignment, ConflictError, Ending, RowError
 from sojourn.experiments.settings import Settings
 from sojourn.storage.database.schema import Entries, EntryKind
 from sojourn.tables.labels import find_label
 
 Enrolment: TypeAlias = Literal["running", "paused", "closed"]
-STORED_FLOAT = np.dtype("<f8")
-
-
-def probability_table(stored: Sequence[bytes | None], n_arms: int) -> Floats:
-    """Read stored probabilities: 0 for arms added since, and NaN if the arm was chosen elsewhere."""
-    unknown = np.full(n_arms, np.nan, STORED_FLOAT).tobytes()
-    rows = [(each or unknown).ljust(len(unknown), b"\0") for each in stored]
-    return np.frombuffer(b"".join(rows), STORED_FLOAT).reshape(-1, n_arms)
 
 
 class Steering(NamedTuple):
@@ -108,7 +100,7 @@ class ExperimentState(Resumable):
         self.goal_set_after, self.leeway_before_goal = 0, 0.0
         self.latest = -inf
         self.previous: bytes | None = None
-        self.people, self.probabilities, self.known_to = Names(), Blobs(), PagedArray(float)
+        self.people, self.probabilities, self.known_to = Names(), Probabilities(), PagedArray(float)
         self.open_arms: Coded[str | None] = Coded()
         self.treatments: Coded[str | None] = Coded()
         self.superseded: set[tuple[str, float, Ending]] = set()
@@ -379,11 +371,7 @@ class ExperimentState(Resumable):
 
     def probability_table(self, rows: Ints) -> Floats:
         """Return some entrants' probabilities of each arm."""
-        if len(rows) and (np.diff(rows) == 1).all():
-            stored = self.probabilities.joined(rows[0], rows[-1] + 1).view(STORED_FLOAT)
-            if len(stored) == len(rows) * len(self.arms):  # so none needs filling in
-                return np.asarray(stored.reshape(len(rows), -1).copy())
-        return probability_table(self.probabilities.take(rows), len(self.arms))
+        return self.probabilities.table(rows, len(self.arms))
 
     def stated_randomised(self) -> Bools:
         """Mark those whose arm is stated to have been drawn at random elsewhere."""
