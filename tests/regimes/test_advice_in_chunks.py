@@ -160,3 +160,14 @@ def test_somebody_who_died_before_the_decision_is_flagged_and_takes_no_scarce_ar
     assert (advice["arm"] == "B").tolist() == [False, True, False]
     assert any("1 patients already end in an event" in note for note in advice.attrs["notes"])
     assert not regime.recommend(table.assign(arm="A"))["caution"].any()
+
+
+def test_decisions_at_an_interval_and_the_wide_layout(chunked):
+    table = trial(900, 3).query("stage == 1").assign(event=lambda rows: rows["id"] % 4 > 0)
+    table["treated"] = (table["id"] % 25).where(table["id"] % 3 == 0)
+    waiting = fit(table, stage=None, arm=None, time="time", treated_at="treated", every=10)
+    assert chunked(waiting, table)["stage"].nunique() == 3
+    wide = table.assign(arm2=table["site"], time2=table["time"].shift().where(table["id"] % 2 == 1))
+    roles = {"arms": ["arm", "arm2"], "times": ["time", "time2"], "events": "event", "covariates": ["x"]}
+    learner = sj.RegimeLearner(sj.RestrictedMean(100)).fit(sj.Trajectories.from_wide(wide, **roles))
+    assert chunked(learner, wide)["stage"].nunique() == 2
