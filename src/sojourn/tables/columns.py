@@ -33,8 +33,7 @@ from sojourn.tables.labels import (
     spelling,
     spellings,
 )
-from sojourn.tables.source import NO_CODEBOOK, Codebook
-from sojourn.tables.source import Source as Source
+from sojourn.tables.source import NO_CODEBOOK, Codebook, Source
 
 #: The codes that stand for no measurement by custom, such as 99, 997 or 888.
 _SENTINEL = re.compile(r"9+[5-9]|88+|77+|66+")
