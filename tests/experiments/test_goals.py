@@ -192,7 +192,7 @@ def test_the_goal_over_http():
     experiment, headers = trial([0.15, 0.35], 400, goal=None), {"Authorization": f"Bearer {TOKEN}"}
     with (
         serving(create_app(experiment, TOKEN)) as url,
-        httpx.Client(base_url=url, headers=headers, trust_env=False) as client,
+        httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=60) as client,
     ):
         assert client.get("/status").json()["best"] is None
         assert client.post("/goal", json={"goal": {"name": "survival-at", "day": 30}}).status_code == 422

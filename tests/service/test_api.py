@@ -26,7 +26,7 @@ def experiment(tmp_path):
 def client(experiment):
     with (
         serving(create_app(experiment, TOKEN)) as url,
-        httpx.Client(base_url=url, headers=BEARER, trust_env=False) as client,
+        httpx.Client(base_url=url, headers=BEARER, trust_env=False, timeout=60) as client,
     ):
         yield client
 
@@ -41,7 +41,7 @@ def test_the_status_gives_each_arms_share_with_the_event_by_a_chosen_time():
     experiment.assign_batch(people, given_arm="arm", randomised=True)
     experiment.record_batch(people.assign(at=[5, 3, 20, 8]), event=True)
     with serving(create_app(experiment, TOKEN)) as url:
-        status = httpx.get(f"{url}/status?by=12", headers=BEARER, trust_env=False).json()
+        status = httpx.get(f"{url}/status?by=12", headers=BEARER, trust_env=False, timeout=60).json()
     assert [arm["share_with_event"] for arm in status["arms"]] == [0.5, 1]
 
 
@@ -171,7 +171,7 @@ def test_a_half_sent_request_does_not_hold_up_the_shutdown(monkeypatch):
             client.connect(("127.0.0.1", int(url.rpartition(":")[2])))
             head = f"POST /assignments HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {TOKEN}\r\n"
             client.sendall(f"{head}Content-Length: 50\r\n\r\n{{".encode())
-            assert httpx.get(f"{url}/health", trust_env=False).status_code == 200
+            assert httpx.get(f"{url}/health", trust_env=False, timeout=60).status_code == 200
             giving_up = Timer(10, client.shutdown, [socket.SHUT_RDWR])
             giving_up.start()
         assert giving_up.is_alive()

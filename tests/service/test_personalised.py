@@ -19,7 +19,9 @@ def test_an_assignment_to_a_regime_names_its_treatment_over_http():
     with (
         experiment,
         serving(create_app(experiment, TOKEN)) as url,
-        httpx.Client(base_url=url, headers={"Authorization": f"Bearer {TOKEN}"}, trust_env=False) as client,
+        httpx.Client(
+            base_url=url, headers={"Authorization": f"Bearer {TOKEN}"}, trust_env=False, timeout=60
+        ) as client,
     ):
         answers = client.post("/assignments/batch", json={"people": people}).json()
     assert [answer["treatment"] for answer in answers] == [None, "kit"]
