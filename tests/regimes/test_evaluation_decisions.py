@@ -66,7 +66,7 @@ def test_the_ranking_finds_the_true_curve_and_groups(result):
     gains = true_gain(np.linspace(1, -1, 2000))
     curve = gains.cumsum() / np.arange(1, 2001) - gains.mean()
     assert abs(ranking.estimate - curve.mean()) < 2 * ranking.se < 0.15
-    assert holds(ranking.curve[:-1], curve[199:-1:100])
+    assert holds(ranking.curve.iloc[:-1], curve[199:-1:100])
     assert holds(ranking.groups, gains.reshape(4, -1).mean(axis=1))
     assert list(ranking.groups.predicted) == pytest.approx(gains.reshape(4, -1).mean(axis=1), abs=0.15)
     assert ranking.groups.patients.sum() == ranking.n_patients == 2000

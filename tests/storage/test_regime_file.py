@@ -160,3 +160,13 @@ def test_an_interrupted_write_leaves_the_old_file_and_no_litter(tmp_path):
         file.write(b"half")
         raise KeyboardInterrupt
     assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("kept", "old")]
+
+
+@pytest.mark.parametrize("listed", [False, True])
+def test_a_forest_that_was_fitted_before_it_became_a_setting_is_saved_without_its_patients(listed):
+    rng = np.random.default_rng(0)
+    outcomes = np.rec.fromarrays([rng.random(60) < 0.7, rng.exponential(size=60)], names="event,time")
+    forest = sj.SurvivalForest(5).fit(rng.normal(size=(60, 2)), outcomes)
+    arrays = []
+    to_plain(sj.RegimeLearner(sj.RestrictedMean(1), [forest, None] if listed else forest), arrays)
+    assert arrays == []

@@ -395,7 +395,7 @@ class RegimeLearner(Regime):
             Indexed by `id`, `arm` and `time`, with the columns `survival`, `lower` and `upper`.
         """
         curves = self.curves_of(self.read_patients(table, where, encoding, measurements), times, bands=True)
-        frame = pd.DataFrame({name: each.stack() for name, each in curves.items()})
+        frame = pd.DataFrame({name: each.stack(future_stack=True) for name, each in curves.items()})
         frame.attrs["better"] = self.better_
         return frame
 

@@ -49,10 +49,19 @@ def to_plain(value: Any, arrays: list[np.ndarray]) -> Any:
 def _attributes(value: Any) -> dict[str, Any]:
     if hasattr(value, "get_params"):
         learned = {name: item for name, item in vars(value).items() if _is_learned(name)}
-        return {**value.get_params(deep=False), **learned}
+        return {name: _unfitted(item) for name, item in value.get_params(deep=False).items()} | learned
     if is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in fields(value) if field.init}
     return dict(value._asdict())
+
+
+def _unfitted(setting: Any) -> Any:
+    """Drop whatever a model had learned before it was given as a setting: a forest holds its outcomes."""
+    if type(setting) in (list, tuple):
+        return type(setting)(map(_unfitted, setting))
+    if hasattr(setting, "get_params") and tag_of(type(setting)):
+        return type(setting)(**setting.get_params(deep=False))
+    return setting
 
 
 def _is_learned(name: str) -> bool:
