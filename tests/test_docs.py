@@ -8,7 +8,7 @@ import sojourn
 from scripts.manual import examples, reference
 
 ROOT, DOCS = examples.ROOT, examples.DOCS
-PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
 STALE = "Run `python -m scripts.manual {}`, and check that the text around the changes still holds."
 
 

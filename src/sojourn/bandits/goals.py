@@ -15,7 +15,7 @@ MEAN, SHARE, HAZARD = range(3)
 
 @dataclass(frozen=True)
 class HazardRatio:
-    """The goal of those who will assume proportional hazards. Where hazards cross, it can name the worse arm.
+    """Compare arms by the hazard ratio, assuming proportional hazards. If they cross, it can mislead.
 
     Parameters
     ----------

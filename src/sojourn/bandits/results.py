@@ -46,7 +46,7 @@ class Replicates(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Simulation:
-    """How some policies fared on the same simulated people.
+    """The operating characteristics of some policies, which were run on the same simulated people.
 
     Regret is the number of people given an arm worse than the best.
 

@@ -1,4 +1,4 @@
-"""Patients' paths through one or more treatment decisions."""
+"""A study: each patient's covariates, treatments and outcome over one or more treatment decisions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -29,7 +29,7 @@ _BY_PATIENT = ("ids", "entry", "follow_up", "weights", "clusters", "at_risk_from
 
 @dataclass(frozen=True, repr=False)
 class Trajectories:
-    """Patients' paths through one or more treatment decisions.
+    """A study: each patient's covariates, treatments and outcome over one or more treatment decisions.
 
     Attributes
     ----------

@@ -33,7 +33,7 @@ if TYPE_CHECKING:  # these are slow to load, and assigning and recording need no
 
 
 class Experiment(Intake):
-    """An adaptive experiment whose whole state is in a database. Get one from `create` or `open`.
+    """An experiment with response-adaptive randomisation, kept in a database. See `create` and `open`.
 
     What a method has returned is on disk, and every method is safe to repeat. Many threads, processes and
     hosts may use one experiment at once. A `with` block disconnects at its end.
@@ -63,7 +63,7 @@ class Experiment(Intake):
         clock: Kind | None = None,
         random_state: int | None = None,
     ) -> Self:
-        """Start an experiment where there is none.
+        """Create an experiment in a database that holds none yet.
 
         Parameters
         ----------

@@ -200,7 +200,7 @@ class Intake:
         competing: Label | None = None,
         correction: bool = False,
     ) -> bool:
-        """Record somebody's event, and say whether that was news.
+        """Record somebody's outcome, and return whether that changed the record.
 
         Parameters
         ----------

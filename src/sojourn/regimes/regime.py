@@ -27,7 +27,7 @@ from sojourn.tables.reader import Where
 
 
 class Regime(Estimator, ABC):
-    """A method that learns which arm to give at each stage.
+    """The base class of every dynamic treatment regime, and of every method that learns one.
 
     Attributes
     ----------
@@ -143,7 +143,7 @@ class Regime(Estimator, ABC):
         where : dict, optional
             Keep only the rows with these values, as ``{"PARAMCD": "OS"}``.
         encoding : str, optional
-            Of a text file that is not in UTF-8, UTF-16 or Windows-1252.
+            The encoding of a text file that is not in UTF-8, UTF-16 or Windows-1252.
 
         Returns
         -------

@@ -54,7 +54,7 @@ def sweep_cutpoints(
     log_hazard_ratio : float, optional
         A planning effect. With it explore-then-commit runs too, each version with the calculator's target.
     floor : float or "auto", default 0
-        Of every policy.
+        The least probability of an arm, under every policy.
     **options
         `replicates`, `random_state`, `n_jobs`, `refit` and `progress`, as in `simulate`.
 

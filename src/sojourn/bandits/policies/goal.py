@@ -19,7 +19,7 @@ SHARE_OF_LEEWAY = 0.19
 
 @dataclass(frozen=True)
 class GoalThompson(Policy):
-    """Give each arm with the posterior chance that it is the best by the goal, for the least regret.
+    """Thompson sampling on the goal: give each arm with the posterior chance that it is the best by it.
 
     Parameters
     ----------
@@ -66,7 +66,7 @@ class GoalThompson(Policy):
 
 @dataclass(frozen=True)
 class EvidenceThompson(GoalThompson):
-    """Gather just the evidence that a verdict on the goal needs, and give everybody else the leader.
+    """Thompson sampling on the goal that keeps enough people on each arm for the final analysis.
 
     Each trailing arm gets its chance of being the best or, if that is more, the share of the people to come
     with which the final analysis would show the leader to be better.

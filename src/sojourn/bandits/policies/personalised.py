@@ -20,7 +20,7 @@ from sojourn.limits import MOST_COEFFICIENTS
 
 @dataclass(frozen=True)
 class PersonalisedThompson(CoxPolicy):
-    """Give each person each arm with the posterior chance that it is the best for them.
+    """Contextual Thompson sampling: give each arm with the posterior chance that it is this person's best.
 
     The Cox model holds the arms, the covariates and their interactions. An interaction is taken to be absent
     until the data show it, so the policy starts out much like the default without covariates.

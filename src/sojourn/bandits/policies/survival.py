@@ -12,7 +12,7 @@ PLANNED_PERIODS, UNPLANNED_PERIODS, DEFAULT_URGENCY = 4, 8, 40.0
 
 @dataclass(frozen=True)
 class SurvivalThompson(CoxPolicy):
-    """Give each arm with the posterior chance that it is the best.
+    """Thompson sampling from a Cox model: give each arm with the posterior chance that it is the best.
 
     Parameters
     ----------

@@ -29,7 +29,7 @@ TIED_VALUES = 1e-6
 
 
 class Scenario(Constructors):
-    """The truth behind a simulated experiment.
+    """The data-generating model of a simulated experiment.
 
     Build one with `weibull`, `from_shares`, `piecewise`, `from_data` or `from_curves`, which pass the
     settings from `n` on to this constructor. An age is a time since entry. All times share one unit.
