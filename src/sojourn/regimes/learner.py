@@ -49,7 +49,7 @@ JUDGED, ALL_CAUSES = "judged", "all_causes"
 
 @dataclass(eq=False, repr=False)
 class RegimeLearner(Regime):
-    """Learn which arm to give each patient at each stage, from censored times.
+    """Learn a dynamic treatment regime from censored times: which arm to give each patient at each stage.
 
     From the last stage back, it estimates each arm's survival curve given the patient's history and the best
     arms afterwards. It assumes that the history holds everything that drove both the choice of arm and the
@@ -60,12 +60,12 @@ class RegimeLearner(Regime):
     ----------
     criterion : RestrictedMean or SurvivalAt
     model : SurvivalForest, CoxModel or a list with one for each stage, optional
-        By default our best stage model, which needs no tuning. `SurvivalForest` is the paper's method.
+        The model fitted at each stage. The default needs no tuning. `SurvivalForest` is dtrSurv's method.
     history : {"full", "current"}, default "full"
         Whether a stage sees all earlier covariates, arms and stage lengths, or only its own covariates and
         the time elapsed.
     random_state : int, optional
-        Governs the model too.
+        The seed, which the stage model uses too.
     n_jobs : int, optional
         Threads; -1 for all cores. The result does not depend on it.
     ties : {"first", "last", "random"}, default "first"

@@ -82,7 +82,7 @@ def evaluate(
     decisions: DecisionOptions = DecisionOptions(),
     learning: LearnerOptions = LearnerOptions(),
 ) -> None:
-    """Estimate what a regime is worth, and whether it beats giving everyone the same treatment.
+    """Estimate a regime's value, and whether it beats giving everyone the same treatment.
 
     Parameters
     ----------

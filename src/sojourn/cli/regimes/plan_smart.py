@@ -57,7 +57,7 @@ def plan_smart(
     dropout
         The rate of loss to follow-up per unit of time.
     shape
-        Of the Weibull distribution within each stage. 1 is a constant hazard.
+        The shape of the Weibull distribution within each stage. 1 is a constant hazard.
     pair
         Two embedded regimes to compare, by their names or their arms, as "A,switch;B,switch".
     power

@@ -238,7 +238,7 @@ class BackwardAFT(AcceleratedRecursion):
     history : {"full", "current"}, default "full"
     random_state : int, optional
     n_jobs : int, optional
-        Both serve resampling only.
+        This and `random_state` are used only by the bootstrap of `n_resamples`.
     censoring : {"cox", "kaplan-meier", "forest", "marginal"}, default "cox"
         A model within each stage, or one Kaplan-Meier curve on the study's clock.
     censoring_covariates : list of str, or one such list for each stage, optional

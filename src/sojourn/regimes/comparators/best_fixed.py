@@ -25,7 +25,7 @@ class BestFixedRegime(Regime):
     Parameters
     ----------
     criterion : RestrictedMean or SurvivalAt, optional
-        Rewards need none. The composite ranks by its probability.
+        Rewards need none. The `horizon` of a `SurvivalAt` is not used to rank.
     censoring : {"flexible", "cox", "kaplan-meier", "forest"}, default "flexible"
 
     Attributes

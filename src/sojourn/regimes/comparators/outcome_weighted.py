@@ -69,7 +69,7 @@ class OutcomeWeightedLearning(Regime):
     Parameters
     ----------
     criterion : RestrictedMean or SurvivalAt
-        Not the composite.
+        `SurvivalAt` may not have a `horizon`.
     rule_covariates : list of str, or one such list for each stage, optional
         What the rule may read; by default the history, which the other models read in any case.
     history : {"full", "current"}, default "full"

@@ -192,7 +192,7 @@ class CensoredQLearning(_QRecursion):
     Parameters
     ----------
     criterion : RestrictedMean or SurvivalAt
-        Not the composite.
+        `SurvivalAt` may not have a `horizon`.
     regressor : "linear", "forest", RegressionForest or scikit-learn regressor, default "linear"
         A scikit-learn regressor must take `sample_weight`, and cannot be saved.
     history : {"full", "current"}, default "full"

@@ -42,7 +42,7 @@ class SurvivalRuleSearch(Regime):
     Parameters
     ----------
     criterion : SurvivalAt or RestrictedMean
-        Not the composite.
+        `SurvivalAt` may not have a `horizon`.
     rule_covariates : list of str, or one such list for each stage, optional
         What the rule may read; by default the history, which the other models read in any case.
     history : {"full", "current"}, default "full"
@@ -55,7 +55,7 @@ class SurvivalRuleSearch(Regime):
         By default "kaplan-meier" for one stage, which assumes that censoring is independent of the covariates
         and the arm, and "cox" for two.
     n_generations : int, default 40
-        Of the differential evolution.
+        The number of generations of the differential evolution.
 
     Attributes
     ----------

@@ -43,7 +43,7 @@ def evaluate(
     criterion: Criterion | None = None,
     **options: Any,
 ) -> Evaluation:
-    """Estimate what a regime is worth, and whether it beats giving everyone the same treatment.
+    """Estimate a regime's value, and whether it beats giving everyone the same treatment.
 
     A learner is learned anew outside each fold, fitted or not, and scored inside it. The estimate assumes
     that the history holds everything that drove both the choice of arm and the outcome, and that censoring

@@ -34,7 +34,7 @@ MOST_TOGETHER = 64
 
 @dataclass(frozen=True, repr=False)
 class Evaluation:
-    """What regimes are worth, next to observed practice and the fixed regimes.
+    """The estimated value of each regime, beside those of observed practice and the fixed regimes.
 
     Attributes
     ----------
@@ -61,7 +61,7 @@ class Evaluation:
     scales : tuple of Measure
         The words, range and direction of each of `measures`.
     times : ndarray
-        Of the curves.
+        The times at which `curves` are estimated.
     estimates : dict of Estimate
         By regime, in the order of the tables.
     folds : ndarray of shape (n_patients,)
@@ -108,7 +108,7 @@ class Evaluation:
 
     @property
     def measures(self) -> tuple[str, ...]:
-        """What has a table: "restricted mean" and "survival", or "reward".
+        """The outcome measures that are estimated: "restricted mean" and "survival", or "reward".
 
         Survival is at the criterion's time, or else at the horizon. With competing events each cause has two
         more, such as "time lost to death" and "incidence of death".

@@ -94,16 +94,16 @@ class Explanation:
 def explain(regime: Regime, data: Trajectories, *, max_depth: int = 3, random_state: int = 0) -> Explanation:
     """Find the covariates that drive a regime's choices, and a shallow tree that imitates it.
 
-    It puts at most 2,000 patients to the regime about 120 times for each stage, however large the data.
+    Importance comes from about 120 shuffles of at most 2,000 patients a stage, however large the data.
 
     Parameters
     ----------
     regime : Regime
-        Fitted, by any method.
+        A fitted regime, learned by any method.
     data : Trajectories
         Patients like those it will be used on, such as its training data.
     max_depth : int, default 3
-        Of the tree, up to 4.
+        The depth of the tree, up to 4.
     random_state : int, default 0
         Seeds the sample and the shuffles.
 

@@ -88,9 +88,10 @@ class Embedded:
 
 @dataclass(frozen=True, kw_only=True)
 class SmartDesign:
-    """What is assumed of a SMART whose patients are assessed for response at a fixed time.
+    """The assumptions of a sequential multiple assignment randomised trial (SMART) with two stages.
 
-    Every randomisation has equal chances. Responders, non-responders or both may be randomised again.
+    Response is assessed at a fixed time, and responders, non-responders or both may be randomised again.
+    Every randomisation has equal chances.
 
     Parameters
     ----------
@@ -112,7 +113,7 @@ class SmartDesign:
     dropout : float, default 0
         The rate of loss to follow-up per unit of time, whatever the arm.
     shape : float, default 1
-        Of the Weibull distribution within each stage. 1 is a constant hazard.
+        The shape of the Weibull distribution within each stage. 1 is a constant hazard.
     """
 
     response: Mapping[Any, float]

@@ -11,7 +11,7 @@ from sojourn.regimes.worlds.world import State, World
 
 @dataclass
 class HazardWorld(World):
-    """Stages that end in the event or, if that has not come first, in the next decision.
+    """A simulated trial with hazards that you specify. A stage ends in the event or in the next decision.
 
     Arms act only on the hazard of their own stage, so the best arm is the one with the lowest: see `best`.
     Covariates are standard normal at every stage.

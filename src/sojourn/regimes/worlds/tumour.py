@@ -24,7 +24,7 @@ EFFECTS = {
 
 
 class TumourWorld(World):
-    """Three rounds of chemotherapy, each mild (arm 0) or aggressive (arm 1).
+    """A simulated trial of three rounds of chemotherapy, each mild (arm 0) or aggressive (arm 1).
 
     Aggressive treatment shrinks the tumour more and costs more wellness. The next round begins when the
     tumour has grown back, and the hazard of death rises with its size and falls with wellness.

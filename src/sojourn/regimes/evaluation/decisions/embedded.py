@@ -24,7 +24,7 @@ class JointComparison:
     differences : pandas.DataFrame
         The same for each `regime` `minus` each later one, with limits that hold for all pairs at once.
     statistic : float
-        Wald's, for the hypothesis that all the regimes have one value.
+        Wald's chi-squared statistic, for the hypothesis that all the regimes have one value.
     freedom : int
         The number of free differences. Regimes whose values follow from the others' add none.
     p_value : float
