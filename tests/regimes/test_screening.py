@@ -107,3 +107,23 @@ def test_an_old_modifier_and_an_old_contraindication_are_still_heeded(long_study
     assert advice["caution"][z[2] > 1.05].str.contains("z at stage 3").all()
     assert np.mean((advice["arm"] == (z[1] > 0))[z[2] < 1]) > 0.9
     assert sj.explain(regime, data).at(9).index[0] == "z at stage 2"
+
+
+@pytest.mark.parametrize(("n", "width", "shared"), [(1000, 1000, 0.3), (6000, 520, 0.0)])
+def test_confounding_that_no_column_shows_alone_is_mostly_removed(n, width, shared, tmp_path):
+    rng = np.random.default_rng(4)
+    x = shared**0.5 * rng.normal(size=(n, 20)).repeat(width // 20, axis=1)
+    x += (1 - shared) ** 0.5 * rng.normal(size=(n, width))
+    risk = x.mean(axis=1) / x.mean(axis=1).std()
+    arm, life = rng.random(n) < 1 / (1 + np.exp(-0.7 * risk)), rng.exponential(np.exp(-0.5 * risk))
+    table = pd.DataFrame(x).add_prefix("x").join(pd.DataFrame({"arm": arm * 1, "time": life, "event": 1}))
+    outcome = life.clip(max=2)
+    plain = outcome[arm].mean() - outcome[~arm].mean()
+    # These data's own luck is shared by least squares on the true confounder.
+    oracle = np.linalg.lstsq(np.column_stack([arm, np.vander(risk, 4)]), outcome)[0][0]
+    estimate = sj.evaluate(sj.FixedRegime([1]), read(table), GOAL).contrasts.loc["always 0", "estimate"]
+    assert abs(estimate - oracle) < abs(plain - oracle) / 3
+    regime = sj.RegimeLearner(GOAL, random_state=0).fit(read(table))
+    regime.save(tmp_path / "regime.sojourn")
+    advice = sj.load(tmp_path / "regime.sojourn").recommend(table[:300])
+    assert abs((advice["value_1"] - advice["value_0"]).mean() - oracle) < abs(plain - oracle) / 2

@@ -14,6 +14,7 @@ from sojourn.data.trajectories import History, Trajectories
 from sojourn.regimes.stage.positivity import Positivity
 from sojourn.regimes.stage.risk_set import in_time
 from sojourn.regimes.stage.screening import Screened, screen
+from sojourn.regimes.stage.summaries import without_summaries
 
 #: A level, or being missing, is unfamiliar if fewer training patients than this had it.
 LEAST_SEEN = 5
@@ -55,8 +56,8 @@ class Coverage:
     @classmethod
     def of(cls, screened: Screened, positivity: Positivity, horizon: float | None, history: History) -> Self:
         """Describe them by the columns that are read, in which the gaps have been found."""
-        entrants, read, n_columns = screened
-        features = entrants.timely().features
+        entrants, read, n_columns = screened.entrants, screened.columns, screened.n_columns
+        features = without_summaries(entrants.timely().features)
         ranges = np.full((4, n_columns), np.nan)
         unfamiliar: list[tuple[int, ...]] = [()] * n_columns
         places = range(n_columns) if read is None else read

@@ -44,8 +44,7 @@ class AtMedianEntry:
 
 def without_entry(stages: tuple[FittedStage, ...], data: Trajectories) -> tuple[FittedStage, ...]:
     """Make curves that were fitted to `with_entry(data)` read the patients' own covariates alone."""
-    if not data.adaptive:
-        return stages
-    (stage,) = stages
-    fit = stage.fit and AtMedianEntry(stage.fit)
-    return (replace(stage, fit=fit, columns=None if stage.columns is None else stage.columns[:-1]),)
+    return tuple(
+        replace(stage, fit=AtMedianEntry(stage.fit)) if data.adaptive and stage.fit else stage
+        for stage in stages
+    )

@@ -4,10 +4,12 @@ Run it once for each new format and keep the earlier folders: every later versio
 """
 
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
 import sojourn as sj
+from sojourn.regimes.stage import screening, summaries
 from sojourn.storage.regime_file import FORMAT_VERSION
 
 MEAN = sj.RestrictedMean(8)
@@ -59,10 +61,17 @@ def regimes():
     with_gap = sj.Trajectories.from_long(barred, covariates=["z1", "age", "site"], **roles)
     return fitted | {
         "with_gap": sj.RegimeLearner(MEAN, random_state=0, modifiers=["z1"]).fit(with_gap),
+        "screened": screened(small),
         "default": default,
         "q_learning": sj.QLearning().fit(trial(200, reward="time")),
         "tree": sj.explain(fitted["cox"], small, max_depth=2).tree,
     }
+
+
+def screened(data):
+    """Learn as from very many covariates, without a file of so many."""
+    with patch.object(screening, "MOST_UNSCREENED", 1), patch.object(summaries, "LEAST_EVIDENCE", -np.inf):
+        return sj.RegimeLearner(MEAN, random_state=0, modifiers=["z1"]).fit(data)
 
 
 def learned_from_a_log():

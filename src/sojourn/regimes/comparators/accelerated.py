@@ -23,7 +23,7 @@ from sojourn.regimes.regime import Regime
 from sojourn.regimes.stage.censoring import CENSORING_KINDS, CensoringKind, with_arm
 from sojourn.regimes.stage.propensity import chance_received
 from sojourn.regimes.stage.risk_set import RiskSet, in_time, marginal_uncensored
-from sojourn.regimes.support import require_times
+from sojourn.regimes.support import FEW, require_times
 from sojourn.survival.kaplan_meier import fit_kaplan_meier
 from sojourn.survival.linear import LogisticLikelihood
 from sojourn.survival.newton import maximise
@@ -31,6 +31,8 @@ from sojourn.survival.ties import reaches
 
 #: A Kaplan-Meier curve that ends above this shows that follow-up misses the longest times.
 MOST_UNSEEN = 0.1
+#: From this on the coefficients are biased too, though less than cutting the times would make them.
+NOTABLE_UNSEEN = 0.02
 #: Times are then cut at the last at which the chance of being uncensored is this.
 LEAST_UNCENSORED = 0.2
 MOST_RESAMPLES = 100_000
@@ -91,16 +93,18 @@ class AcceleratedRecursion(Regime):
     def _within_follow_up(self, data: Trajectories) -> Trajectories:
         """Cut the times where follow-up cannot cover them, or those who do best would not count at all."""
         total, event = data.last_seen()
-        if (unseen := fit_kaplan_meier(total, event).survival[-1]) <= MOST_UNSEEN:
+        unseen, n_outlasting = fit_kaplan_meier(total, event).survival[-1], np.sum(total > total[event].max())
+        if unseen <= MOST_UNSEEN and (unseen <= NOTABLE_UNSEEN or n_outlasting < FEW):
             return data
         opening = f"About {unseen:.0%} of patients outlast all follow-up"
-        if self.censoring == "logistic":
-            warn(f"{opening}. The published form learns only from those with the event, so it may be biased.")
+        if unseen <= MOST_UNSEEN or self.censoring == "logistic":
+            warn(f"{opening}. Only those with the event count, which pulls the time ratios towards 1.")
             return data
         end = total[marginal_uncensored(data, total, np.inf) >= LEAST_UNCENSORED].max()
         warn(
             f"{opening}, so {type(self).__name__} cuts times at {end:g}, and its time ratios are those "
-            "of the cut times. RegimeLearner and CensoredQLearning let you choose the horizon."
+            "of the cut times, which a linear model fits less well. RegimeLearner and CensoredQLearning "
+            "let you choose the horizon."
         )
         return ended_at(data, end)
 

@@ -35,6 +35,8 @@ from sojourn.survival.ties import reaches
 MOST_FOLDS = 50
 MOST_REPEATS = 100
 MOST_FIXED = 1_000
+#: The sentences of advice that a warning repeats.
+MOST_WARNED = 4
 
 
 def evaluate(
@@ -185,7 +187,8 @@ def evaluate_together(
     table = finish_rows(fixed.estimable, order, runs.estimates, done, is_scored)
     for name in regimes:
         if advice := table.overlaps[name].advice:
-            warn(("" if name == LEARNED else f"{name}: ") + " ".join(advice))
+            more = " The result's advice says more." * (len(advice) > MOST_WARNED)
+            warn(("" if name == LEARNED else f"{name}: ") + " ".join(advice[:MOST_WARNED]) + more)
     came_to = {
         name: same_for_all(fixed, runs.held_out_plans.get(name, [plans[name]]), runs.fold_plans.get(name, []))
         for name in regimes

@@ -13,6 +13,7 @@ from sojourn.data.trajectories import Trajectories
 from sojourn.regimes.choice import Choice
 from sojourn.regimes.comparators.accelerated import AcceleratedRecursion
 from sojourn.regimes.learner import RegimeLearner
+from sojourn.regimes.models.fitted_stage import ScreenedFit
 from sojourn.regimes.regime import Regime
 from sojourn.regimes.stage.risk_set import in_time, sampling_of
 
@@ -119,8 +120,10 @@ class Histories:
     @property
     def columns_read(self) -> Ints:
         """The features that the regime may look at."""
-        read = self.regime.stages_[self.stage].columns if isinstance(self.regime, RegimeLearner) else None
-        return np.arange(len(self.features.columns)) if read is None else read
+        fit = self.regime.stages_[self.stage].fit if isinstance(self.regime, RegimeLearner) else None
+        if isinstance(fit, ScreenedFit) and fit.reduction.summaries is None:
+            return fit.reduction.columns
+        return np.arange(len(self.features.columns))
 
     @cached_property
     def _cells(self) -> Floats:

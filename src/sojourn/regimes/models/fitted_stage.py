@@ -20,6 +20,7 @@ from sojourn.regimes.models.stage_model import (
 from sojourn.regimes.stage.censoring import CensoringModel
 from sojourn.regimes.stage.groundwork import Groundwork
 from sojourn.regimes.stage.risk_set import RiskSet
+from sojourn.regimes.stage.screening import Reduction
 from sojourn.survival.criteria import Criterion
 from sojourn.survival.grid import interpolate, midpoints
 from sojourn.survival.outcome_curves import OutcomeCurves, continued
@@ -37,15 +38,12 @@ class FittedStage:
         The arms that somebody received before the horizon. Nothing is known of the others.
     fit : StageFit or None
         None if nobody entered the stage before the horizon.
-    columns : ndarray or None
-        The features that the fit reads, unless it reads all.
     """
 
     grid: Floats
     n_arms: int
     tried: Ints
     fit: StageFit | None
-    columns: Ints | None = None
 
     @property
     def is_tried(self) -> Bools:
@@ -58,7 +56,6 @@ class FittedStage:
         """Predict for every arm. One that was not tried has a curve of 1, and errors that are NaN."""
         if self.fit is None:
             return StagePrediction(np.ones((len(features), self.n_arms, len(self.grid)), np.float32))
-        features = features.select(self.columns)
         if not with_errors:
             return StagePrediction(self.for_all_arms(self.fit.curves(features, start, n_jobs)))
         curves, errors, shape_variance = predict_stage(self.fit, features, start, n_jobs)
@@ -74,6 +71,22 @@ class FittedStage:
         padded = np.full((len(of_tried), self.n_arms, of_tried.shape[2]), filling, np.float32)
         padded[:, self.tried] = of_tried
         return padded
+
+
+@dataclass(frozen=True)
+class ScreenedFit:
+    """A stage model that was fitted to screened features, and reduces new patients' alike."""
+
+    fit: StageFit
+    reduction: Reduction
+
+    def curves(self, features: Features, start: Floats, n_jobs: int | None = None) -> Floats:
+        """Return float32 survival curves of shape (n_rows, n_arms, n_knots)."""
+        return self.fit.curves(self.reduction(features), start, n_jobs)
+
+    def with_errors(self, features: Features, start: Floats, n_jobs: int | None = None) -> StagePrediction:
+        """Return the curves and, if the model has them, their errors."""
+        return predict_stage(self.fit, self.reduction(features), start, n_jobs)
 
 
 def event_times(data: Trajectories, position: int) -> Floats:

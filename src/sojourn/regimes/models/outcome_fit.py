@@ -13,7 +13,7 @@ from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError
 from sojourn.regimes.models.completing import complete
 from sojourn.regimes.models.default.model import DefaultModel
-from sojourn.regimes.models.fitted_stage import FittedStage, event_times, pose_problem
+from sojourn.regimes.models.fitted_stage import FittedStage, ScreenedFit, event_times, pose_problem
 from sojourn.regimes.models.forest import ForestModel
 from sojourn.regimes.models.stage_model import (
     Curves,
@@ -121,13 +121,9 @@ class OutcomeFit:
         if len(risk_set):
             fit, held_out = model.fit_stage(problem, self.seeds[position], self.settings.n_jobs)
             require_curves(held_out(slice(N_CHECKED)), problem.n_arms, grid)
-        fitted = FittedStage(
-            grid,
-            risk_set.stage.open_arms.shape[1],
-            problem.tried,
-            fit,
-            self.groundwork[position].screened.columns,
-        )
+            if reduction := self.groundwork[position].screened.reduction:
+                fit = ScreenedFit(fit, reduction)
+        fitted = FittedStage(grid, risk_set.stage.open_arms.shape[1], problem.tried, fit)
         n_carried = len(risk_set) if position else 0
         return StageStep(
             fitted,

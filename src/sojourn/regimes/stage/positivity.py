@@ -17,6 +17,7 @@ from sojourn.data.stages import StageSchema
 from sojourn.regimes.choice import known_or_open
 from sojourn.regimes.stage.risk_set import RiskSet
 from sojourn.regimes.stage.sampling import Sampling
+from sojourn.regimes.stage.summaries import without_summaries
 from sojourn.regimes.support import FEW
 from sojourn.survival.forest.bins import Bins
 from sojourn.survival.kaplan_meier import fit_kaplan_meier
@@ -91,6 +92,7 @@ class Positivity:
         entrants = risk_set.timely()
         stage, n_arms = entrants.stage, entrants.stage.open_arms.shape[1]
         gaps = [gap for arm in range(n_arms) if (gap := _gap_for_everybody(entrants, arm))]
+        entrants = replace(entrants, features=without_summaries(entrants.features))
         if not entrants.features.columns or len(entrants) < 2 * FEW:
             return cls(n_arms, tuple(gaps))
         search, followed = _SubgroupSearch(entrants.features, entrants.sampling), _followed(entrants)

@@ -3,12 +3,12 @@
 Some are read whatever the data say: the stage's own, the first stage's and those of the last few stages.
 Any other is read if, beyond those, it predicts the arm, how the stage ends, or an arm's effect. The bar
 allows for the number of columns tried, so the models are not handed noise that was picked for looking like
-signal. This is double selection (Belloni, Chernozhukov and Hansen, 2014), and like it assumes that few
-columns matter.
+signal. This is double selection (Belloni, Chernozhukov and Hansen, 2014). What it leaves out goes into
+`summaries`.
 """
 
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,13 @@ from sojourn.data.history import stage_of_columns
 from sojourn.data.trajectories import History, Trajectories
 from sojourn.parallel import chunks
 from sojourn.regimes.stage.risk_set import RiskSet
+from sojourn.regimes.stage.summaries import (
+    CELLS_PER_CHUNK,
+    Summaries,
+    held_terms,
+    left_out_scores,
+    with_summaries,
+)
 from sojourn.survival.kaplan_meier import risk_table
 from sojourn.survival.linear import ridge_regression
 from sojourn.survival.ties import distinct_times, reaches
@@ -31,18 +38,34 @@ N_RECENT = 3
 MOST_UNSCREENED, MOST_ADMITTED = 500, 200
 #: Of the columns that are read for their evidence, the share that may be there by chance.
 FALSE_DISCOVERIES = 0.02
-#: A number is held within so many standard deviations, or a few outliers would make its whole score.
-MOST_DEVIATIONS = 3.0
-#: Columns are tested in runs of about this many cells.
-CELLS_PER_CHUNK = 200_000
+#: Old columns that are left out are summarised if, together, they predict something by this z-score.
+LEAST_JOINT_EVIDENCE = 3.0
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """What a stage's models read of its features: some columns, and perhaps summaries of the others."""
+
+    columns: Ints
+    summaries: Summaries | None = None
+
+    def __call__(self, features: Features) -> Features:
+        """Reduce new patients' features."""
+        read = features.select(self.columns)
+        return read if self.summaries is None else with_summaries(read, self.summaries(features))
 
 
 class Screened(NamedTuple):
-    """A stage's entrants with the columns to be read, and the places of those among all; None for all."""
+    """A stage's entrants with the features to be read, and how those come from all; None if all are read."""
 
     entrants: RiskSet
-    columns: Ints | None
+    reduction: Reduction | None
     n_columns: int
+
+    @property
+    def columns(self) -> Ints | None:
+        """The places of the columns that are read as they are; None for all."""
+        return None if self.reduction is None else self.reduction.columns
 
 
 def screen(
@@ -58,13 +81,28 @@ def screen(
     read[columns_of(named, features.columns)] = True
     if read.all():
         return Screened(entrants, None, len(read))
-    if entrants.in_time.sum() > 1:
-        timely, others = entrants.timely(), np.flatnonzero(~read)
-        responses = _beyond(_responses(data, timely), timely.features.select(np.flatnonzero(read)))
-        p_values = _p_values(timely.features.select(others), responses)
-        read[others[_discoveries(p_values, n_terms[others])]] = True
-    columns = np.flatnonzero(read)
-    return Screened(replace(entrants, features=features.select(columns)), columns, len(read))
+    summarised = None
+    if (timely := entrants.in_time).sum() > 1:
+        terms = LinearTerms.fit(features if timely.all() else features[timely])
+        terms, arms = terms[~read[terms.column]], _arm_indicators(entrants.stage.arm[timely])
+        x = held_terms(terms, features)
+        x_timely = x if timely.all() else x[timely]
+        plain = replace(entrants, features=features.select(np.flatnonzero(read)))[timely]
+        predicted, effects = _responses(data, plain, arms)
+        responses = _beyond(np.hstack([predicted, effects]), plain.features)
+        read[_discoveries(_p_values(terms, x_timely, responses, len(read)), n_terms, ~read)] = True
+        if (left := ~read[terms.column]).any():
+            x_left = x_timely if left.all() else x_timely[:, left]
+            lacks_own = not read[stage_of == position].all()
+            if lacks_own or left_out_scores(x_left, responses)[1].max() > LEAST_JOINT_EVIDENCE:
+                summarised = Summaries.fit(terms[left], x_left, predicted)
+    reduction = Reduction(np.flatnonzero(read))
+    reduced = reduction(features)
+    if summarised is not None and summarised[1].size:
+        values = np.zeros((len(features), summarised[1].shape[1]))  # nothing rests on those who came too late
+        values[timely] = summarised[1]
+        reduction, reduced = replace(reduction, summaries=summarised[0]), with_summaries(reduced, values)
+    return Screened(replace(entrants, features=reduced), reduction, len(read))
 
 
 def columns_of(names: Collection[str], columns: tuple[Covariate, ...]) -> list[int]:
@@ -84,9 +122,15 @@ def _without_evidence(stage_of: Ints, position: int, n_terms: Ints) -> Bools:
     return np.zeros(len(stage_of), bool)
 
 
-def _responses(data: Trajectories, entrants: RiskSet) -> Floats:
-    """Return a column for everything that a stage's models predict."""
-    stage, received = entrants.stage, entrants.stage.arm[:, None] == np.unique(entrants.stage.arm)
+def _arm_indicators(arm: Ints) -> Floats:
+    """Return a centred column for each arm; of two arms, one mirrors the other."""
+    received = arm[:, None] == np.unique(arm)
+    return np.asarray((received - received.mean(axis=0))[:, int(received.shape[1] <= 2) :])
+
+
+def _responses(data: Trajectories, entrants: RiskSet, arms: Floats) -> tuple[Floats, Floats]:
+    """Return centred columns for all that a stage's models predict, and then for each arm's effects."""
+    stage = entrants.stage
     if stage.reward is not None:
         totals = np.zeros(len(data))
         for each in data.stages:
@@ -100,10 +144,9 @@ def _responses(data: Trajectories, entrants: RiskSet) -> Floats:
         outcomes = [_residuals(entrants.length, each) for each in endings if each.any()]
         outcomes += [_residuals(life, in_the_end)] * bool(entrants.moved.any())
         censoring = [_residuals(entrants.length, entrants.censored)]
-    # Of two arms, one mirrors the other.
-    arms = (received - received.mean(axis=0)).T[received.shape[1] <= 2 :]
     outcomes = [outcome - outcome.mean() for outcome in outcomes]
-    return np.column_stack([*outcomes, *censoring, *arms, *(arm * each for arm in arms for each in outcomes)])
+    effects = (arms[:, :, None] * np.transpose(outcomes).reshape(len(arms), 1, -1)).reshape(len(arms), -1)
+    return np.column_stack([*outcomes, *censoring, arms]), effects
 
 
 def _residuals(time: Floats, ended: Bools) -> Floats:
@@ -114,38 +157,32 @@ def _residuals(time: Floats, ended: Bools) -> Floats:
 
 
 def _beyond(responses: Floats, read: Features) -> Floats:
-    """Return what the columns that are read anyway leave of the responses."""
+    """Return, standardised, what the columns that are read anyway leave of the responses."""
     x, centred = LinearTerms.fit(read)(read), responses - responses.mean(axis=0)
-    return np.asarray(centred - x @ ridge_regression(x, centred, np.ones(x.shape[1])))
+    left = centred - x @ ridge_regression(x, centred, np.ones(x.shape[1]))
+    return np.asarray(left / (left.std(axis=0) + 1e-300))
 
 
-def _p_values(features: Features, responses: Floats) -> Floats:
-    """Test each column against all the responses, by its strongest score and Bonferroni's bound."""
-    z_scores, n_tests = np.zeros((2, len(features.columns)))
-    for part in chunks(len(z_scores), CELLS_PER_CHUNK // len(features) + 1):
-        places = np.arange(len(z_scores))[part]
-        for column, x in _shapes(features.select(places)):
-            squares = x**2
+def _p_values(terms: LinearTerms, x: Floats, responses: Floats, n_columns: int) -> Floats:
+    """Test each column's terms, and a number's square, against all the responses, by Bonferroni's bound."""
+    z_scores, n_tests = np.zeros((2, n_columns))
+    responses = responses.astype(np.float32)
+    for part in chunks(terms.width, CELLS_PER_CHUNK // len(x) + 1):
+        column, is_number = terms.column[part], terms.level[part] == LinearTerms.NUMBER
+        for tested, shapes in (column, x[:, part]), (column[is_number], x[:, part][:, is_number] ** 2):
+            centred = shapes - shapes.mean(axis=0)
+            squares = centred**2
             # U = Σ x r. Each estimate of its variance is too small for some rare x, so the greater is used.
-            robust, pooled = squares.T @ responses**2, np.outer(squares.sum(axis=0), responses.var(axis=0))
-            scores = np.abs(x.T @ responses) / np.sqrt(np.maximum(robust, pooled) + 1e-300)
-            np.maximum.at(z_scores, places[column], scores.max(axis=1))
-            np.add.at(n_tests, places[column], responses.shape[1])
+            variances = np.maximum(squares.T @ responses**2, squares.sum(axis=0)[:, None])
+            scores = np.abs(centred.T @ responses) / np.sqrt(variances + 1e-6)
+            np.maximum.at(z_scores, tested, scores.max(axis=1))
+            np.add.at(n_tests, tested, responses.shape[1])
     return np.asarray(2 * scipy.special.ndtr(-z_scores) * np.maximum(n_tests, 1))
 
 
-def _shapes(features: Features) -> list[tuple[Ints, Floats]]:
-    """Return centred functions of the columns, each after the column that it reads: terms, and squares."""
-    terms = LinearTerms.fit(features)
-    x, is_number = terms(features), terms.level == LinearTerms.NUMBER
-    x[:, is_number] = x[:, is_number].clip(-MOST_DEVIATIONS, MOST_DEVIATIONS)
-    squares = x[:, is_number] ** 2
-    return [(terms.column, x - x.mean(axis=0)), (terms.column[is_number], squares - squares.mean(axis=0))]
-
-
-def _discoveries(p_values: Floats, n_terms: Ints) -> Ints:
+def _discoveries(p_values: Floats, n_terms: Ints, tested: Bools) -> Ints:
     """Return the columns that pass Benjamini and Hochberg's bar, as many as there is room for."""
-    best_first = np.argsort(p_values, kind="stable")
-    passes = p_values[best_first] <= FALSE_DISCOVERIES * np.arange(1, len(p_values) + 1) / len(p_values)
+    best_first = np.flatnonzero(tested)[np.argsort(p_values[tested], kind="stable")]
+    passes = p_values[best_first] <= FALSE_DISCOVERIES * np.arange(1, len(best_first) + 1) / len(best_first)
     found = best_first[: np.flatnonzero(passes).max(initial=-1) + 1]
     return np.asarray(found[np.cumsum(n_terms[found]) <= MOST_ADMITTED])

@@ -14,6 +14,7 @@ from sojourn.regimes.stage.propensity import PropensityKind, held_out_propensity
 from sojourn.regimes.stage.risk_set import RiskSet
 from sojourn.regimes.stage.sampling import Sampling
 from sojourn.regimes.stage.screening import screen
+from sojourn.regimes.stage.summaries import without_summaries
 from sojourn.regimes.value.measures import Measure, Measures, counted_causes, named_measures
 from sojourn.regimes.value.weights import Plan, StageWeights
 from sojourn.survival.criteria import Criterion
@@ -103,12 +104,14 @@ class Study:
     def notes(self) -> tuple[str, ...]:
         """Say where a stage had too many covariates of its own for the models to read them all."""
         for entrants, schema in zip(self.risk_sets, self.data.schema.stages, strict=True):
-            if (n_read := len(set(entrants.features.columns) & set(schema.covariates))) < len(
-                schema.covariates
-            ):
+            features, n_own = entrants.features, len(schema.covariates)
+            if (n_read := len(set(features.columns) & set(schema.covariates))) < n_own:
+                n_summaries = len(features.columns) - len(without_summaries(features).columns)
                 return (
-                    f"Of the {len(schema.covariates):,} covariates at stage {schema.label}, the estimates "
-                    f"adjust for the {n_read:,} that clearly predict the arm, the outcome or censoring.",
+                    f"Of the {n_own:,} covariates at stage {schema.label}, the estimates adjust for the "
+                    f"{n_read:,} that clearly predict the arm, the outcome or censoring, and for "
+                    f"{n_summaries} summaries of the rest. Confounding that is spread thinly over very many "
+                    "covariates can be removed only in part.",
                 )
         return ()
 

@@ -115,8 +115,8 @@ def balance(
     A difference is (m₁ − m₀) / √((v₁ + v₀) / 2). After weighting, the means m count each patient by the
     inverse of the chance of the arm received, and the variances v stay as they were.
     """
-    everybody, read, _ = screen(data, position, horizon)
-    entrants = everybody.timely()
+    screened = screen(data, position, horizon)
+    entrants, read = screened.entrants.timely(), screened.columns
     stage, counts = entrants.stage, entrants.sampling.weights
     if not len(stage):
         return []
@@ -132,6 +132,7 @@ def balance(
     weights = counts / of_arm_received(held_out_propensity(entrants, kind), stage)[0]
     labelled = names.columns(data, position)
     labelled = labelled if read is None else tuple(labelled[column] for column in read)
+    labelled += entrants.features.columns[len(labelled) :]  # the summaries of the other covariates
     features, found = Features(entrants.features.values, labelled), []
     for column, values in zip(features.columns, features.values.T, strict=True):
         own = list(traits(column, values))
