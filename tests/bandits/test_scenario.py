@@ -173,3 +173,18 @@ def test_impossible_settings_are_refused(settings, message):
 def test_pieces_that_do_not_fit_are_refused(breaks, rates, message):
     with pytest.raises(InputError, match=message):
         Scenario.piecewise(10, breaks=breaks, rates=rates, better="longer")
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"strata": [-1, 1]},
+        {"cluster_size": 2, "cluster_sd": 1, "strata": [-0.5, 0.5], "shape": 0.6},
+        {"clusters": 50_000, "cluster_sd": 1, "competing_rate": [0.01, 0.02]},
+        {"covariates": 1, "prognostic": {"x1": 1.0}},
+    ],
+)
+def test_stated_shares_are_those_of_the_whole_population(settings):
+    scenario = Scenario.from_shares([0.2, 0.3], by=28, n=200_000, better="shorter", **settings)
+    times = scenario.draw(np.random.default_rng(1)).counting("event").times
+    assert (times <= 28).mean(axis=0) == pytest.approx([0.2, 0.3], abs=0.004)

@@ -288,7 +288,8 @@ class BlindState(LiveState):
 
     def add(self, arm: int, at: float) -> None:
         """Append one assignment that `propose` led to, much sooner than `extend` does."""
-        self._people.arm[self._stage(at, 1).start] = arm
+        new = self._stage(at, 1)  # first, since it may replace the arrays with larger ones
+        self._people.arm[new.start] = arm
         self.assigned[arm] += 1
         self._size += 1
 

@@ -76,6 +76,8 @@ class PagedArray:
     def __getitem__(self, rows: int | slice | NDArray[Any]) -> Any:
         if self._absent:
             span = np.array(rows.indices(self._size)[:2] if isinstance(rows, slice) else rows)
+            if span.dtype == bool or (span < 0).any():  # a mask, or rows counted from the end
+                span = np.arange(self._size)[rows]
             if span.size:
                 row_bytes = self._buffer.strides[0]
                 first, last = span.min() * row_bytes, (span.max() + 1) * row_bytes - 1

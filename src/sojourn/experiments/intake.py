@@ -128,7 +128,8 @@ class Intake:
             A statement that those arms were drawn at random: for each person, or for each cluster if the
             experiment has them. Without it these people earn no verdict.
         exact_ids : bool
-            Whether an id is new even if it differs from an enrolled one only by leading zeros.
+            Whether an id is new even if it differs from an enrolled one only by leading zeros, and a
+            cluster even if it differs from another only by those or by letter case.
         correction : bool
             Whether people whose assignments were withdrawn may be enrolled afresh.
         dry_run : bool

@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sojourn.aliases import Label, Table
+from sojourn.aliases import Floats, Label, Table
 from sojourn.bandits.scenarios import replay
 from sojourn.bandits.scenarios.assumed import AssumedHazards, piecewise_hazards, weibull_hazards, weibull_rate
+from sojourn.bandits.scenarios.circumstances import Circumstances
 from sojourn.bandits.scenarios.conditions import finite_numbers
+from sojourn.bandits.scenarios.covariate_effects import CovariateEffects
 from sojourn.bandits.scenarios.reconstruction import reconstruct
+from sojourn.bandits.scenarios.shares import hazards_for_shares
 from sojourn.errors import InputError, require_positive
 from sojourn.tables.events import event_column
 from sojourn.tables.reader import Where, read_table
@@ -20,6 +23,8 @@ class Constructors:
     """The class methods of `Scenario`."""
 
     notes: tuple[str, ...]
+    circumstances: Circumstances
+    population: CovariateEffects | None
 
     if TYPE_CHECKING:
 
@@ -68,7 +73,9 @@ class Constructors:
         Parameters
         ----------
         shares : sequence of float
-            Each arm's share with the event, the control first, as in ``[0.15, 0.28]``.
+            Each arm's share with the event, the control first, as in ``[0.15, 0.28]``. These are the
+            shares of the whole population, over all strata, clusters and covariates, and with any
+            competing events. They hold before dropout, drift and shocks.
         by : float
             The time since entry.
         n : int, default 1000
@@ -84,10 +91,17 @@ class Constructors:
                 "The shares count everybody, so leave out cure_fractions. Lower the shape instead."
             )
         hazards = -np.log1p(-finite_numbers("shares (write 15% as 0.15)", shares, least=1e-9, most=1 - 1e-9))
-        rate = float(hazards[0] ** (1 / shape) / by)
-        return cls.weibull(
-            n, log_hazard_ratios=np.log(hazards / hazards[0]), shape=shape, rate=rate, **settings
-        )
+
+        def weibull_for(hazards: Floats) -> dict[str, Any]:
+            rate, effects = float(hazards[0] ** (1 / shape) / by), np.log(hazards / hazards[0])
+            return {"log_hazard_ratios": effects, "shape": shape, "rate": rate}
+
+        plain = cls.weibull(n, **weibull_for(hazards), **settings)
+        circumstances, population = plain.circumstances, plain.population
+        if not (circumstances.is_grouped or circumstances.competing_rate.any() or population):
+            return plain
+        hazards = hazards_for_shares(-np.expm1(-hazards), by, shape, circumstances, population)
+        return cls.weibull(n, **weibull_for(hazards), **settings)
 
     @classmethod
     def piecewise(

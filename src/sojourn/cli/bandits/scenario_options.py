@@ -95,6 +95,7 @@ class ScenarioOptions:
         How long after its date an outcome is reported: one number, or one for each arm.
     shares
         Each arm's share with the event by the time --by, the control first, as 15%,28% or 0.15,0.28.
+        These are the whole population's, over all strata and clusters.
     by
         The time since entry of --shares.
     median

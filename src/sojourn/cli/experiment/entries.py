@@ -55,7 +55,8 @@ def assign(
     randomised
         State that those arms were drawn at random. Otherwise these people earn no verdict.
     exact_ids
-        Take a file's id for new even if it differs from an enrolled one only by leading zeros.
+        Take a file's id for new even if it differs from an enrolled one only by leading zeros, and
+        a cluster even if it differs from another only by those or by letter case.
     correction
         Enrol afresh people whose assignments were withdrawn.
     dry_run

@@ -9,6 +9,7 @@ from sojourn.bandits.verdicts.confidence_sequence import BLOCK_SIZE
 from sojourn.errors import some
 from sojourn.experiments.analysis.data_cut import DataCut
 from sojourn.experiments.analysis.spelling import amount, duration, number
+from sojourn.experiments.analysis.values import Staggering
 from sojourn.experiments.analysis.verdict import Look, Verdict, closest_rival
 from sojourn.survival.criteria import Criterion
 
@@ -96,6 +97,18 @@ def cautions(cut: DataCut) -> list[str]:
     if n_broken := int(cut.reporting.n_broken.sum()):
         stated = "complete_to" if cut.settings.reporting_lag is None else "reporting lag or complete_to"
         notes.append(f"Late reports, which broke the stated {stated}: {n_broken:,}.")
+    reference, linked, apart = Staggering.of(cut)
+    if linked:
+        notes.append(
+            f"The arms were open at different times, so all values are for the periods of "
+            f"{labels[reference]}. That of {some(labels[arm] for arm in linked)} comes from the difference "
+            "while both were open."
+        )
+    if apart:
+        notes.append(
+            f"There is no comparable value for {some(labels[arm] for arm in apart)}, never open together "
+            f"with {labels[reference]}."
+        )
     n_strata = 0 if cut.stratum is None else cut.stratum.max(initial=0) + 1
     if len(cut.arm) >= BLOCK_SIZE and n_strata > len(cut.arm) / FEW_IN_STRATUM:
         notes.append(

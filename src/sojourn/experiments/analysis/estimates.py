@@ -10,10 +10,10 @@ from sojourn.aliases import Floats
 from sojourn.bandits.goals import HazardRatio
 from sojourn.bandits.scenarios.replay import without_the_event
 from sojourn.bandits.verdicts.boundaries import Boundary
-from sojourn.bandits.verdicts.differences import arm_values
 from sojourn.bandits.verdicts.grouped import GroupedLook
 from sojourn.bandits.verdicts.hazard_ratios import ratios_to_first
 from sojourn.experiments.analysis.data_cut import DataCut
+from sojourn.experiments.analysis.values import comparable_values
 from sojourn.experiments.analysis.verdict import RATIOS, Look, against_control
 from sojourn.survival.criteria import SurvivalAt
 from sojourn.survival.kaplan_meier import KaplanMeier, fit_kaplan_meier
@@ -77,11 +77,7 @@ def incidence(cut: DataCut, by: float | None, level: float) -> pd.DataFrame:
             shares.append(np.full((n_arms, 3), np.nan))
             continue
         people, groups = cut.people(moment, failed=ended_so if cut.causes else None)
-        without: Floats = np.zeros((n_arms, 3))
-        if groups is None:
-            arm_values(people, inf, (float(by), True), boundary, without)
-        else:
-            without = GroupedLook(people, groups, inf, SurvivalAt(by)).values(n_arms, boundary)
+        without = comparable_values(cut, people, groups, SurvivalAt(by), boundary)
         shares.append(1 - without[:, [0, 2, 1]])
     rows = [(cause, arm) for cause in (None, *cut.causes) for arm in cut.labels]
     names = pd.DataFrame(rows, columns=["competing", "arm"], dtype=object)

@@ -14,6 +14,7 @@ from sojourn.errors import require_between, require_positive
 from sojourn.experiments.analysis import description, estimates, wording
 from sojourn.experiments.analysis.data_cut import DataCut
 from sojourn.experiments.analysis.spelling import age_in_words, number
+from sojourn.experiments.analysis.values import Staggering
 from sojourn.experiments.analysis.verdict import (
     DIFFERENCES,
     RATIOS,
@@ -45,6 +46,7 @@ class Status:
         use only people to whom no arm was closed and, under a personalised policy, only those who got
         theirs by the floor. A restricted mean or a share adds each arm's `value` and its `difference` from
         the first arm's, each with `_lower` and `_upper` limits, and any goal adds a `decision`.
+        The values describe the same periods of entry, even if arms were added or retired.
         `competing` and `dropouts` count the other endings. `reporting_delay` is how late the arm's reports
         come, and `late_reports` counts those that broke a stated lag or `complete_to`. Limits add `capacity`
         and the `room` left in this period, and costs add `cost` and `net_difference` with its limits.
@@ -160,6 +162,8 @@ class Status:
             legend += f" The value is the {self.value_in_words}, and the difference is from the first arm."
         elif self.by is not None:
             legend += f" The share with the event is by {when}."
+            if Staggering.of(self._cut).is_staggered:  # the plain shares would show the trend over time
+                shown = shown.assign(share_with_event=self.incidence["share"].to_numpy()[: len(shown)])
         seldom = shown.filter(["competing", "dropouts", "reporting_delay", "late_reports", "retired"])
         shown = shown.drop(columns=seldom.columns[~seldom.any()])
         lines += ["", _as_text(shown.reset_index()), "", legend]

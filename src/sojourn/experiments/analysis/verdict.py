@@ -11,9 +11,10 @@ from sojourn.aliases import Bools, Floats
 from sojourn.bandits.arrays import People
 from sojourn.bandits.goals import HazardRatio, follow_up_of
 from sojourn.bandits.verdicts.decisions import AnalysisPlan, Gains
-from sojourn.bandits.verdicts.differences import ESTIMATE, JOINT_LOWER, LEAD, arm_values
-from sojourn.bandits.verdicts.grouped import GroupedLook, Groups
+from sojourn.bandits.verdicts.differences import ESTIMATE, JOINT_LOWER, LEAD
+from sojourn.bandits.verdicts.grouped import Groups
 from sojourn.experiments.analysis.data_cut import DataCut
+from sojourn.experiments.analysis.values import comparable_values
 from sojourn.survival.criteria import RestrictedMean
 from sojourn.survival.ties import reaches
 
@@ -167,11 +168,7 @@ def _values(look: Look, people: People, groups: Groups | None) -> Floats | None:
     if isinstance(goal, HazardRatio):
         return None
     boundary = look.plan.boundary(look.has_final_boundary, n_arms)
-    if groups is not None:
-        return GroupedLook(people, groups, inf, goal).values(n_arms, boundary)
-    values = np.zeros((n_arms, 3))
-    arm_values(people, inf, (goal.end, goal.is_probability), boundary, values)
-    return values
+    return comparable_values(look.cut, people, groups, goal, boundary)
 
 
 def _estimates(look: Look, table: Floats, values: Floats | None) -> dict[str, Floats]:

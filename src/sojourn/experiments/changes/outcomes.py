@@ -54,6 +54,19 @@ def record(replica: Replica, clock: Clock, reports: OutcomeReports, how: Handlin
         raise RowError.about(people[ahead], str(clock.future_error(f"The outcome of {WHO}")))
     if (conflict := news & had_one & ~may_replace).any():
         raise _conflict(state, clock, rows[conflict])
+    denied = _denied_events(state, reports, outcomes)
+    if denied and how.correction:
+        # An old file that is sent again says the same, and must not wipe out the events since.
+        raise ConflictError.about(
+            denied,
+            f"The event is recorded for {WHO}, but this correction says without a date that there was none. "
+            "If it never happened, retract it; if the row is out of date, leave it out.",
+        )
+    if denied:
+        warn(
+            f"The recorded event of {some(map(repr, denied))} stands, although a row without a date says "
+            "that there was none. If it never happened, retract it."
+        )
     if outdated:
         warn(
             f"Left out the outcome of {some(map(repr, outdated))}, which has since been corrected, retracted "
@@ -154,6 +167,16 @@ def _point_out_denied(state: ExperimentState, reports: OutcomeReports, settled: 
             f"The recorded outcome of {some(map(repr, denied))} stands, although a later date says not yet. "
             "If it never happened, retract it."
         )
+
+
+def _denied_events(
+    state: ExperimentState, reports: OutcomeReports, outcomes: dict[str, Outcome]
+) -> list[str]:
+    """Return those with a recorded event whose only report here says, without a date, that they had none."""
+    undated = [*reports.undated_no, *(each for each, at in reports.not_yet.items() if at == -inf)]
+    people, events = [each for each in dict.fromkeys(undated) if each not in outcomes], state.live.events
+    listed = zip(people, state.people.rows_of(people), strict=True)
+    return [each for each, row in listed if row is not None and events[row]]
 
 
 def _not_dropouts(state: ExperimentState, reports: OutcomeReports, outcomes: dict[str, Outcome]) -> list[str]:

@@ -94,6 +94,7 @@ def arrivals_of(
             raise RowError(str(error), places=[place]) from None
     if not exact_ids:
         _refuse_lost_zeros(state, ids, memberships)
+        _refuse_other_case(state, ids, memberships)
     return Arrivals(ids, np.array(moments, float), offers, covariates, memberships)
 
 
@@ -122,6 +123,7 @@ def arrivals_in(
     memberships = memberships_in(state.settings, sheet, is_new)
     if not exact_ids:
         _refuse_lost_zeros(state, ids, memberships)
+        _refuse_other_case(state, ids, memberships)
     known = state.covariate_kinds.known()
     categorical = [each.name for each in known if each.numeric is None and sheet[each.name].categories]
     known = [replace(each, numeric=False) if each.name in categorical else each for each in known]
@@ -159,6 +161,21 @@ def _refuse_lost_zeros(state: ExperimentState, ids: list[str], memberships: list
         raise RowError.about(
             members, f"The {state.settings.clustered_by} of {WHO} is new, but one much like it {remedy}"
         )
+
+
+def _refuse_other_case(state: ExperimentState, ids: list[str], memberships: list[Membership]) -> None:
+    """Refuse a new cluster that is another but for letter case."""
+    if (name := state.settings.clustered_by) is None:
+        return
+    clusters = [membership.cluster or "-" for membership in memberships]
+    if twins := state.memberships.clusters.case_twins(clusters):
+        members = [person for person, cluster in zip(ids, clusters, strict=True) if cluster in twins]
+        cluster, twin = next(iter(twins.items()))
+        opening = f"The {name} of {WHO} differs from another only by letter case"
+        remedy = ". Write them alike; if they are different, set exact_ids."
+        error = RowError.about(members, f"{opening} ({cluster!r} and {twin!r}){remedy}")
+        error.reason = opening + remedy
+        raise error
 
 
 def _open_arms_in(state: ExperimentState, column: Column) -> list[str | None]:

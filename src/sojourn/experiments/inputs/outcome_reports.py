@@ -24,6 +24,8 @@ from sojourn.tables.source import Source
 NOT_YET = ("not yet", "pending", "waiting", "awaiting", "awaited", "outstanding")
 #: Words that can only mean that follow-up has ended.
 _DROPOUT = re.compile(r"^(lost|ltfu|drop|withdr|censor|moved|emigrat|left)", re.IGNORECASE)
+#: A date is taken for that of an export if it stands beside at least so many zeros, and this share of them.
+_LEAST_ON_EXPORT_DATE, _SHARE_ON_EXPORT_DATE = 3, 0.75
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class OutcomeReports:
 
     A report that is `alone` was made for its own sake, and is no row of a list that may be out of date.
     `not_yet` has those who are said in so many words to be waiting, with the date of that or minus infinity.
+    `undated_no` has those who are said to have had no event, without a date.
     """
 
     ids: list[str]
@@ -39,6 +42,7 @@ class OutcomeReports:
     endings: list[Ending]
     alone: bool = False
     not_yet: Mapping[str, float] = field(default_factory=dict)
+    undated_no: Sequence[str] = ()
 
 
 def reports_of(
@@ -100,10 +104,16 @@ def reports_in(
         endings = (dated & (event is None or _is_event(event))).tolist()
     if last_seen is not None:
         moments = np.where(dated, moments, clock.read_column(sheet[last_seen]))
+    undated_no = np.zeros(len(ids), bool)
     if isinstance(event, str):
-        _require_dated_dropouts(column[np.isnan(moments) & (flags == 0) & ~not_yet], coding)
+        undated_no = np.isnan(moments) & (flags == 0)
+        _require_dated_dropouts(column[undated_no & ~not_yet], coding)
+        if not (waiting_values or not_yet.any() or coding.no_event_values or coding.censored):
+            dropouts = dated & (flags == 0)  # naming last_seen has said what the dates there mean
+            _refuse_export_date(clock, column[dropouts], moments[dropouts])
     waiting = dict(zip(compress(ids, not_yet), np.fmax(moments[not_yet], -np.inf).tolist(), strict=True))
-    return OutcomeReports(ids, np.where(not_yet, np.nan, moments), endings, not_yet=waiting)
+    moments = np.where(not_yet, np.nan, moments)
+    return OutcomeReports(ids, moments, endings, not_yet=waiting, undated_no=list(compress(ids, undated_no)))
 
 
 def _flags(column: Column, coding: EventCoding, waiting_values: Sequence[str]) -> tuple[Ints, Bools]:
@@ -140,6 +150,24 @@ def _require_plain_dropouts(dated: Column, coding: EventCoding) -> None:
             f"{words[0]!r} beside a date in column {dated.name!r} may mean not yet, or that follow-up ended "
             "for good. If these people may still have the event, name the code in waiting_values; if they "
             "are dropouts, name it in no_event_values."
+        )
+
+
+def _refuse_export_date(clock: Clock, dropouts: Column, moments: Floats) -> None:
+    """Refuse zeros or falses that mostly share one date, which is likelier the file's than a dropout's."""
+    codes, keys, _ = dropouts.distinct
+    in_doubt = np.array([not _DROPOUT.search(key) for key in keys], bool)[codes]
+    dates = np.sort(moments[in_doubt])
+    leeway = 1.0 if clock.is_calendar else 0.0  # an export can run past midnight
+    n_alike = dates.searchsorted(dates + leeway, "right") - np.arange(len(dates))
+    if (most := n_alike.max(initial=0)) >= _LEAST_ON_EXPORT_DATE and most >= _SHARE_ON_EXPORT_DATE * len(
+        dates
+    ):
+        raise InputError(
+            f"{most:,} rows with {keys[codes[in_doubt][0]]!r} in column {dropouts.name!r} are dated about "
+            f"{clock.show(float(dates[n_alike.argmax()]))}, which may be when the file was exported. If "
+            "these people may still have the event, name the code in waiting_values; if their follow-up "
+            "ended for good, name it in no_event_values."
         )
 
 

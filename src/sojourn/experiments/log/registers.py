@@ -119,7 +119,7 @@ class Names(Resumable):
     and enter the dictionary only then.
     """
 
-    unsaved = ("_row_of", "_n_resumed", "_index")
+    unsaved = ("_row_of", "_n_resumed", "_index", "_by_case", "_n_by_case")
 
     def __init__(self) -> None:
         self._texts, self._hashes = Blobs(), PagedArray(np.uint32)
@@ -128,6 +128,9 @@ class Names(Resumable):
         self._row_of: dict[str, int] = {}
         self._n_resumed = 0
         self._index: Any = None
+        #: The first so many names by their lower case, filled only when asked for.
+        self._by_case: dict[str, str] = {}
+        self._n_by_case = 0
 
     def resume(self, saved: dict[str, Any]) -> None:
         """Take over saved names."""
@@ -178,6 +181,21 @@ class Names(Resumable):
             found = zip(new, spellings, self.rows_of(spellings), strict=True)
             twins |= {name: twin for name, twin, row in found if row is not None}
         return {name: twins[name] for name in new if name in twins and twins[name] not in listed}
+
+    def case_twins(self, names: Sequence[str]) -> dict[str, str]:
+        """Return the name, here or earlier among `names`, that each new one is but for letter case."""
+        cased = [name for name in dict.fromkeys(names) if name != name.swapcase()]
+        new = [name for name, row in zip(cased, self.rows_of(cased), strict=True) if row is None]
+        if not new:
+            return {}
+        added = self.take(np.arange(self._n_by_case, len(self)))
+        self._by_case.update(zip(map(str.casefold, added), added, strict=True))
+        self._n_by_case = len(self)
+        first: dict[str, str] = {}
+        twins = (
+            self._by_case.get(name.casefold()) or first.setdefault(name.casefold(), name) for name in new
+        )
+        return {name: twin for name, twin in zip(new, twins, strict=True) if twin != name}
 
     def _look_up(self, names: Iterable[str]) -> None:
         """Put in the dictionary every name from the checkpoint that has the hash of one of these."""
