@@ -45,7 +45,7 @@ def test_without_a_team_everything_runs_here_in_order():
     assert order == [0, 1, 2, 3]
 
 
-def test_the_earliest_error_is_raised_and_the_permits_come_back():
+def test_the_earliest_error_is_raised_and_the_team_is_whole_again():
     def fail(item):
         time.sleep(0.05 * (item == 0))
         raise ValueError(item)

@@ -79,7 +79,11 @@ def two_threads(n=None):
     for work, shapes in sizes.items():
         for size, n_stages in shapes:
             with Study(n or size, n_stages=n_stages) as study:
-                one, two = (measure(partial(work, study.data, n_jobs))[0] for n_jobs in (1, 2))
+                runs = [
+                    [measure(partial(work, study.data, n_jobs))[0] for n_jobs in (1, 2)]
+                    for _ in range(3 if work is learn else 1)
+                ]
+                one, two = map(min, zip(*runs, strict=True))
                 print_row(
                     work.__name__,
                     f"{study.n:,}",

@@ -22,6 +22,7 @@ from sojourn.regimes.value.fixed_regimes import Arms, FixedRegimes
 from sojourn.regimes.value.study import Study
 from sojourn.regimes.value.weights import Plan
 from sojourn.survival.criteria import Criterion
+from sojourn.threads import together
 
 Estimator: TypeAlias = Literal["doubly-robust", "weighted"]
 
@@ -117,12 +118,18 @@ class Scheme(ABC):
         data, measures = study.data, study.measures
         learner_seed, model_seed = seed.spawn(2)
         training = data.take(~held_out) if self.learners else data
-        plans, preferences = {}, {}
-        for name, regime in _relearn_all(self.learners, training, learner_seed).items():
-            plans[name], preferences[name] = plan_of(regime, data)
 
-        scorer = Scorer(study, ~held_out, model_seed)
-        best = self.fixed.best(scorer.balance(), study.sampling.weights * ~held_out)
+        def learn() -> dict[str, tuple[Plan, Preferences]]:
+            fitted = _relearn_all(self.learners, training, learner_seed)
+            return {name: plan_of(regime, data) for name, regime in fitted.items()}
+
+        def fit_models() -> tuple[Scorer, Arms]:
+            scorer = Scorer(study, ~held_out, model_seed)
+            return scorer, self.fixed.best(scorer.balance(), study.sampling.weights * ~held_out)
+
+        learned, (scorer, best) = together(learn, fit_models)
+        plans = {name: plan for name, (plan, _) in learned.items()}
+        preferences = {name: preferred for name, (_, preferred) in learned.items()}
         plans[BEST_FIXED] = study.own(self.fixed.plan(best))
 
         scored = {**plans, **self.given} if self.estimator == "doubly-robust" else {}

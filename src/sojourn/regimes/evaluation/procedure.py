@@ -10,7 +10,7 @@ from sojourn.aliases import Progress
 from sojourn.data.trajectories import Trajectories
 from sojourn.errors import InputError, require_choice, require_count, warn
 from sojourn.limits import MOST_GRID_TIMES
-from sojourn.parallel import one_blas_thread, require_jobs, seed_sequence
+from sojourn.parallel import on_threads, one_blas_thread, require_jobs, seed_sequence
 from sojourn.regimes.evaluation.copies import refuse_copies
 from sojourn.regimes.evaluation.cross_fitting import CrossFitting
 from sojourn.regimes.evaluation.decisions.gathering import first_decision
@@ -157,7 +157,7 @@ def evaluate_together(
     _require_follow_up(eligible, criterion, folds)
     refuse_copies(eligible)
     refuse_wrong_propensities(eligible)
-    with one_blas_thread:
+    with one_blas_thread, on_threads(n_jobs):
         study = Study.of(eligible, criterion, outcome_model, censoring, propensity_model, curve_steps)
 
     given, preferences = {}, {}

@@ -9,13 +9,13 @@ from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.features import Features
 from sojourn.data.stages import Ending
 from sojourn.data.trajectories import Trajectories
-from sojourn.parallel import chunks
 from sojourn.regimes.models.stage_model import (
     Curves,
     StageFit,
     StagePrediction,
     StageProblem,
     predict_stage,
+    row_chunks,
 )
 from sojourn.regimes.stage.censoring import CensoringModel
 from sojourn.regimes.stage.groundwork import Groundwork
@@ -24,6 +24,7 @@ from sojourn.regimes.stage.screening import Reduction
 from sojourn.survival.criteria import Criterion
 from sojourn.survival.grid import interpolate, midpoints
 from sojourn.survival.outcome_curves import OutcomeCurves, continued
+from sojourn.threads import share
 
 
 @dataclass(frozen=True)
@@ -112,10 +113,13 @@ def pose_problem(
     )
     if later is not None and len(moved):
         curves = np.empty((len(moved), 2 * len(grid)), np.float32)
-        for chunk in chunks(len(moved)):
-            curves[chunk] = _continue(
-                risk_set[moved[chunk]], Curves(later.grid, later.values[chunk]), censoring(), grid
+
+        def fill(rows: slice) -> None:
+            curves[rows] = _continue(
+                risk_set[moved[rows]], Curves(later.grid, later.values[rows]), censoring(), grid
             )
+
+        share(fill, row_chunks(len(moved), 2))
         outcomes = outcomes.with_curves(moved, curves)
     tried, arm = np.unique(stage.arm, return_inverse=True)
     return StageProblem(

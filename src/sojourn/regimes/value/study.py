@@ -18,7 +18,7 @@ from sojourn.regimes.stage.summaries import without_summaries
 from sojourn.regimes.value.measures import Measure, Measures, counted_causes, named_measures
 from sojourn.regimes.value.weights import Plan, StageWeights
 from sojourn.survival.criteria import Criterion
-from sojourn.threads import share
+from sojourn.threads import share, together
 
 OutcomeKind: TypeAlias = Literal["forest", "cox", "arm"]
 
@@ -41,13 +41,15 @@ class StageChances(NamedTuple):
     @classmethod
     def of(cls, entrants: RiskSet, propensity: PropensityKind, censoring: CensoringKind) -> "StageChances":
         """Fit the propensities, and find out whether censoring needs more than the plain Cox model."""
-        if censoring == "flexible":
-            model = entrants.fit_censoring(censoring)
-            censoring = "cox" if isinstance(model, ProportionalCensoring) and model.is_plain else censoring
+
+        def needed() -> CensoringKind:
+            model = entrants.fit_censoring(censoring) if censoring == "flexible" else None
+            return "cox" if isinstance(model, ProportionalCensoring) and model.is_plain else censoring
+
         if entrants.stage.propensity is not None:
-            return cls(entrants.stage.propensity, np.zeros(len(entrants), bool), censoring)
-        by_arm = held_out_propensity(entrants, propensity)
-        return cls(*of_arm_received(by_arm, entrants.stage), censoring)
+            return cls(entrants.stage.propensity, np.zeros(len(entrants), bool), needed())
+        kind, by_arm = together(needed, lambda: held_out_propensity(entrants, propensity))
+        return cls(*of_arm_received(by_arm, entrants.stage), kind)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ stages share their hazards. Censoring within the stage only shortens the time at
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -33,7 +34,7 @@ from sojourn.survival.curve_cox import proportional_curves
 from sojourn.survival.grid import is_instant, make_grid
 from sojourn.survival.outcome_curves import OutcomeCurves
 from sojourn.survival.ties import reaches
-from sojourn.threads import share
+from sojourn.threads import share, together
 
 #: Cells spread evenly, and as many at quantiles of the times.
 N_TIMES = 40
@@ -185,7 +186,7 @@ class _DefaultStage:
             return Hazard.fit(tried, features, problem.arm, _counted(risk_set, problem.censoring, steps))
 
         assert self.event is not None  # a problem has rows
-        fit = DefaultFit(grid, hazard(self.event, risk_set.event_steps(grid)))
+        parts: list[Callable[[], Any]] = [partial(hazard, self.event, risk_set.event_steps(grid))]
         if self.moving is not None and problem.later is not None:
             rows = risk_set.moved_in_time
             later = problem.later.values[rows[stage.ending == Ending.MOVED_ON]]
@@ -200,9 +201,9 @@ class _DefaultStage:
                 outcomes,
                 self.modifiers,
             )
-            after_move = AfterMove.fit(movers, stage.length[rows], grid, seeds[0])
-            fit = replace(fit, moving=hazard(self.moving, risk_set.move_steps(grid)), after_move=after_move)
-        fit = self._refined(fit, problem, seeds[1:], n_jobs)
+            parts.append(partial(hazard, self.moving, risk_set.move_steps(grid)))
+            parts.append(partial(AfterMove.fit, movers, stage.length[rows], grid, seeds[0]))
+        fit = self._refined(DefaultFit(grid, *together(*parts)), problem, seeds[1:], n_jobs)
         return fit, lambda rows: fit.curves(features[rows], stage.start[rows], n_jobs)
 
     def _refined(
