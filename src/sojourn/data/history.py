@@ -1,7 +1,7 @@
 """What was known at a decision: its own covariates, and the patient's path until then."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,30 +17,35 @@ def known_at(
     now = stages[stage]
     columns = list(schemas[stage].covariates)
     blocks: list[Floats | Ints] = [now.covariates]
-    taken = {column.name for column in columns}
-
-    def add(values: Floats | Ints, *named: tuple[str, tuple[Any, ...] | None]) -> None:
-        blocks.append(values)
-        for name, levels in named:
-            while name in taken:
-                name += "'"
-            taken.add(name)
-            columns.append(Covariate(name, levels))
-
     timed = now.reward is None
     if stage and timed:
-        add(now.start, ("time elapsed", None))
+        blocks.append(now.start)
+        columns.append(Covariate("time elapsed"))
     for earlier in range(stage if full else 0):
-        then, schema = stages[earlier], schemas[earlier]
-        rows = np.searchsorted(then.patients, now.patients)
-        repeated = set(schemas[earlier + 1].repeated)
-        kept = {at: each for at, each in enumerate(schema.covariates) if each.name not in repeated}
-        named = [(f"{each.name} at stage {schema.label}", each.levels) for each in kept.values()]
-        add(then.covariates[rows].take(np.fromiter(kept, np.int64), axis=1), *named)
-        add(then.arm[rows], (f"arm at stage {schema.label}", schema.arms))
+        then = stages[earlier]
+        *covariates, arm, length = schemas[earlier].in_history
+        rows = slice(None) if len(then) == len(now) else then.patients.searchsorted(now.patients)
+        values = then.covariates[rows]
+        if repeated := set(schemas[earlier + 1].repeated):
+            kept = [at for at, each in enumerate(schemas[earlier].covariates) if each.name not in repeated]
+            values, covariates = values[:, kept], [covariates[at] for at in kept]
+        blocks += values, then.arm[rows]
+        columns += *covariates, arm
         if stage > 1 and timed and not regular:  # with one earlier stage, its length is the time elapsed
-            add(then.length[rows], (f"length of stage {schema.label}", None))
-    return Features(np.column_stack(blocks).astype(np.float64, copy=False), tuple(columns))
+            blocks.append(then.length[rows])
+            columns.append(length)
+    return Features(np.ascontiguousarray(np.column_stack(blocks), np.float64), _named_apart(columns))
+
+
+def _named_apart(columns: list[Covariate]) -> tuple[Covariate, ...]:
+    """Add primes to a name that an earlier column has."""
+    if len({column.name for column in columns}) < len(columns):
+        taken = set()
+        for at, column in enumerate(columns):
+            while column.name in taken:
+                column = columns[at] = replace(column, name=column.name + "'")
+            taken.add(column.name)
+    return tuple(columns)
 
 
 def stage_of_columns(

@@ -1,7 +1,8 @@
 """One decision point of a study: what it offers, and the rows of the patients who entered it."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 
 from sojourn.aliases import Bools, Floats, Ints, Label
 from sojourn.data.features import Covariate
@@ -52,6 +53,16 @@ class StageSchema:
         if self.arm_file_codes:
             object.__setattr__(self, "arms", with_codes(self.arms, self.arm_file_codes))
 
+    @cached_property
+    def in_history(self) -> tuple[Covariate, ...]:
+        """Its covariates, its arm and its length, as later stages call them."""
+        at = f"at stage {self.label}"
+        return (
+            *(Covariate(f"{each.name} {at}", each.levels) for each in self.covariates),
+            Covariate(f"arm {at}", self.arms),
+            Covariate(f"length of stage {self.label}"),
+        )
+
 
 @dataclass(frozen=True)
 class Stage:
@@ -96,5 +107,10 @@ class Stage:
         return len(self.patients)
 
     def __getitem__(self, rows: Ints | Bools | slice) -> "Stage":
-        columns = {field.name: getattr(self, field.name) for field in fields(self)}
-        return Stage(**{name: column[rows] for name, column in columns.items() if column is not None})
+        return self.with_patients(self.patients[rows], rows)
+
+    def with_patients(self, patients: Ints, rows: Ints | Bools | slice) -> "Stage":
+        """Return some rows, as those of the patients at other positions."""
+        columns = {name: column[rows] for name, column in vars(self).items() if column is not None}
+        columns["patients"] = patients
+        return Stage(**columns)

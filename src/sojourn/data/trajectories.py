@@ -356,11 +356,12 @@ class Trajectories:
     def take(self, patients: Ints | Bools | slice) -> "Trajectories":
         """Return the patients at the given positions, in that order; a position may repeat."""
         chosen = np.arange(len(self))[patients]
-        stages = []
+        stages, entered = [], np.arange(len(chosen))
         for stage in self.stages:
-            rows = _rows_of(stage, chosen, len(self))
-            entered = np.flatnonzero(rows >= 0)
-            stages.append(replace(stage[rows[entered]], patients=entered))
+            if len(entered):  # only the entrants of one stage can enter the next
+                rows = _rows_of(stage, chosen[entered], len(self))
+                entered = entered[rows >= 0]
+            stages.append(stage.with_patients(entered, rows[rows >= 0] if len(entered) else slice(0)))
         by_patient = {name: getattr(self, name) for name in _BY_PATIENT}
         kept = {name: values[chosen] for name, values in by_patient.items() if values is not None}
         return replace(self, stages=tuple(stages), **kept)

@@ -115,8 +115,9 @@ class Coverage:
                 f"range learned from ({least[column]:.10g} to {greatest[column]:.10g}). "
             )
         is_missing = np.isnan(values)
-        for column, (covariate, codes) in enumerate(zip(features.columns, self.unfamiliar, strict=True)):
-            if len(codes) > (MISSING in codes) or (codes and is_missing[:, column].any()):
+        for column, codes in enumerate(self.unfamiliar):
+            if codes and (len(codes) > (MISSING in codes) or is_missing[:, column].any()):
+                covariate = features.columns[column]
                 found = np.where(is_missing[:, column], MISSING, values[:, column] if covariate.levels else 0)
                 for code in np.intersect1d(found, codes).astype(np.int64):
                     level = "missing" if code == MISSING else (covariate.levels or ())[code]

@@ -244,7 +244,9 @@ class RegimeLearner(Regime):
     def choose(self, data: Trajectories, stage: int) -> Choice:
         """Decide for every entrant of a stage (counted from 0), in data coded with the regime's schema."""
         entrants = data.stages[stage]
-        least_gains = least_gains_of(self.min_gain, self.schema_, self.criterion)[stage]
+        least_gains: Floats = np.zeros(entrants.open_arms.shape[1])
+        if self.min_gain is not None:
+            least_gains = least_gains_of(self.min_gain, self.schema_, self.criterion)[stage]
         features = data.features(stage, self.history)
 
         def decide(rows: slice) -> tuple[NDArray[Any] | None, ...]:

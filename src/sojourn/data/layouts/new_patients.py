@@ -229,10 +229,14 @@ def _ended_undecided(sheet: Sheet, schema: Schema, entrants: Entrants, waiting: 
 
 def _without_arm(column: Column, schema: Schema) -> Bools:
     """Mark the empty cells of a column of arms, where one may be called None or NA."""
-    return (
-        column.empty()
-        & ~among(column.distinct[1], [arm for each in schema.stages for arm in each.arms])[column.distinct[0]]
-    )
+    empty = column.empty()
+    if empty.any():
+        codes, keys, _ = column.distinct
+        empty = (
+            empty
+            & ~among(keys, list(dict.fromkeys(arm for each in schema.stages for arm in each.arms)))[codes]
+        )
+    return empty
 
 
 def _past_arms(sheet: Sheet, schema: Schema, entrants: Entrants, waiting: list[Bools]) -> list[Ints]:
