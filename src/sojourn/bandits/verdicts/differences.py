@@ -93,15 +93,18 @@ def fill_pair(
 
 
 @kernel()
-def arm_values(people: People, now: float, goal: tuple[float, bool], joint: Boundary, values: Floats) -> None:
-    """Fill a row for each arm with its value and limits. Its curve is put on a par with that of the rest."""
-    age, event, order = oldest_first(people, len(people.entry), now, goal[0])
-    arms = people.arm[order]
-    for arm in range(len(values)):
-        curves = _curves(age, event, (arms != arm).astype(np.int64), order, goal)
-        z = critical_z(joint, curves.information)
-        values[arm, 0] = curves.value[0] if is_known(curves, curves.unseen[0]) else nan
-        values[arm, 1], values[arm, 2] = limit(curves, -z, 0.0), limit(curves, z, 0.0)
+def arm_value(
+    ranked: Ranked, arm: int, goal: tuple[float, bool], joint: Boundary
+) -> tuple[float, float, float]:
+    """Return an arm's value and its limits. Its curve is put on a par with that of the rest."""
+    age, event, order, places, bounds = ranked
+    side = np.ones(len(age), np.int64)
+    for place in places[bounds[arm] : bounds[arm + 1]]:
+        side[place] = 0
+    curves = _curves(age, event, side, order, goal)
+    z = critical_z(joint, curves.information)
+    value = curves.value[0] if is_known(curves, curves.unseen[0]) else nan
+    return value, limit(curves, -z, 0.0), limit(curves, z, 0.0)
 
 
 @kernel()

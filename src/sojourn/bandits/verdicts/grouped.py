@@ -100,20 +100,16 @@ class GroupedLook:
                 table[arm, other, field], table[other, arm, field] = lower, -upper
         return table
 
-    def values(self, n_arms: int, joint: Boundary) -> Floats:
-        """Return a row for each arm with its value and limits, as `arm_values` does."""
+    def value(self, arm: int, joint: Boundary) -> tuple[float, float, float]:
+        """Return an arm's value and its limits, as `arm_value` does."""
         assert isinstance(self._goal, Criterion)
-        values = np.zeros((n_arms, 3))
-        for arm in range(n_arms):
-            members = self._members(self._arm == arm, self._arm != arm)
-            curves, influence = goal_curves(members, self._goal.end, self._goal.is_probability)
-            # Strata make a difference more precise, but not a level, which rests on one side's
-            # clusters alone.
-            spread = spread_of(members._replace(stratum=0 * members.stratum), influence * (members.side == 0))
-            z = self._z(joint, curves.information, spread._replace(freedom=spread.freedom / 2))
-            value = curves.value[0] if is_known(curves, curves.unseen[0]) else np.nan
-            values[arm] = value, limit(curves, -z, 0.0), limit(curves, z, 0.0)
-        return values
+        members = self._members(self._arm == arm, self._arm != arm)
+        curves, influence = goal_curves(members, self._goal.end, self._goal.is_probability)
+        # Strata make a difference more precise, but not a level, which rests on one side's clusters alone.
+        spread = spread_of(members._replace(stratum=0 * members.stratum), influence * (members.side == 0))
+        z = self._z(joint, curves.information, spread._replace(freedom=spread.freedom / 2))
+        value = curves.value[0] if is_known(curves, curves.unseen[0]) else np.nan
+        return value, limit(curves, -z, 0.0), limit(curves, z, 0.0)
 
     def _members(self, first: Bools, second: Bools) -> Members:
         rows = np.flatnonzero(first | second)

@@ -1,5 +1,6 @@
 """Each arm's own value of a goal, for one population even if the arms were open at different times."""
 
+from functools import partial
 from math import inf
 from typing import NamedTuple, Self
 
@@ -9,7 +10,7 @@ from sojourn.aliases import Floats
 from sojourn.bandits.arrays import People
 from sojourn.bandits.verdicts.boundaries import Boundary
 from sojourn.bandits.verdicts.confidence_sequence import BLOCK_SIZE
-from sojourn.bandits.verdicts.differences import ESTIMATE, LOWER, N_FIELDS, arm_values, by_arm, fill_pair
+from sojourn.bandits.verdicts.differences import ESTIMATE, LOWER, N_FIELDS, arm_value, by_arm, fill_pair
 from sojourn.bandits.verdicts.grouped import GroupedLook, Groups
 from sojourn.experiments.analysis.data_cut import DataCut
 from sojourn.survival.criteria import RestrictedMean, SurvivalAt
@@ -64,11 +65,12 @@ def comparable_values(
     """
     n_arms, measure = len(cut.labels), (float(goal.end), goal.is_probability)
     if groups is None:
-        values: Floats = np.zeros((n_arms, 3))
-        arm_values(people, inf, measure, boundary, values)
+        ranked = by_arm(people, len(people.arm), inf, measure[0], n_arms)
+        parts = [partial(arm_value, ranked, arm, measure, boundary) for arm in range(n_arms)]
     else:
         look = GroupedLook(people, groups, inf, goal)
-        values = look.values(n_arms, boundary)
+        parts = [partial(look.value, arm, boundary) for arm in range(n_arms)]
+    values: Floats = np.array(cut.side_by_side(*parts))
     reference, linked, apart = Staggering.of(cut)
     linked = sorted({*linked, *_shifted(people, n_arms, reference)} - {*apart})
     values[apart + linked] = unknown = np.nan, 0.0, goal.ceiling
@@ -76,7 +78,6 @@ def comparable_values(
         return values
     if groups is None:
         table: Floats = np.zeros((n_arms, n_arms, N_FIELDS))
-        ranked = by_arm(people, len(people.arm), inf, measure[0], n_arms)
         for arm in linked:
             fill_pair(ranked, arm, reference, measure, boundary, boundary, table)
     else:

@@ -18,7 +18,7 @@ from sojourn.survival.criteria import Criterion
 from sojourn.survival.outcome_curves import OutcomeCurves
 from sojourn.survival.ties import reaches
 
-CURVES_PER_CHUNK, LEAST_ROWS_PER_CHUNK = 5_000, 200
+CURVES_PER_CHUNK, LEAST_ROWS_PER_CHUNK = 5_000, 100
 
 
 class Curves(NamedTuple):
