@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import numpy as np
+
 import sojourn as sj
 from benchmarks.everything.features import CRITERION, FEATURES, Study
 from benchmarks.everything.measuring import cost, measure, print_head, print_row
@@ -30,8 +32,22 @@ def tenfold(n=None):
             with Study(**rest | {setting: each, "n": n or rest["n"]}) as study:
                 measured.append(costs(study, features))
         for feature, before, after in zip(features, *measured, strict=True):
-            growth = (f"{more / max(less, 1e-9):.1f}" for less, more in zip(before, after, strict=True))
-            print_row(f"{size:,} {setting[2:]}", feature, cost(*before), cost(*after), *growth)
+            print_growth(f"{size:,} {setting[2:]}", feature, before, after)
+    for feature, goal in ("simulate, with a goal", sj.RestrictedMean(0.3)), ("simulate, without", None):
+        _, before, after = (simulation_cost(n or 5000, n_arms, goal) for n_arms in (3, 10, 100))
+        print_growth("10 arms", feature, before, after)
+
+
+def print_growth(direction, feature, before, after):
+    growth = (f"{more / less:.1f}" if less else "" for less, more in zip(before, after, strict=True))
+    print_row(direction, feature, cost(*before), cost(*after), *growth)
+
+
+def simulation_cost(n, n_arms, goal):
+    ratios = np.linspace(0, 0.4, n_arms)
+    scenario = sj.Scenario.weibull(n, rate=5.0, log_hazard_ratios=ratios, better="shorter")
+    policy = sj.default_policy(n, goal=goal)
+    return measure(partial(sj.simulate, scenario, policy, goal=goal, replicates=10, random_state=0, n_jobs=1))
 
 
 def in_fits(n=None):
