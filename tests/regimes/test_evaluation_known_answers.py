@@ -127,9 +127,8 @@ def test_the_kernels_equal_stepping_back_through_the_cells(outcome_model):
         loses = dies[:, None] * passed + (ends - dies)[:, None] * after
     else:
         weight, own = np.zeros(300), entrants.event[:, None] * passed[cell]
-        weight[model.neighbours[arm].members] = next(model.neighbours[arm].weights(np.array([row])))[
-            1
-        ].toarray()[0]
+        ((_, forests),) = model.neighbours[arm].weights(np.array([row]))
+        weight[model.neighbours[arm].members] = sum(each.toarray()[0] for each in forests)
         for mover, curve in zip(model.movers, later, strict=True):
             own[mover] = 1 - np.interp(grid - entrants.length[mover], grid, curve)
         cells = np.arange(len(grid))[:, None]

@@ -9,9 +9,9 @@ from scipy import sparse
 
 from sojourn.aliases import Bools, Floats, Ints
 from sojourn.data.features import Covariate, Features
-from sojourn.kernels import kernel, kernel_array
 from sojourn.parallel import chunks
 from sojourn.regimes.stage.risk_set import RiskSet
+from sojourn.regimes.value.following import Fates, follow
 from sojourn.survival.forest.trainer import ForestTrainer
 from sojourn.survival.forest.trees import Trees
 from sojourn.survival.grid import interpolate, make_grid
@@ -87,8 +87,8 @@ class ArmNeighbours:
         members = members if forests else rng.permutation(members)[:MOST_UNSORTED]
         return cls(features, members, tuple(forests), entrants.sampling.weights[members].astype(np.float32))
 
-    def weights(self, rows: Ints) -> Iterator[tuple[slice, "sparse.csr_array"]]:
-        """Yield chunks of `rows` with their weights on `members`. A member is weighed out of bag."""
+    def weights(self, rows: Ints) -> Iterator[tuple[slice, list["sparse.csr_array"]]]:
+        """Yield chunks of `rows` with each forest's weights on `members`. A member is weighed out of bag."""
         place = np.full(len(self.features), -1)
         place[self.members] = np.arange(len(self.members))
         for part in chunks(len(rows), ROWS_PER_CHUNK) if len(rows) else ():
@@ -96,10 +96,9 @@ class ArmNeighbours:
             parts = [trees.neighbour_weights(self.features[chunk], place[chunk]) for trees in self.forests]
             if not parts:
                 parts = [sparse.csr_array(np.ones((len(chunk), len(self.members)), np.float32))]
-            weights = sum(parts[1:], parts[0])
-            if (self.counts != 1).any():
+            for weights in parts if (self.counts != 1).any() else ():
                 weights.data *= self.counts[weights.indices]
-            yield part, weights
+            yield part, parts
 
 
 @dataclass(frozen=True)
@@ -114,70 +113,19 @@ class ForestOutcomes:
     def losses(self, rows: Ints, inflow: Floats, later: Floats, arms: Ints) -> Floats:
         """See `OutcomeModel.losses`."""
         n_plans, _, n_knots = later.shape
-        cell, event = kernel_array(self.risk_set.last_cell(self.grid), np.int64), self.risk_set.event
         since = self.grid - self.risk_set.length[self.movers, None]
-        after = kernel_array(
-            np.hstack([1 - interpolate(self.grid, plan, since) for plan in later]), np.float32
-        )
-        mover = np.full(len(cell), -1)
+        after = np.hstack([1 - interpolate(self.grid, plan, since) for plan in later])
+        mover = np.full(len(self.risk_set), -1)
         mover[self.movers] = np.arange(len(self.movers))
+        cell, event = self.risk_set.last_cell(self.grid), self.risk_set.event
         losses = np.zeros((n_plans, len(arms) + 1, len(rows), n_knots), np.float32)
         for slot, arm in enumerate(arms):
-            found = self.neighbours[arm]
-            members = cell[found.members], event[found.members], mover[found.members]
-            for chunk, weights in found.weights(rows):
+            members = self.neighbours[arm].members
+            fates = Fates.of(cell[members], event[members], mover[members], after)
+            for chunk, weights in self.neighbours[arm].weights(rows):
                 received = self.risk_set.stage.arm[rows[chunk]] == arm
-                both = np.zeros((2, len(received), n_plans * n_knots), np.float32)
-                listed = (
-                    kernel_array(weights.indptr, np.int64),
-                    kernel_array(weights.indices, np.int64),
-                    kernel_array(weights.data, np.float32),
-                )
-                _follow(*listed, *members, after, received, kernel_array(inflow[chunk]), both)
+                both = follow(weights, fates, received, inflow[chunk])
                 unit, flowed = both.reshape(2, len(received), n_plans, n_knots).transpose(0, 2, 1, 3)
                 losses[:, slot, chunk] = unit
                 losses[:, -1, chunk] += flowed
         return losses
-
-
-@kernel(fastmath=True)
-def _follow(
-    pointers: Ints,
-    columns: Ints,
-    weights: Floats,
-    cell: Ints,
-    died: Bools,
-    mover: Ints,
-    after: Floats,
-    received: Bools,
-    inflow: Floats,
-    losses: Floats,
-) -> None:
-    """Fill `losses[0]` for a unit mass and, where the arm was received, `losses[1]` for the inflow."""
-    n_knots, width = inflow.shape[1], losses.shape[2]
-    at_risk, dying, moving, share = np.empty(n_knots), np.empty(n_knots), np.empty(n_knots), np.empty(n_knots)
-    for row in range(len(received)):
-        for knot in range(n_knots):
-            at_risk[knot] = dying[knot] = moving[knot] = 0.0
-        for entry in range(pointers[row], pointers[row + 1]):
-            member, weight = columns[entry], weights[entry]
-            at_risk[cell[member]] += weight
-            dying[cell[member]] += weight * died[member]
-            moving[cell[member]] += weight * (mover[member] >= 0)
-        for knot in range(n_knots - 2, -1, -1):
-            at_risk[knot] += at_risk[knot + 1]
-        for flows in range(1 + received[row]):
-            total, mass, deaths = losses[flows, row], 1.0 - flows, 0.0
-            for knot in range(n_knots):
-                # The mass in the stage is shared among the neighbours who are still in it.
-                share[knot] = mass / at_risk[knot] if at_risk[knot] > 0 else 0.0
-                deaths += share[knot] * dying[knot]
-                mass += flows * inflow[row, knot] - share[knot] * (dying[knot] + moving[knot])
-                for place in range(knot, width, n_knots):
-                    total[place] = deaths
-            for entry in range(pointers[row], pointers[row + 1] if len(after) else 0):
-                member = columns[entry]
-                if mover[member] >= 0:
-                    carried, curve = np.float32(share[cell[member]] * weights[entry]), after[mover[member]]
-                    for place in range(width):
-                        total[place] += carried * curve[place]

@@ -200,7 +200,7 @@ class RewardScorer:
         means: Floats = fitted[np.ix_(arms, rows)]
         for slot, found in enumerate(self.neighbours[arm] for arm in arms):
             residuals = totals[found.members] - fitted[self.design.arm[found.members], found.members]
-            for chunk, weights in found.weights(rows):
+            for chunk, (weights,) in found.weights(rows):  # one target, so one forest
                 means[slot, chunk] += weights @ residuals / weights.sum(axis=1)[:, None]
         return means.transpose(2, 0, 1)[..., None]
 
