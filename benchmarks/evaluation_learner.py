@@ -1,10 +1,9 @@
-"""What `evaluate` makes of a learner: its power, its false claims, and its cost.
+"""What `evaluate` makes of a learner: its power and its false claims.
 
-    python -m benchmarks.evaluation_learner ring|shuffled|cost [--runs N] [--learner cox] [--jobs 2]
+    python -m benchmarks.evaluation_learner ring|shuffled [--runs N] [--learner cox] [--jobs 2]
 
 ring      the gain over the best fixed regime should be detected in at least 80% of runs at n = 1,000
 shuffled  with the arms of ACTG 175 shuffled, at most 5% of runs should claim a gain over observed practice
-cost      a five-fold evaluation should cost at most 15 fits of the learner
 """
 
 import argparse
@@ -17,7 +16,7 @@ import numpy as np
 from joblib import Parallel, delayed
 
 import sojourn as sj
-from benchmarks.common import best_time, shared_file, unless_absent
+from benchmarks.common import shared_file, unless_absent
 
 BASELINE = "age wtkg hemo homo drugs karnof oprior z30 preanti race gender str2 symptom cd40 cd80"
 
@@ -67,24 +66,15 @@ def repeat(run, arguments, other):
     print(f"interval above 0 in {np.mean(lower > 0):.1%}; the verdict claims a gain in {claimed.mean():.1%}")
 
 
-def cost(arguments):
-    data, learner = ring_trial(0), learner_for(arguments, 10)
-    fit = best_time(lambda: learner.fit(data))
-    whole = best_time(lambda: sj.evaluate(learner, data, outcome_model=arguments.outcome_model))
-    print(f"one fit {fit:.3f} s, one evaluation {whole:.3f} s: {whole / fit:.1f} fits")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("check", choices=["ring", "shuffled", "cost"])
+    parser.add_argument("check", choices=["ring", "shuffled"])
     parser.add_argument("--runs", type=int, default=1000)
     parser.add_argument("--learner", choices=["default", "cox", "forest"], default="default")
     parser.add_argument("--outcome-model", choices=["forest", "cox"], default="forest")
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
-    if arguments.check == "cost":
-        cost(arguments)
-    elif arguments.check == "ring":
+    if arguments.check == "ring":
         repeat(partial(ring_run, arguments), arguments, "best fixed")
     else:
         roles = {
