@@ -32,8 +32,11 @@ def check_support(data: Trajectories, criterion: Criterion) -> None:
         advice = (
             f" The data support a horizon of about {np.sort(total)[-FEW]:.4g}." if len(total) >= FEW else ""
         )
+        who = {0: "No patients are", 1: "Only 1 patient is"}.get(
+            n_followed, f"Only {n_followed} patients are"
+        )
         warn(
-            f"Only {n_followed} patients are followed to {criterion.end:g} (the longest follow-up is "
+            f"{who} followed to {criterion.end:g} (the longest follow-up is "
             f"{total.max():g}), so values near it are guesses.{advice}"
         )
     for stage, schema in zip(data.stages, data.schema.stages, strict=True):
