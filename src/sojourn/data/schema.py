@@ -138,6 +138,10 @@ class Schema:
     layout: Layout = Layout()
     causes: tuple[Label, ...] = ()
 
+    def every_arm(self) -> list[Label]:
+        """List the arms of all stages, each once."""
+        return list(dict.fromkeys(arm for stage in self.stages for arm in stage.arms))
+
     def covariate_names(self) -> list[str]:
         """Name the covariates of all stages, each once."""
         return list(dict.fromkeys(covariate.name for stage in self.stages for covariate in stage.covariates))

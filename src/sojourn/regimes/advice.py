@@ -39,13 +39,9 @@ def advise(regime: "Regime", patients: Trajectories, capacity: Mapping[Label, in
     return advice.to_frame()
 
 
-def _every_arm(regime: "Regime") -> list[Label]:
-    return list(dict.fromkeys(arm for stage in regime.schema_.stages for arm in stage.arms))
-
-
 def read_capacity(regime: "Regime", capacity: Mapping[Label, int] | None) -> dict[int, int]:
     """Return the limits by the arm's position among those of all stages."""
-    arms = _every_arm(regime)
+    arms = regime.schema_.every_arm()
     limits = by_position("capacity", capacity, arms, 100)
     for arm, limit in limits.items():
         require_count(f"The capacity of {arms[arm]!r}", limit, 0)
@@ -76,7 +72,7 @@ class Advice:
     """A regime's decisions for some patients, with a column for every arm of any stage."""
 
     def __init__(self, regime: "Regime", patients: Trajectories) -> None:
-        self.patients, self.arms, stages = patients, _every_arm(regime), regime.schema_.stages
+        self.patients, self.arms, stages = patients, regime.schema_.every_arm(), regime.schema_.stages
         self.columns = [np.array([self.arms.index(arm) for arm in stage.arms]) for stage in stages]
         n_patients, shape = len(patients), (len(patients), len(self.arms))
         self.stage, self.arm, self.rival = np.zeros((3, n_patients), np.int64)

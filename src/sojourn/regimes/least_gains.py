@@ -23,9 +23,7 @@ def least_gains_of(min_gain: object, schema: Schema, criterion: Criterion) -> li
             )
         by_stage = list(min_gain)
     elif isinstance(min_gain, Mapping):
-        by_position(
-            "min_gain", min_gain, list(dict.fromkeys(arm for stage in stages for arm in stage.arms)), EXAMPLE
-        )
+        by_position("min_gain", min_gain, schema.every_arm(), EXAMPLE)
         by_stage = [
             {arm: gain for arm, gain in min_gain.items() if find_label(arm, stage.arms) >= 0}
             for stage in stages

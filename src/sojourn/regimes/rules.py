@@ -107,7 +107,7 @@ class StatedRegime(Regime):
                 f"The data have {n_stages} stage(s), so give one entry for each or one for all, not "
                 f"{n_rules}."
             )
-        arms = list(dict.fromkeys(arm for stage in data.schema.stages for arm in stage.arms))
+        arms = data.schema.every_arm()
         if unknown := [label for label in several(self.fallback) if find_label(label, arms) < 0]:
             raise InputError(f"fallback names {some(unknown)}, but the arms are {some(arms, 12)}.")
         for stage, schema in enumerate(data.schema.stages):

@@ -67,8 +67,7 @@ def read_awaiting(
         labels, is_open = schema.stages[position].arms, entrants.last(position)
         offers = np.ones((len(rows), len(labels)), bool) if open_arms is None else open_arms[position]
         if len(rows) and is_open.any() and (name := _open_arms_column(sheet, schema, position)):
-            every_arm = [arm for stage in schema.stages for arm in stage.arms]
-            offers[is_open] &= read_open_arms(sheet[name][rows[is_open]], labels, every_arm)
+            offers[is_open] &= read_open_arms(sheet[name][rows[is_open]], labels, schema.every_arm())
             sheet[name][rows].refuse(
                 offers.sum(axis=1) == 0, "leaves no arm open", "List the patient's own too."
             )
@@ -232,10 +231,7 @@ def _without_arm(column: Column, schema: Schema) -> Bools:
     empty = column.empty()
     if empty.any():
         codes, keys, _ = column.distinct
-        empty = (
-            empty
-            & ~among(keys, list(dict.fromkeys(arm for each in schema.stages for arm in each.arms)))[codes]
-        )
+        empty = empty & ~among(keys, schema.every_arm())[codes]
     return empty
 
 
