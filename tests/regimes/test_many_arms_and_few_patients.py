@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import sojourn as sj
+from sojourn.regimes.models.default import correction
 from sojourn.regimes.value import doubly_robust
 
 pytestmark = pytest.mark.filterwarnings("ignore::sojourn.SojournWarning")
@@ -58,3 +59,18 @@ def test_giving_the_better_arm_wherever_it_was_tried_is_not_called_personalising
     assert result.contrasts.loc["always 0", "lower"] > 0
     assert result.verdict.startswith("The regime beats giving everyone arm 0")
     assert "gives arm 1 wherever the data support it" in result.verdict
+
+
+@pytest.mark.parametrize(("n_arms", "n_forests"), [(3, 3), (13, 1)])
+def test_with_many_arms_one_forest_corrects_what_they_share(monkeypatch, n_arms, n_forests):
+    grown = []
+
+    class Counting(correction.ForestTrainer):
+        def regression_forest(self, *given):
+            grown.append(given)
+            return super().regression_forest(*given)
+
+    monkeypatch.setattr(correction, "ForestTrainer", Counting)
+    world = sj.HazardWorld(lambda stage, z, first: [z[:, 0] - 1] * n_arms, 1, 2)
+    sj.RegimeLearner(sj.RestrictedMean(3), random_state=0).fit(world.trajectories(2600, 0))
+    assert len(grown) == n_forests

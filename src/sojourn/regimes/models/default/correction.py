@@ -22,7 +22,7 @@ LEAST_ROWS = 2_500
 #: A forest is kept if its slope on the residuals is this many standard errors above 0.
 LEAST_EVIDENCE = 3.5
 #: With more arms than this, only what all share is corrected, since each contrast costs a forest.
-MOST_ARMS = 12
+MOST_ARMS_CONTRASTED = 12
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Correction:
             n_jobs=n_jobs,
         )
         forests, patterns = [], []
-        tried = _patterns(problem.n_arms).T[: 1 if problem.n_arms > MOST_ARMS else None]
+        tried = _patterns(problem.n_arms).T[: 1 if problem.n_arms > MOST_ARMS_CONTRASTED else None]
         for pattern, child in zip(tried, seed.spawn(len(tried)), strict=True):
             own = pattern[problem.arm[rows]]
             forest = trainer.regression_forest(features, residual * own, sampling.weights, child)
